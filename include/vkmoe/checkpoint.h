@@ -1,0 +1,47 @@
+/* Reading MoE layers from Hugging Face folders and GGUF files. */
+#ifndef VKMOE_CHECKPOINT_H
+#define VKMOE_CHECKPOINT_H
+
+#include <vkmoe/model.h>
+
+/* An open model, whose files are mapped as they are needed. Use it on one thread at a time. */
+typedef struct vkmoe_checkpoint vkmoe_checkpoint;
+
+typedef struct vkmoe_checkpoint_params {
+    /* Sets the group limit of every layer, which some GGUF files lack: 8 and 4 for DeepSeek-V3,
+     * 1 and 1 for no limit. 0: as the checkpoint says. */
+    uint32_t groups, groups_kept;
+} vkmoe_checkpoint_params;
+
+typedef struct vkmoe_checkpoint_info {
+    const char *family; /* config.json's model_type, or GGUF's general.architecture */
+    uint32_t layers;    /* dense ones included */
+    bool has_weights;   /* false for a config.json alone: formats are then those that it implies */
+    uint32_t fp8_block_rows, fp8_block_columns; /* 0 in a model without FP8 */
+} vkmoe_checkpoint_info;
+
+/* `path` is a Hugging Face folder, any file in one, or any part of a GGUF. `params` may be NULL. */
+VKMOE_API vkmoe_status vkmoe_checkpoint_open(const char *path,
+                                             const vkmoe_checkpoint_params *params,
+                                             vkmoe_checkpoint **checkpoint, vkmoe_error *error);
+
+/* Accepts NULL. Ends the life of all that the checkpoint returned. */
+VKMOE_API void vkmoe_checkpoint_close(vkmoe_checkpoint *checkpoint);
+
+VKMOE_API const vkmoe_checkpoint_info *
+vkmoe_checkpoint_get_info(const vkmoe_checkpoint *checkpoint);
+
+/* False for a dense layer, and past the last layer. */
+VKMOE_API bool vkmoe_checkpoint_is_moe(const vkmoe_checkpoint *checkpoint, uint32_t layer);
+
+/* A MoE layer's valid description, from the files' headers or from config.json alone. */
+VKMOE_API vkmoe_status vkmoe_checkpoint_describe(vkmoe_checkpoint *checkpoint, uint32_t layer,
+                                                 vkmoe_description *description,
+                                                 vkmoe_error *error);
+
+/* A MoE layer's valid weights, as views into the mapped files. */
+VKMOE_API vkmoe_status vkmoe_checkpoint_get_weights(vkmoe_checkpoint *checkpoint, uint32_t layer,
+                                                    const vkmoe_weights **weights,
+                                                    vkmoe_error *error);
+
+#endif

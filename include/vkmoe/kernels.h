@@ -1,0 +1,37 @@
+/* Which kernels a device gets, and how much of its memory a layer takes. */
+#ifndef VKMOE_KERNELS_H
+#define VKMOE_KERNELS_H
+
+#include <vkmoe/model.h>
+
+/* What a device may offer beyond Vulkan 1.2. Each can be hidden from kernel choice. */
+typedef enum vkmoe_feature {
+    VKMOE_FEATURE_MATRIX = 1,
+    VKMOE_FEATURE_INT8_DOT = 2, /* used by no kernel at the default precision */
+    VKMOE_FEATURE_FLOAT16 = 4,
+    VKMOE_FEATURE_SUBGROUPS = 8,
+} vkmoe_feature;
+
+/* Strings are static. */
+typedef struct vkmoe_kernel_report {
+    const char *few_tokens;                /* "matvec-f16" or "matvec-f32" */
+    const char *many_tokens;               /* "matrix-registers", "matrix-shared" or "tiles-f32" */
+    uint32_t subgroup_size;                /* 0 where subgroup operations are not used */
+    uint32_t matrix_m, matrix_n, matrix_k; /* 0 without matrix kernels */
+    /* Why a faster path is not taken, as a phrase; NULL where nothing is lacking. */
+    const char *why_no_matrix, *why_no_registers, *why_no_float16, *why_no_subgroups;
+} vkmoe_kernel_report;
+
+/* Bytes of device memory for each part of a layer's weights; the same on every device. */
+typedef struct vkmoe_sizes {
+    uint64_t router_bytes; /* with its biases and the hash table */
+    uint64_t table_bytes;  /* one address for each expert */
+    uint64_t expert_bytes; /* for one routed expert */
+    uint64_t shared_bytes; /* 0 without a shared expert */
+    uint64_t total_bytes;  /* all of these, with every routed expert */
+} vkmoe_sizes;
+
+/* The description must be valid. */
+VKMOE_API vkmoe_sizes vkmoe_description_get_sizes(const vkmoe_description *description);
+
+#endif

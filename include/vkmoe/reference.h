@@ -1,0 +1,33 @@
+/* The layer on the CPU, in double precision: what every kernel is held to. */
+#ifndef VKMOE_REFERENCE_H
+#define VKMOE_REFERENCE_H
+
+#include <vkmoe/model.h>
+
+/* The promised bound on a token's error, as vkmoe_verdict measures it. */
+#define VKMOE_TOLERANCE 5e-3
+
+VKMOE_API vkmoe_status vkmoe_reference_run(const vkmoe_weights *weights, const vkmoe_batch *batch,
+                                           vkmoe_error *error);
+
+typedef struct vkmoe_verdict {
+    bool passed; /* no token is misrouted, and `error` is at most VKMOE_TOLERANCE */
+    /* The worst token's L2 distance from the reference, over the larger of the reference's norm
+     * and a tenth of the summed norms of its terms (experts and residual). Infinite where a finite
+     * token gave an output that is not. */
+    double error;
+    uint32_t worst_token;
+    /* Tokens with an invalid expert, with other experts than the reference's although its margin
+     * exceeds f32 rounding, or with wrong expert weights. */
+    uint32_t misrouted;
+    uint32_t first_misrouted;
+} vkmoe_verdict;
+
+/* Judges a finished batch, which must hold its input, expert_ids and expert_weights. Where a near
+ * tie went the other way, the output is judged on the experts that the batch chose. Of a token
+ * that is not finite, only valid experts are asked. A failed verdict still returns VKMOE_OK. */
+VKMOE_API vkmoe_status vkmoe_reference_verify(const vkmoe_weights *weights,
+                                              const vkmoe_batch *batch, vkmoe_verdict *verdict,
+                                              vkmoe_error *error);
+
+#endif

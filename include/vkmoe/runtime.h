@@ -1,0 +1,83 @@
+/* The easy way in: open a device, load a layer, run it on host arrays. Built on <vkmoe/core.h>. */
+#ifndef VKMOE_RUNTIME_H
+#define VKMOE_RUNTIME_H
+
+#include <vkmoe/kernels.h>
+
+/* A device with its queue and working memory. Use it, and its layers, on one thread at a time. */
+typedef struct vkmoe_device vkmoe_device;
+
+/* A layer whose weights are on a device. */
+typedef struct vkmoe_layer vkmoe_layer;
+
+#define VKMOE_MAX_DEVICES 64U
+
+typedef enum vkmoe_device_kind {
+    VKMOE_DEVICE_SOFTWARE = 0,
+    VKMOE_DEVICE_OTHER,
+    VKMOE_DEVICE_INTEGRATED,
+    VKMOE_DEVICE_DISCRETE,
+} vkmoe_device_kind;
+
+typedef struct vkmoe_device_info {
+    uint32_t index;
+    char name[256];
+    char driver[520]; /* name and version */
+    vkmoe_device_kind kind;
+    uint64_t memory_bytes; /* of the largest device-local heap */
+} vkmoe_device_info;
+
+/* Lists every Vulkan device, usable or not, into an array of VKMOE_MAX_DEVICES. */
+VKMOE_API vkmoe_status vkmoe_devices_list(vkmoe_device_info *devices, uint32_t *count,
+                                          vkmoe_error *error);
+
+typedef struct vkmoe_device_params {
+    const char *device; /* an index, or part of a name in either case. NULL: the best real GPU */
+    uint32_t disabled;  /* vkmoe_feature bits to hide from kernel choice */
+} vkmoe_device_params;
+
+/* `params` may be NULL. */
+VKMOE_API vkmoe_status vkmoe_device_open(const vkmoe_device_params *params, vkmoe_device **device,
+                                         vkmoe_error *error);
+
+/* Accepts NULL. Destroy the device's layers first. */
+VKMOE_API void vkmoe_device_close(vkmoe_device *device);
+
+VKMOE_API const vkmoe_device_info *vkmoe_device_get_info(const vkmoe_device *device);
+
+VKMOE_API vkmoe_kernel_report vkmoe_device_get_kernels(const vkmoe_device *device);
+
+typedef struct vkmoe_layer_params {
+    /* Called now and then while loading, with bytes of device memory. May be NULL. */
+    void (*progress)(void *user, uint64_t done_bytes, uint64_t total_bytes);
+    void *user;
+    /* Load the router alone, and run the experts of this layer, which must have the same
+     * description and outlive the new one. May be NULL. */
+    const vkmoe_layer *experts_of;
+} vkmoe_layer_params;
+
+/* Copies the weights to the device; the views are not used afterwards. Layers of one description
+ * share their pipelines. `params` may be NULL. */
+VKMOE_API vkmoe_status vkmoe_layer_load(vkmoe_device *device, const vkmoe_weights *weights,
+                                        const vkmoe_layer_params *params, vkmoe_layer **layer,
+                                        vkmoe_error *error);
+
+/* Accepts NULL. */
+VKMOE_API void vkmoe_layer_destroy(vkmoe_layer *layer);
+
+/* The kernel path that a batch of this size takes, named as in vkmoe_kernel_report. */
+VKMOE_API const char *vkmoe_layer_get_path(const vkmoe_layer *layer, uint32_t tokens);
+
+/* Runs a batch of any size, in bounded memory, and waits for it. */
+VKMOE_API vkmoe_status vkmoe_layer_run(vkmoe_layer *layer, const vkmoe_batch *batch,
+                                       vkmoe_error *error);
+
+/* Times a chain of layers, on one device and of one hidden size, each feeding the next. The input
+ * is copied in once. Each of the `samples` entries of `seconds` is then the wall time to record,
+ * submit and wait for the whole chain. The last layer's output is copied out, untimed; routing is
+ * neither given nor returned. */
+VKMOE_API vkmoe_status vkmoe_chain_time(vkmoe_layer *const *layers, uint32_t layer_count,
+                                        const vkmoe_batch *batch, double *seconds, uint32_t samples,
+                                        vkmoe_error *error);
+
+#endif

@@ -1,0 +1,37 @@
+/* How every call reports failure. */
+#ifndef VKMOE_STATUS_H
+#define VKMOE_STATUS_H
+
+#if defined(_WIN32) && defined(VKMOE_BUILDING_SHARED)
+#define VKMOE_EXPORT __declspec(dllexport)
+#elif defined(__GNUC__) && !defined(_WIN32)
+#define VKMOE_EXPORT __attribute__((visibility("default")))
+#else
+#define VKMOE_EXPORT
+#endif
+
+#ifdef __cplusplus
+#define VKMOE_API extern "C" VKMOE_EXPORT
+#else
+#define VKMOE_API VKMOE_EXPORT
+#endif
+
+typedef enum vkmoe_status {
+    VKMOE_OK = 0,
+    VKMOE_ERROR_ARGUMENT,    /* the call breaks its contract or a stated limit */
+    VKMOE_ERROR_FILE,        /* a file is missing, unreadable or damaged */
+    VKMOE_ERROR_UNSUPPORTED, /* a sound model or device that vkmoe cannot run */
+    VKMOE_ERROR_MEMORY,      /* out of host or device memory */
+    VKMOE_ERROR_DEVICE,      /* a Vulkan call failed */
+} vkmoe_status;
+
+/* The last argument of every call that can fail; may be NULL. Written only on failure, with one
+ * line of UTF-8 that is free of control characters. */
+typedef struct vkmoe_error {
+    char message[1024];
+} vkmoe_error;
+
+/* "MAJOR.MINOR.PATCH" of the library that is running. */
+VKMOE_API const char *vkmoe_version(void);
+
+#endif

@@ -1,0 +1,20 @@
+/* Tokens and results in tensor files: safetensors or .npy. */
+#ifndef VKMOE_TOKENS_H
+#define VKMOE_TOKENS_H
+
+#include <vkmoe/model.h>
+
+/* Reads the tensor `input` of a safetensors file, or the one array of a .npy, as tokens for the
+ * described layer; leading dimensions are flattened. A hash layer also takes `token_ids`. Sets
+ * tokens, input and token_ids of a zeroed `batch`, to be released by vkmoe_tokens_free. */
+VKMOE_API vkmoe_status vkmoe_tokens_read(const char *path, const vkmoe_description *description,
+                                         vkmoe_batch *batch, vkmoe_error *error);
+
+VKMOE_API void vkmoe_tokens_free(vkmoe_batch *batch);
+
+/* Writes `output`, `expert_ids` and `expert_weights` as safetensors, or `output` alone where the
+ * path ends in .npy. The file appears whole or not at all. */
+VKMOE_API vkmoe_status vkmoe_results_write(const char *path, const vkmoe_description *description,
+                                           const vkmoe_batch *batch, vkmoe_error *error);
+
+#endif

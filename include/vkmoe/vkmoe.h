@@ -1,0 +1,11 @@
+/* All of vkmoe that needs no Vulkan header. Hosts with their own device add <vkmoe/core.h>. */
+#ifndef VKMOE_H
+#define VKMOE_H
+
+#include <vkmoe/checkpoint.h>
+#include <vkmoe/generate.h>
+#include <vkmoe/reference.h>
+#include <vkmoe/runtime.h>
+#include <vkmoe/tokens.h>
+
+#endif

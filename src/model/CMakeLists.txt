@@ -1,0 +1,1 @@
+add_library(vkmoe-model OBJECT error.c)

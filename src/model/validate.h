@@ -1,0 +1,23 @@
+/* The checks of single parts, for callers that take a layer piece by piece. */
+#ifndef VKMOE_MODEL_VALIDATE_H
+#define VKMOE_MODEL_VALIDATE_H
+
+#include <vkmoe/model.h>
+
+/* Each takes weights whose description is valid. */
+
+/* The router, its biases and the hash table. */
+vkmoe_status vkmoe_router_validate(const vkmoe_weights *weights, vkmoe_error *error);
+
+/* A routed expert that must be present, or for index `experts` the shared one and its gate. */
+vkmoe_status vkmoe_expert_validate(const vkmoe_weights *weights, uint32_t index,
+                                   vkmoe_error *error);
+
+/* That the flags are known and agree. */
+vkmoe_status vkmoe_flags_validate(uint32_t flags, vkmoe_error *error);
+
+/* The flags, the arrays that they need (none for zero tokens), and the range of token ids. */
+vkmoe_status vkmoe_batch_validate(const vkmoe_description *description, const vkmoe_batch *batch,
+                                  vkmoe_error *error);
+
+#endif

@@ -1,0 +1,21 @@
+/* Addressing inside valid views of weights. */
+#ifndef VKMOE_MODEL_VIEW_H
+#define VKMOE_MODEL_VIEW_H
+
+#include <vkmoe/model.h>
+
+/* The bytes of `columns` packed weights, without separate scales. */
+size_t vkmoe_row_bytes(vkmoe_format format, uint32_t columns);
+
+const uint8_t *vkmoe_matrix_row(const vkmoe_matrix *matrix, uint32_t row);
+
+/* FP8 and FP4: the row of scales that applies to a row of weights. */
+const uint8_t *vkmoe_matrix_scale_row(const vkmoe_matrix *matrix, uint32_t row);
+
+/* FP8 and FP4: the scale of one weight. */
+float vkmoe_matrix_scale(const vkmoe_matrix *matrix, uint32_t row, uint32_t column);
+
+/* Entry `index` of the flattened hash table. */
+int64_t vkmoe_hash_entry(const vkmoe_weights *weights, size_t index);
+
+#endif
