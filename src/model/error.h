@@ -21,6 +21,14 @@ void vkmoe_error_prefix(vkmoe_error *error, const char *format, ...) VKMOE_PRINT
 
 #define VKMOE_FAIL_MEMORY(error) VKMOE_FAIL(error, VKMOE_ERROR_MEMORY, "out of host memory")
 
+#define VKMOE_REFUSE(error, ...) VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT, __VA_ARGS__)
+
+/* Returns a refusal that names a pointer, if it is NULL. */
+#define VKMOE_REQUIRE(pointer, error)                                                              \
+    do {                                                                                           \
+        if (!(pointer)) return VKMOE_REFUSE(error, "%s is NULL", #pointer);                        \
+    } while (0)
+
 /* Returns a failed status to the caller. */
 #define VKMOE_TRY(call)                                                                            \
     do {                                                                                           \

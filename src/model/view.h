@@ -9,6 +9,9 @@ size_t vkmoe_row_bytes(vkmoe_format format, uint32_t columns);
 
 const uint8_t *vkmoe_matrix_row(const vkmoe_matrix *matrix, uint32_t row);
 
+/* FP8 and FP4: the bytes of one packed row of scales. */
+size_t vkmoe_scale_row_bytes(const vkmoe_matrix *matrix);
+
 /* FP8 and FP4: the row of scales that applies to a row of weights. */
 const uint8_t *vkmoe_matrix_scale_row(const vkmoe_matrix *matrix, uint32_t row);
 

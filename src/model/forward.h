@@ -1,0 +1,40 @@
+/* The reference's products, on one block of tokens at a time so that memory stays bounded. */
+#ifndef VKMOE_MODEL_FORWARD_H
+#define VKMOE_MODEL_FORWARD_H
+
+#include "model/routing.h"
+
+typedef struct vkmoe_forward {
+    const vkmoe_weights *weights;
+    const vkmoe_batch *batch;
+    vkmoe_routing routing;
+    uint32_t first, tokens, capacity; /* the block's place in the batch */
+
+    /* Each has one row for each token of the block. */
+    double *input, *output; /* [hidden] */
+    double *logits;         /* [experts] */
+    double *logit_sizes;    /* [experts]: the summed magnitudes of a logit's terms */
+    int32_t *expert_ids;    /* [top_k] */
+    double *expert_weights; /* [top_k] */
+    double *term_norms;     /* the summed norms of the terms of `output` */
+
+    /* Room for the tokens of one expert. */
+    struct vkmoe_member *members;
+    double *gathered, *gate, *up;
+    float *rows, *bias;
+} vkmoe_forward;
+
+/* Validates the weights and the batch, which must outlive the result. */
+vkmoe_status vkmoe_forward_create(const vkmoe_weights *weights, const vkmoe_batch *batch,
+                                  vkmoe_forward **forward, vkmoe_error *error);
+
+void vkmoe_forward_destroy(vkmoe_forward *forward);
+
+/* Moves to the next block, if there is one, and reads its input. Then it either takes the batch's
+ * given routing, or computes logits and routes. */
+bool vkmoe_forward_next(vkmoe_forward *forward);
+
+/* Computes `output` and `term_norms` from `expert_ids` and `expert_weights`. */
+void vkmoe_forward_combine(vkmoe_forward *forward);
+
+#endif

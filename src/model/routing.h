@@ -1,0 +1,40 @@
+/* The reference's router: from one token's logits to its experts and their weights. */
+#ifndef VKMOE_MODEL_ROUTING_H
+#define VKMOE_MODEL_ROUTING_H
+
+#include <vkmoe/model.h>
+
+/* Keeps a normalised weight finite where every chosen score is 0. */
+#define VKMOE_NORMALIZE_EPSILON 1e-20
+
+/* A layer's routing rule, with "none" spelt as one group and no bias, and room to apply it. */
+typedef struct vkmoe_routing {
+    const vkmoe_weights *weights;
+    uint32_t groups, groups_kept, group_size, group_best;
+    double scale;
+    float selection_bias[VKMOE_MAX_EXPERTS];
+    double scores[VKMOE_MAX_EXPERTS], ranks[VKMOE_MAX_EXPERTS], group_ranks[VKMOE_MAX_GROUPS];
+    bool eligible[VKMOE_MAX_EXPERTS];
+} vkmoe_routing;
+
+void vkmoe_routing_init(vkmoe_routing *routing, const vkmoe_weights *weights);
+
+double vkmoe_sigmoid(double logit);
+
+/* log(sum of e^logit) */
+double vkmoe_log_sum_exp(const double *logits, uint32_t count);
+
+/* `log_sum` is vkmoe_log_sum_exp of all the token's logits. Only softmax uses it. */
+double vkmoe_routing_score(vkmoe_scoring scoring, double logit, double log_sum);
+
+/* What an expert is ranked by: its score plus its bias, or the lowest value for NaN. */
+double vkmoe_routing_rank(const vkmoe_routing *routing, uint32_t expert, double score);
+
+/* Ranks every group by the ranks of its experts. */
+void vkmoe_routing_rank_groups(vkmoe_routing *routing, const double *ranks, double *group_ranks);
+
+/* Writes top_k ids and weights. Only hash routing uses `token_id`. */
+void vkmoe_routing_select(vkmoe_routing *routing, const double *logits, int32_t token_id,
+                          int32_t *expert_ids, double *expert_weights);
+
+#endif

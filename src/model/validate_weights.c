@@ -1,0 +1,167 @@
+/* That views of weights fit their description. */
+#include "model/validate.h"
+
+#include "model/error.h"
+#include "model/formats.h"
+#include "model/view.h"
+
+static const char *format_name(vkmoe_format format) {
+    const vkmoe_format_info *info = vkmoe_format_describe(format);
+    return info ? info->name : "unknown";
+}
+
+static vkmoe_status check_stride(const char *name, const char *field, size_t stride, size_t least,
+                                 vkmoe_error *error) {
+    if (!stride || stride >= least) return VKMOE_OK;
+    return VKMOE_REFUSE(error, "%s.%s is %llu, but must be 0 or at least %llu", name, field,
+                        (unsigned long long)stride, (unsigned long long)least);
+}
+
+static vkmoe_status check_strides(const char *name, const vkmoe_matrix *matrix,
+                                  vkmoe_error *error) {
+    const size_t column_stride = matrix->column_stride_bytes;
+    if (column_stride && !vkmoe_format_is_plain(matrix->format))
+        return VKMOE_REFUSE(error, "%s.column_stride_bytes is %llu, but must be 0 for %s", name,
+                            (unsigned long long)column_stride, format_name(matrix->format));
+    const size_t block_bytes = vkmoe_format_describe(matrix->format)->block_bytes;
+    VKMOE_TRY(check_stride(name, "column_stride_bytes", column_stride, block_bytes, error));
+    if (matrix->rows == 1) return VKMOE_OK;
+    /* The rows of a transposed matrix interleave. */
+    const size_t least = column_stride > block_bytes
+                             ? block_bytes
+                             : vkmoe_row_bytes(matrix->format, matrix->columns);
+    return check_stride(name, "row_stride_bytes", matrix->row_stride_bytes, least, error);
+}
+
+static vkmoe_status check_scale_blocks(const char *name, vkmoe_format format,
+                                       const vkmoe_scales *scales, vkmoe_error *error) {
+    const uint32_t rows = scales->block_rows, columns = scales->block_columns;
+    if (format == VKMOE_FORMAT_FP4) {
+        if (scales->format != VKMOE_SCALE_E8M0)
+            return VKMOE_REFUSE(error, "%s.scales.format is F32, but fp4 takes E8M0", name);
+        if (rows == 1 && columns == 32) return VKMOE_OK;
+        return VKMOE_REFUSE(error, "%s.scales has blocks of %u x %u, but fp4 takes 1 x 32", name,
+                            rows, columns);
+    }
+    if (!rows || rows % 8 || !columns || columns % 32)
+        return VKMOE_REFUSE(error,
+                            "%s.scales has blocks of %u x %u, but fp8 takes multiples of 8 x 32",
+                            name, rows, columns);
+    if (scales->first_row % 8)
+        return VKMOE_REFUSE(error, "%s.scales.first_row is %u, but fp8 takes a multiple of 8", name,
+                            scales->first_row);
+    return VKMOE_OK;
+}
+
+static vkmoe_status check_scales(const char *name, const vkmoe_matrix *matrix, vkmoe_error *error) {
+    const vkmoe_scales *scales = &matrix->scales;
+    if (!scales->data)
+        return VKMOE_REFUSE(error, "%s.scales.data is NULL, but %s needs scales", name,
+                            format_name(matrix->format));
+    if (scales->format != VKMOE_SCALE_F32 && scales->format != VKMOE_SCALE_E8M0)
+        return VKMOE_REFUSE(error, "%s.scales.format is %d, but must be F32 or E8M0", name,
+                            (int)scales->format);
+    if (scales->first_row > UINT32_MAX - matrix->rows)
+        return VKMOE_REFUSE(error, "%s.scales.first_row is %u, but must be at most %u", name,
+                            scales->first_row, UINT32_MAX - matrix->rows);
+    VKMOE_TRY(check_scale_blocks(name, matrix->format, scales, error));
+    return check_stride(name, "scales.row_stride_bytes", scales->row_stride_bytes,
+                        vkmoe_scale_row_bytes(matrix), error);
+}
+
+static vkmoe_status check_matrix(const char *name, const vkmoe_matrix *matrix, vkmoe_format format,
+                                 uint32_t rows, uint32_t columns, vkmoe_error *error) {
+    if (!matrix->data) return VKMOE_REFUSE(error, "%s.data is NULL", name);
+    if (matrix->format != format)
+        return VKMOE_REFUSE(error, "%s.format is %s, but the description says %s", name,
+                            format_name(matrix->format), format_name(format));
+    if (matrix->rows != rows || matrix->columns != columns)
+        return VKMOE_REFUSE(error, "%s is %u x %u, but the description needs %u x %u", name,
+                            matrix->rows, matrix->columns, rows, columns);
+    VKMOE_TRY(check_strides(name, matrix, error));
+    return vkmoe_format_has_scales(format) ? check_scales(name, matrix, error) : VKMOE_OK;
+}
+
+static vkmoe_status check_vector(const char *name, const vkmoe_matrix *vector, uint32_t length,
+                                 vkmoe_error *error) {
+    if (!vkmoe_format_is_plain(vector->format))
+        return VKMOE_REFUSE(error, "%s.format is %s, but must be f32, f16 or bf16", name,
+                            format_name(vector->format));
+    return check_matrix(name, vector, vector->format, 1, length, error);
+}
+
+static vkmoe_status check_hash_table(const vkmoe_weights *weights, vkmoe_error *error) {
+    const vkmoe_description *layer = &weights->description;
+    VKMOE_REQUIRE(weights->hash_table, error);
+    if (weights->hash_entry_bytes != 4 && weights->hash_entry_bytes != 8)
+        return VKMOE_REFUSE(error, "hash_entry_bytes is %u, but must be 4 or 8",
+                            weights->hash_entry_bytes);
+    for (uint32_t i = 0; i < layer->hash_rows * layer->top_k; i++) {
+        const int64_t expert = vkmoe_hash_entry(weights, i);
+        if (expert < 0 || expert >= layer->experts)
+            return VKMOE_REFUSE(error,
+                                "hash_table row %u names expert %lld, but experts are 0 to %u",
+                                i / layer->top_k, (long long)expert, layer->experts - 1);
+    }
+    return VKMOE_OK;
+}
+
+vkmoe_status vkmoe_router_validate(const vkmoe_weights *weights, vkmoe_error *error) {
+    const vkmoe_description *layer = &weights->description;
+    VKMOE_TRY(check_matrix("router", &weights->router, layer->router_format, layer->experts,
+                           layer->hidden, error));
+    if (layer->router_biased)
+        VKMOE_TRY(check_vector("router_bias", &weights->router_bias, layer->experts, error));
+    if (layer->selection_biased)
+        VKMOE_TRY(check_vector("selection_bias", &weights->selection_bias, layer->experts, error));
+    return layer->hash_rows ? check_hash_table(weights, error) : VKMOE_OK;
+}
+
+static vkmoe_status check_expert(const vkmoe_expert *expert, const vkmoe_expert_description *kind,
+                                 uint32_t hidden, vkmoe_error *error) {
+    VKMOE_TRY(check_matrix("gate", &expert->gate, kind->gate_format, kind->width, hidden, error));
+    VKMOE_TRY(check_matrix("up", &expert->up, kind->up_format, kind->width, hidden, error));
+    VKMOE_TRY(check_matrix("down", &expert->down, kind->down_format, hidden, kind->width, error));
+    if (!kind->biased) return VKMOE_OK;
+    VKMOE_TRY(check_vector("gate_bias", &expert->gate_bias, kind->width, error));
+    VKMOE_TRY(check_vector("up_bias", &expert->up_bias, kind->width, error));
+    return check_vector("down_bias", &expert->down_bias, hidden, error);
+}
+
+static vkmoe_status check_shared(const vkmoe_weights *weights, vkmoe_error *error) {
+    const vkmoe_description *layer = &weights->description;
+    if (!layer->shared.width) return VKMOE_REFUSE(error, "the layer has no shared expert");
+    if (check_expert(&weights->shared, &layer->shared, layer->hidden, error) != VKMOE_OK) {
+        vkmoe_error_prefix(error, "shared expert");
+        return VKMOE_ERROR_ARGUMENT;
+    }
+    if (!layer->shared_gated) return VKMOE_OK;
+    return check_vector("shared_gate", &weights->shared_gate, layer->hidden, error);
+}
+
+vkmoe_status vkmoe_expert_validate(const vkmoe_weights *weights, uint32_t index,
+                                   vkmoe_error *error) {
+    const vkmoe_description *layer = &weights->description;
+    if (index == layer->experts) return check_shared(weights, error);
+    if (index > layer->experts)
+        return VKMOE_REFUSE(error, "the expert index is %u, but must be at most %u", index,
+                            layer->experts);
+    VKMOE_REQUIRE(weights->experts, error);
+    const vkmoe_status status =
+        check_expert(&weights->experts[index], &layer->routed, layer->hidden, error);
+    if (status != VKMOE_OK) vkmoe_error_prefix(error, "expert %u", index);
+    return status;
+}
+
+vkmoe_status vkmoe_weights_validate(const vkmoe_weights *weights, vkmoe_error *error) {
+    VKMOE_REQUIRE(weights, error);
+    const vkmoe_description *layer = &weights->description;
+    VKMOE_TRY(vkmoe_description_validate(layer, error));
+    VKMOE_TRY(vkmoe_router_validate(weights, error));
+    VKMOE_REQUIRE(weights->experts, error);
+    for (uint32_t index = 0; index < layer->experts; index++)
+        if (weights->experts[index].gate.data)
+            VKMOE_TRY(vkmoe_expert_validate(weights, index, error));
+    return layer->shared.width && weights->shared.gate.data ? check_shared(weights, error)
+                                                            : VKMOE_OK;
+}

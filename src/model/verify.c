@@ -1,0 +1,131 @@
+/* Judging a finished batch against the reference. */
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <vkmoe/reference.h>
+
+#include "model/error.h"
+#include "model/forward.h"
+#include "model/margin.h"
+
+static bool is_expert(const vkmoe_description *layer, int32_t id) {
+    return id >= 0 && (uint32_t)id < layer->experts;
+}
+
+/* Here and below, `token` counts from the start of the block. Given weights are input too. */
+static bool is_finite_token(const vkmoe_forward *forward, size_t token) {
+    const vkmoe_description *layer = &forward->weights->description;
+    for (size_t i = token * layer->hidden; i < (token + 1) * layer->hidden; i++)
+        if (!isfinite(forward->input[i])) return false;
+    if (forward->batch->flags & VKMOE_FORWARD_GIVEN_ROUTING)
+        for (size_t i = token * layer->top_k; i < (token + 1) * layer->top_k; i++)
+            if (is_expert(layer, forward->expert_ids[i]) && !isfinite(forward->expert_weights[i]))
+                return false;
+    return true;
+}
+
+static uint32_t count_id(const int32_t *ids, uint32_t count, int32_t id) {
+    uint32_t found = 0;
+    for (uint32_t k = 0; k < count; k++) found += ids[k] == id;
+    return found;
+}
+
+/* Only a hash table may name an expert twice. */
+static bool are_valid_experts(const vkmoe_description *layer, const int32_t *ids) {
+    for (uint32_t k = 0; k < layer->top_k; k++)
+        if (!is_expert(layer, ids[k]) || (!layer->hash_rows && count_id(ids, k, ids[k])))
+            return false;
+    return true;
+}
+
+static bool are_same_experts(const int32_t *ids, const int32_t *others, uint32_t count) {
+    for (uint32_t k = 0; k < count; k++)
+        if (count_id(ids, count, ids[k]) != count_id(others, count, ids[k])) return false;
+    return true;
+}
+
+/* Whether the batch's routing is acceptable. Acceptable experts replace the reference's. */
+static bool adopt_routing(vkmoe_forward *forward, vkmoe_margin *margin, size_t token) {
+    const vkmoe_description *layer = &forward->weights->description;
+    const size_t in_block = token * layer->top_k,
+                 in_batch = (forward->first + token) * layer->top_k;
+    const int32_t *chosen = forward->batch->expert_ids + in_batch;
+    int32_t *expected = forward->expert_ids + in_block;
+    if (!are_valid_experts(layer, chosen)) return false;
+    if (!is_finite_token(forward, token)) return true;
+
+    vkmoe_margin_measure(margin, forward->logits + token * layer->experts,
+                         forward->logit_sizes + token * layer->experts);
+    if (layer->hash_rows ? !are_same_experts(chosen, expected, layer->top_k)
+                         : !vkmoe_margin_allows_experts(margin, chosen))
+        return false;
+    memcpy(expected, chosen, layer->top_k * sizeof *chosen);
+    return vkmoe_margin_allows_weights(margin, chosen, forward->batch->expert_weights + in_batch,
+                                       forward->expert_weights + in_block);
+}
+
+static double output_error(const vkmoe_forward *forward, size_t token) {
+    const size_t hidden = forward->weights->description.hidden;
+    const double *expected = forward->output + token * hidden;
+    const float *output = forward->batch->output + (forward->first + token) * hidden;
+    double distance = 0, norm = 0;
+    for (size_t i = 0; i < hidden; i++) {
+        const double difference = output[i] - expected[i];
+        if (!isfinite(difference)) return INFINITY;
+        /* A device may flush what is below f32's normal range. */
+        if (fabs(difference) >= FLT_MIN) distance += difference * difference;
+        norm += expected[i] * expected[i];
+    }
+    const double size = fmax(sqrt(norm), forward->term_norms[token] / 10);
+    return distance == 0 ? 0 : size == 0 ? INFINITY : sqrt(distance) / size;
+}
+
+static void judge_routing(vkmoe_forward *forward, vkmoe_margin *margin, vkmoe_verdict *verdict) {
+    for (uint32_t token = 0; token < forward->tokens; token++) {
+        if (adopt_routing(forward, margin, token)) continue;
+        if (!verdict->misrouted) verdict->first_misrouted = forward->first + token;
+        verdict->misrouted++;
+    }
+}
+
+static void judge_output(vkmoe_forward *forward, vkmoe_verdict *verdict) {
+    vkmoe_forward_combine(forward);
+    for (uint32_t token = 0; token < forward->tokens; token++) {
+        const double error = is_finite_token(forward, token) ? output_error(forward, token) : 0;
+        if (error <= verdict->error) continue;
+        verdict->error = error;
+        verdict->worst_token = forward->first + token;
+    }
+}
+
+static vkmoe_status judge(vkmoe_forward *forward, vkmoe_verdict *verdict, vkmoe_error *error) {
+    const vkmoe_batch *batch = forward->batch;
+    if (batch->tokens) {
+        VKMOE_REQUIRE(batch->expert_ids, error);
+        VKMOE_REQUIRE(batch->expert_weights, error);
+        if (batch->output == batch->input && !(batch->flags & VKMOE_FORWARD_ROUTE_ONLY))
+            return VKMOE_REFUSE(error, "the output has replaced the input, which verifying needs");
+    }
+    vkmoe_margin *margin = malloc(sizeof *margin);
+    if (!margin) return VKMOE_FAIL_MEMORY(error);
+    margin->routing = &forward->routing;
+    while (vkmoe_forward_next(forward)) {
+        if (!(batch->flags & VKMOE_FORWARD_GIVEN_ROUTING)) judge_routing(forward, margin, verdict);
+        if (!(batch->flags & VKMOE_FORWARD_ROUTE_ONLY)) judge_output(forward, verdict);
+    }
+    free(margin);
+    verdict->passed = !verdict->misrouted && verdict->error <= VKMOE_TOLERANCE;
+    return VKMOE_OK;
+}
+
+vkmoe_status vkmoe_reference_verify(const vkmoe_weights *weights, const vkmoe_batch *batch,
+                                    vkmoe_verdict *verdict, vkmoe_error *error) {
+    VKMOE_REQUIRE(verdict, error);
+    *verdict = (vkmoe_verdict){0};
+    vkmoe_forward *forward;
+    VKMOE_TRY(vkmoe_forward_create(weights, batch, &forward, error));
+    const vkmoe_status status = judge(forward, verdict, error);
+    vkmoe_forward_destroy(forward);
+    return status;
+}
