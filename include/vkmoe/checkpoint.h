@@ -16,7 +16,7 @@ typedef struct vkmoe_checkpoint_params {
 typedef struct vkmoe_checkpoint_info {
     const char *family; /* config.json's model_type, or GGUF's general.architecture */
     uint32_t layers;    /* dense ones included */
-    bool has_weights;   /* false for a config.json alone: formats are then those that it implies */
+    bool has_weights;   /* false for a config.json alone, or with an index and none of its shards */
     uint32_t fp8_block_rows, fp8_block_columns; /* 0 in a model without FP8 */
 } vkmoe_checkpoint_info;
 
@@ -34,12 +34,15 @@ vkmoe_checkpoint_get_info(const vkmoe_checkpoint *checkpoint);
 /* False for a dense layer, and past the last layer. */
 VKMOE_API bool vkmoe_checkpoint_is_moe(const vkmoe_checkpoint *checkpoint, uint32_t layer);
 
-/* A MoE layer's valid description, from the files' headers or from config.json alone. */
+/* A MoE layer's valid description, from the files' headers. Where the layer's files are not all
+ * downloaded it comes from config.json alone, with the formats that this implies. `scale` is never
+ * 0, and `groups` is 0 unless it limits the choice. */
 VKMOE_API vkmoe_status vkmoe_checkpoint_describe(vkmoe_checkpoint *checkpoint, uint32_t layer,
                                                  vkmoe_description *description,
                                                  vkmoe_error *error);
 
-/* A MoE layer's valid weights, as views into the mapped files. */
+/* A MoE layer's valid weights, as views into the mapped files, which must not change meanwhile.
+ * Without weights it fails, and says what the folder lacks. */
 VKMOE_API vkmoe_status vkmoe_checkpoint_get_weights(vkmoe_checkpoint *checkpoint, uint32_t layer,
                                                     const vkmoe_weights **weights,
                                                     vkmoe_error *error);

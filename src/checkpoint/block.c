@@ -1,0 +1,116 @@
+#include "checkpoint/block.h"
+
+#include <assert.h>
+#include <string.h>
+
+/* Multimodal models keep their language model one level down. */
+static const char *const roots[] = {"model.", "", "language_model.model.", "model.language_model."};
+
+static vkmoe_name join(const char *start, size_t length, const char *end) {
+    vkmoe_name name = {""};
+    assert(length + strlen(end) < sizeof name.text);
+    memcpy(name.text, start, length);
+    memcpy(name.text + length, end, strlen(end) + 1);
+    return name;
+}
+
+static vkmoe_name qualify(const vkmoe_block *block, const char *name) {
+    return join(block->prefix.text, strlen(block->prefix.text), name);
+}
+
+vkmoe_name vkmoe_name_expand(const char *pattern, uint32_t number) {
+    const char *mark = strchr(pattern, '#');
+    if (!mark) return join("", 0, pattern);
+    vkmoe_name name;
+    snprintf(name.text, sizeof name.text, "%.*s%u%s", (int)(mark - pattern), pattern, number,
+             mark + 1);
+    return name;
+}
+
+vkmoe_name vkmoe_name_relate(const char *weight, const char *suffix) {
+    const size_t cut = vkmoe_text_ends_with(weight, ".weight") ? strlen(".weight") : 0;
+    return join(weight, strlen(weight) - cut, suffix);
+}
+
+static vkmoe_entry *find(const vkmoe_block *block, const char *name) {
+    const vkmoe_name whole = qualify(block, name);
+    return vkmoe_store_find(block->store, whole.text);
+}
+
+bool vkmoe_block_has(const vkmoe_block *block, const char *name) {
+    return find(block, name) != NULL;
+}
+
+typedef struct walk {
+    size_t next_prefix;
+    vkmoe_entries rest;
+} walk;
+
+/* Steps through the entries that belong to the block, from a zeroed walk until NULL. */
+static vkmoe_entry *next_owned(const vkmoe_block *block, walk *at) {
+    const vkmoe_layout *layout = block->layout;
+    for (;;) {
+        while (at->rest.begin == at->rest.end) {
+            if (at->next_prefix == VKMOE_COUNT(layout->owned) || !layout->owned[at->next_prefix])
+                return NULL;
+            const vkmoe_name prefix = qualify(block, layout->owned[at->next_prefix++]);
+            at->rest = vkmoe_store_find_all(block->store, prefix.text);
+        }
+        vkmoe_entry *entry = at->rest.begin++;
+        if (!layout->foreign || entry != find(block, layout->foreign)) return entry;
+    }
+}
+
+static void place(vkmoe_block *block, const vkmoe_layout *layout, const char *root) {
+    const vkmoe_name name = vkmoe_name_expand(layout->block, block->layer);
+    block->layout = layout;
+    block->prefix = join(root, strlen(root), name.text);
+}
+
+static vkmoe_status fail_missing(const vkmoe_block *block, const char *name, vkmoe_error *error) {
+    return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
+                      "%s: tensor %s%s is missing; the weights are incomplete, or not those of "
+                      "this %s model",
+                      block->path, block->prefix.text, name, block->outline->family->name);
+}
+
+vkmoe_status vkmoe_block_locate(vkmoe_block *block, vkmoe_error *error) {
+    const vkmoe_family *family = block->outline->family;
+    for (size_t i = 0; i < VKMOE_COUNT(family->layouts) && family->layouts[i]; i++) {
+        for (size_t root = 0; root < VKMOE_COUNT(roots); root++) {
+            place(block, family->layouts[i], roots[root]);
+            if (!vkmoe_block_has(block, block->layout->router)) continue;
+            walk at = {0};
+            for (vkmoe_entry *entry; (entry = next_owned(block, &at));) entry->taken = false;
+            return VKMOE_OK;
+        }
+    }
+    place(block, family->layouts[0], "");
+    return fail_missing(block, block->layout->router, error);
+}
+
+bool vkmoe_block_is_downloaded(const vkmoe_block *block) {
+    const vkmoe_tensor_file *checked = NULL;
+    walk at = {0};
+    for (const vkmoe_entry *entry; (entry = next_owned(block, &at)); checked = entry->file)
+        if (entry->file != checked && !vkmoe_store_has_file(entry->file)) return false;
+    return true;
+}
+
+vkmoe_status vkmoe_block_take(const vkmoe_block *block, const char *name,
+                              const vkmoe_tensor **tensor, vkmoe_error *error) {
+    vkmoe_entry *entry = find(block, name);
+    return entry ? vkmoe_store_take(entry, tensor, error) : fail_missing(block, name, error);
+}
+
+vkmoe_status vkmoe_block_check_all_taken(const vkmoe_block *block, vkmoe_error *error) {
+    walk at = {0};
+    for (const vkmoe_entry *entry; (entry = next_owned(block, &at));)
+        if (!entry->taken)
+            return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
+                              "%s: the MoE block has an unknown tensor, %.200s, and would compute "
+                              "something else without it; either the model's settings do not match "
+                              "its weights, or it is a variant of %s that vkmoe does not support",
+                              entry->file->path, entry->name, block->outline->family->name);
+    return VKMOE_OK;
+}

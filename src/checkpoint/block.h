@@ -1,0 +1,43 @@
+/* The tensors of one layer's MoE block, by their names within it. */
+#ifndef VKMOE_CHECKPOINT_BLOCK_H
+#define VKMOE_CHECKPOINT_BLOCK_H
+
+#include "checkpoint/outline.h"
+#include "checkpoint/store.h"
+
+/* Names are built from the layouts' patterns, never from files, so they fit. */
+typedef struct vkmoe_name {
+    char text[128];
+} vkmoe_name;
+
+typedef struct vkmoe_block {
+    const char *path; /* of the model, for messages */
+    vkmoe_store *store;
+    const vkmoe_outline *outline;
+    uint32_t layer;
+    const vkmoe_layout *layout; /* this and the prefix are set by vkmoe_block_locate */
+    vkmoe_name prefix;
+} vkmoe_block;
+
+/* The pattern with `number` in place of its '#', if it has one. */
+vkmoe_name vkmoe_name_expand(const char *pattern, uint32_t number);
+
+/* The name of a tensor that goes with a weight: `suffix` replaces any ".weight". */
+vkmoe_name vkmoe_name_relate(const char *weight, const char *suffix);
+
+/* Finds the layout under which the layer has a router. Opens no file. */
+vkmoe_status vkmoe_block_locate(vkmoe_block *block, vkmoe_error *error);
+
+/* Whether every file with a tensor of the block is on the disk. */
+bool vkmoe_block_is_downloaded(const vkmoe_block *block);
+
+bool vkmoe_block_has(const vkmoe_block *block, const char *name);
+
+/* A tensor that must be there. */
+vkmoe_status vkmoe_block_take(const vkmoe_block *block, const char *name,
+                              const vkmoe_tensor **tensor, vkmoe_error *error);
+
+/* Refuses a block with a tensor that was not taken: ignoring it would change the result. */
+vkmoe_status vkmoe_block_check_all_taken(const vkmoe_block *block, vkmoe_error *error);
+
+#endif

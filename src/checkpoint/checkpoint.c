@@ -1,0 +1,149 @@
+#include "checkpoint/layer.h"
+#include "checkpoint/sources.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct vkmoe_checkpoint {
+    char *path;
+    vkmoe_store store;
+    vkmoe_outline outline;
+    vkmoe_weights **weights; /* for each layer, once it was asked for */
+};
+
+/* A download may have lost its extension, as the blobs of the hub's cache and of Ollama have. */
+static bool is_gguf(const char *path) {
+    vkmoe_bytes bytes;
+    if (vkmoe_platform_classify(path) != VKMOE_PATH_FILE) return false;
+    if (vkmoe_text_ends_with(path, ".gguf")) return true;
+    if (!vkmoe_platform_map(path, &bytes)) return false;
+    const bool has_magic = vkmoe_bytes_start_with(bytes, VKMOE_GGUF_MAGIC);
+    vkmoe_platform_unmap(bytes);
+    return has_magic;
+}
+
+/* The number of layers if there is none. */
+static uint32_t next_moe_layer(const vkmoe_checkpoint *checkpoint, uint32_t layer) {
+    while (layer < checkpoint->outline.info.layers && !vkmoe_checkpoint_is_moe(checkpoint, layer))
+        layer++;
+    return layer;
+}
+
+static vkmoe_status open_source(vkmoe_checkpoint *checkpoint, const char *path,
+                                vkmoe_error *error) {
+    vkmoe_store *store = &checkpoint->store;
+    vkmoe_checkpoint_info *info = &checkpoint->outline.info;
+    checkpoint->path = vkmoe_text_print("%s", path);
+    if (!checkpoint->path) return VKMOE_FAIL_MEMORY(error);
+    if (vkmoe_platform_classify(path) == VKMOE_PATH_ABSENT)
+        return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
+                          "%s: %s; give a downloaded Hugging Face folder or a .gguf file", path,
+                          strerror(errno));
+    VKMOE_TRY((is_gguf(path) ? vkmoe_gguf_open : vkmoe_folder_open)(path, store,
+                                                                    &checkpoint->outline, error));
+    if (next_moe_layer(checkpoint, 0) == info->layers)
+        return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
+                          "%s: this is a dense model: none of its %u layers has experts", path,
+                          info->layers);
+    for (size_t i = 0; i < store->file_count && !info->has_weights; i++)
+        info->has_weights = vkmoe_store_has_file(&store->files[i]);
+    checkpoint->weights = calloc(info->layers, sizeof(vkmoe_weights *));
+    return checkpoint->weights ? VKMOE_OK : VKMOE_FAIL_MEMORY(error);
+}
+
+vkmoe_status vkmoe_checkpoint_open(const char *path, const vkmoe_checkpoint_params *params,
+                                   vkmoe_checkpoint **checkpoint, vkmoe_error *error) {
+    VKMOE_REQUIRE(checkpoint, error);
+    *checkpoint = NULL;
+    VKMOE_REQUIRE(path, error);
+    if (params &&
+        (params->groups_kept > params->groups || (params->groups && !params->groups_kept)))
+        return VKMOE_REFUSE(error, "groups_kept is %u, but must be from 1 to groups, which is %u",
+                            params->groups_kept, params->groups);
+    vkmoe_checkpoint *opened = calloc(1, sizeof *opened);
+    if (!opened) return VKMOE_FAIL_MEMORY(error);
+    if (params) opened->outline.params = *params;
+    const vkmoe_status status = open_source(opened, path, error);
+    if (status == VKMOE_OK) *checkpoint = opened;
+    else vkmoe_checkpoint_close(opened);
+    return status;
+}
+
+void vkmoe_checkpoint_close(vkmoe_checkpoint *checkpoint) {
+    if (!checkpoint) return;
+    for (uint32_t i = 0; checkpoint->weights && i < checkpoint->outline.info.layers; i++)
+        free(checkpoint->weights[i]);
+    free(checkpoint->weights);
+    free(checkpoint->outline.layers);
+    vkmoe_store_close(&checkpoint->store);
+    free(checkpoint->path);
+    free(checkpoint);
+}
+
+const vkmoe_checkpoint_info *vkmoe_checkpoint_get_info(const vkmoe_checkpoint *checkpoint) {
+    return checkpoint ? &checkpoint->outline.info : NULL;
+}
+
+bool vkmoe_checkpoint_is_moe(const vkmoe_checkpoint *checkpoint, uint32_t layer) {
+    return checkpoint && layer < checkpoint->outline.info.layers &&
+           checkpoint->outline.layers[layer].experts;
+}
+
+/* Checks the arguments that both calls on a layer have. The block is not yet located. */
+static vkmoe_status choose_block(vkmoe_checkpoint *checkpoint, uint32_t layer, vkmoe_block *block,
+                                 vkmoe_error *error) {
+    VKMOE_REQUIRE(checkpoint, error);
+    const uint32_t layers = checkpoint->outline.info.layers;
+    if (layer >= layers)
+        return VKMOE_REFUSE(error, "%s: there is no layer %u; the model has layers 0 to %u",
+                            checkpoint->path, layer, layers - 1);
+    if (!vkmoe_checkpoint_is_moe(checkpoint, layer))
+        return VKMOE_REFUSE(error,
+                            "%s: layer %u is dense and has no experts; the first MoE layer is %u",
+                            checkpoint->path, layer, next_moe_layer(checkpoint, 0));
+    *block = (vkmoe_block){.path = checkpoint->path,
+                           .store = &checkpoint->store,
+                           .outline = &checkpoint->outline,
+                           .layer = layer};
+    return VKMOE_OK;
+}
+
+vkmoe_status vkmoe_checkpoint_describe(vkmoe_checkpoint *checkpoint, uint32_t layer,
+                                       vkmoe_description *description, vkmoe_error *error) {
+    VKMOE_REQUIRE(description, error);
+    vkmoe_block block;
+    VKMOE_TRY(choose_block(checkpoint, layer, &block, error));
+    const bool has_weights = checkpoint->outline.info.has_weights;
+    if (has_weights) VKMOE_TRY(vkmoe_block_locate(&block, error));
+    if (!has_weights || !vkmoe_block_is_downloaded(&block)) {
+        *description = checkpoint->outline.layers[layer];
+        return vkmoe_block_settle(&block, description, error);
+    }
+    vkmoe_weights *weights;
+    VKMOE_TRY(vkmoe_block_read(&block, &weights, error));
+    *description = weights->description;
+    free(weights);
+    return VKMOE_OK;
+}
+
+static vkmoe_status load(vkmoe_block *block, vkmoe_weights **weights, vkmoe_error *error) {
+    if (!block->store->file_count) return vkmoe_folder_fail_weights(block->path, error);
+    VKMOE_TRY(vkmoe_block_locate(block, error));
+    VKMOE_TRY(vkmoe_block_read(block, weights, error));
+    if (vkmoe_weights_validate(*weights, error) == VKMOE_OK) return VKMOE_OK;
+    free(*weights);
+    *weights = NULL;
+    vkmoe_error_prefix(error, "%s: layer %u", block->path, block->layer);
+    return VKMOE_ERROR_FILE;
+}
+
+vkmoe_status vkmoe_checkpoint_get_weights(vkmoe_checkpoint *checkpoint, uint32_t layer,
+                                          const vkmoe_weights **weights, vkmoe_error *error) {
+    VKMOE_REQUIRE(weights, error);
+    vkmoe_block block;
+    VKMOE_TRY(choose_block(checkpoint, layer, &block, error));
+    if (!checkpoint->weights[layer]) VKMOE_TRY(load(&block, &checkpoint->weights[layer], error));
+    *weights = checkpoint->weights[layer];
+    return VKMOE_OK;
+}

@@ -1,0 +1,66 @@
+/* What each model family calls its tensors, and which rules it implies without stating them. */
+#ifndef VKMOE_CHECKPOINT_FAMILIES_H
+#define VKMOE_CHECKPOINT_FAMILIES_H
+
+#include <vkmoe/model.h>
+
+/* The tensors of an MLP: `gate` and `up`, or else `gate_up` with both. */
+typedef struct vkmoe_mlp_names {
+    const char *gate, *up, *gate_up, *down;
+    bool stacked; /* a tensor holds all experts. Otherwise '#' stands for an expert's index */
+} vkmoe_mlp_names;
+
+/* One way to name a layer's tensors. Each name follows `block`. */
+typedef struct vkmoe_layout {
+    const char *block;    /* '#' stands for the layer's index */
+    const char *owned[2]; /* a tensor that starts so belongs to the MoE block */
+    const char *foreign;  /* except for this one */
+    const char *router, *router_bias, *selection_bias, *hash_table, *shared_gate;
+    vkmoe_mlp_names routed[3]; /* alternatives */
+    vkmoe_mlp_names shared;
+    bool interleaved; /* gate_up alternates its rows, and plain floats are stored transposed */
+    bool measured;    /* the tensors, not the keys, give the widths and the selection bias */
+} vkmoe_layout;
+
+typedef enum vkmoe_norm_rule {
+    VKMOE_NORM_IF_KEY,     /* off unless the key says so */
+    VKMOE_NORM_UNLESS_KEY, /* on unless the key says not */
+    VKMOE_NORM_ALWAYS,
+    VKMOE_NORM_NEVER,
+} vkmoe_norm_rule;
+
+typedef enum vkmoe_family_traits {
+    VKMOE_FAMILY_ROUTING_KEYS = 1,   /* keys may set the scoring and the scale */
+    VKMOE_FAMILY_GROUPS = 2,         /* keys may set a group limit */
+    VKMOE_FAMILY_LOST_GROUPS = 4,    /* and files exist that lack them despite having one */
+    VKMOE_FAMILY_SELECTION_BIAS = 8, /* has one unless a key says otherwise */
+    VKMOE_FAMILY_SHARED = 16,        /* may have shared experts */
+    VKMOE_FAMILY_SHARED_GATE = 32,   /* has one shared expert, behind a gate */
+    VKMOE_FAMILY_HASH = 64,          /* may have hash layers */
+    VKMOE_FAMILY_CLAMP_KEYS = 128,   /* keys may set the clamp */
+    VKMOE_FAMILY_GPT_OSS = 256,      /* its activation, and biases on router and experts */
+    VKMOE_FAMILY_PLAIN_WIDTH = 512,  /* intermediate_size is an expert's width */
+} vkmoe_family_traits;
+
+typedef struct vkmoe_family {
+    const char *name;
+    const vkmoe_layout *layouts[2]; /* as released, and as transformers may save it again */
+    vkmoe_scoring scoring;          /* where no key says */
+    vkmoe_norm_rule norm;
+    float clamp; /* where no key says */
+    unsigned traits;
+} vkmoe_family;
+
+typedef enum vkmoe_naming { VKMOE_BY_MODEL_TYPE, VKMOE_BY_ARCHITECTURE } vkmoe_naming;
+
+/* `has_experts` tells a dense model from an unknown one, for the message. */
+vkmoe_status vkmoe_family_find(vkmoe_naming naming, const char *name, bool has_experts,
+                               const vkmoe_family **family, vkmoe_error *error);
+
+/* The rules that hold before any key is read. */
+vkmoe_description vkmoe_family_describe(const vkmoe_family *family);
+
+/* Whether a key may change `normalize`. */
+bool vkmoe_family_has_norm_key(const vkmoe_family *family);
+
+#endif

@@ -1,0 +1,181 @@
+/* Finding the config and the weights of a Hugging Face folder. */
+#include "checkpoint/config.h"
+#include "checkpoint/sources.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define CONFIG "config.json"
+#define SINGLE "model.safetensors"
+#define INDEX "model.safetensors.index.json"
+
+/* The path of `name` in the folder that `path` is, or is in. Links are not resolved: the hub's
+ * cache links each file to a blob, whose neighbours have no useful names. */
+static char *sibling(const char *path, const char *name) {
+    size_t length = strlen(path);
+    if (vkmoe_platform_classify(path) == VKMOE_PATH_FOLDER)
+        return vkmoe_text_print("%s%s%s", path,
+                                strchr(VKMOE_SEPARATORS, path[length - 1]) ? "" : "/", name);
+    while (length && !strchr(VKMOE_SEPARATORS, path[length - 1])) length--;
+    return vkmoe_text_print("%.*s%s", (int)length, path, name);
+}
+
+static vkmoe_status has_sibling(const char *path, const char *name, bool *found,
+                                vkmoe_error *error) {
+    char *other = sibling(path, name);
+    if (!other) return VKMOE_FAIL_MEMORY(error);
+    *found = vkmoe_platform_classify(other) != VKMOE_PATH_ABSENT;
+    free(other);
+    return VKMOE_OK;
+}
+
+static bool is_file_of_type(const char *path, const char *suffix) {
+    return vkmoe_text_ends_with(path, suffix) && vkmoe_platform_classify(path) == VKMOE_PATH_FILE;
+}
+
+static vkmoe_status read_config(const char *path, vkmoe_outline *outline, vkmoe_error *error) {
+    json_object *config = NULL;
+    vkmoe_status status = vkmoe_json_load(path, &config, error);
+    if (status == VKMOE_OK) status = vkmoe_config_read(config, outline, error);
+    json_object_put(config);
+    return vkmoe_file_blame(path, status, error);
+}
+
+/* Tells a config under another name from the folder's other JSON files. */
+static vkmoe_status is_model_config(const char *path, bool *is_config, vkmoe_error *error) {
+    json_object *object = NULL;
+    VKMOE_TRY(vkmoe_file_blame(path, vkmoe_json_load(path, &object, error), error));
+    *is_config = vkmoe_json_member(object, "model_type") != NULL;
+    json_object_put(object);
+    return VKMOE_OK;
+}
+
+static vkmoe_status open_config(const char *path, vkmoe_outline *outline, vkmoe_error *error) {
+    bool found = false, is_config = false;
+    VKMOE_TRY(has_sibling(path, CONFIG, &found, error));
+    if (is_file_of_type(path, ".json")) {
+        if (found) VKMOE_TRY(is_model_config(path, &is_config, error));
+        if (is_config || !found) return read_config(path, outline, error);
+    }
+    if (!found)
+        return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
+                          "%s: the folder has no " CONFIG "; give a Hugging Face model's folder "
+                          "(in the hub's cache, one under snapshots/), or the path of a .gguf file",
+                          path);
+    char *config = sibling(path, CONFIG);
+    const vkmoe_status status =
+        config ? read_config(config, outline, error) : VKMOE_FAIL_MEMORY(error);
+    free(config);
+    return status;
+}
+
+/* Takes over `path`, which is NULL if memory ran out. */
+static vkmoe_status open_single(char *path, vkmoe_store *store, vkmoe_error *error) {
+    if (!path || vkmoe_store_reserve(store, 1, error) != VKMOE_OK) {
+        free(path);
+        return VKMOE_FAIL_MEMORY(error);
+    }
+    store->files[store->file_count++].path = path;
+    VKMOE_TRY(vkmoe_store_open_shard(&store->files[0], error));
+    return vkmoe_store_gather(store, error);
+}
+
+/* By the rules of every system, so that an index means the same on all. */
+static bool stays_inside(const char *name) {
+    if (strpbrk(name, "\\:")) return false;
+    for (;; name++) {
+        const size_t length = strcspn(name, "/");
+        if (!length || (length > 1 && strspn(name, ". ") == length)) return false;
+        name += length;
+        if (!*name) return true;
+    }
+}
+
+/* Numbers the distinct shards, in an object that serves as a hash table. */
+static vkmoe_status number_shards(json_object *map, json_object *numbers, vkmoe_error *error) {
+    json_object_iter member;
+    json_object_object_foreachC(map, member) {
+        const bool is_text = json_object_is_type(member.val, json_type_string);
+        const char *name = is_text ? json_object_get_string(member.val) : "";
+        if (vkmoe_json_member(numbers, name)) continue;
+        if (!stays_inside(name))
+            return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
+                              "it puts tensor %.200s in %.200s, which is no file inside the "
+                              "model's folder",
+                              member.key, vkmoe_json_show(member.val));
+        const int count = json_object_object_length(numbers);
+        if (count > VKMOE_MAX_FILES) break; /* enough for the store to refuse */
+        json_object *number = json_object_new_int(count);
+        if (!number || json_object_object_add(numbers, name, number)) {
+            json_object_put(number);
+            return VKMOE_FAIL_MEMORY(error);
+        }
+    }
+    return VKMOE_OK;
+}
+
+static vkmoe_status list_shards(const char *index, json_object *numbers, vkmoe_store *store,
+                                vkmoe_error *error) {
+    json_object *map = vkmoe_json_member(store->index, "weight_map");
+    if (!json_object_is_type(map, json_type_object) || !json_object_object_length(map))
+        return VKMOE_FAIL(error, VKMOE_ERROR_FILE, "weight_map must give the file of each tensor");
+    VKMOE_TRY(number_shards(map, numbers, error));
+    VKMOE_TRY(vkmoe_store_reserve(store, (size_t)json_object_object_length(numbers), error));
+    json_object_iter member;
+    json_object_object_foreachC(numbers, member) {
+        char *path = sibling(index, member.key);
+        if (!path) return VKMOE_FAIL_MEMORY(error);
+        store->files[store->file_count++].path = path;
+    }
+    store->entries = calloc((size_t)json_object_object_length(map), sizeof *store->entries);
+    if (!store->entries) return VKMOE_FAIL_MEMORY(error);
+    json_object_object_foreachC(map, member) {
+        const json_object *number = vkmoe_json_member(numbers, json_object_get_string(member.val));
+        store->entries[store->entry_count++] =
+            (vkmoe_entry){.name = member.key, .file = &store->files[json_object_get_int(number)]};
+    }
+    return vkmoe_store_sort(store, error);
+}
+
+static vkmoe_status open_index(const char *path, vkmoe_store *store, vkmoe_error *error) {
+    char *index = sibling(path, INDEX);
+    json_object *numbers = json_object_new_object();
+    vkmoe_status status =
+        index && numbers ? vkmoe_json_load(index, &store->index, error) : VKMOE_FAIL_MEMORY(error);
+    if (status == VKMOE_OK) status = list_shards(index, numbers, store, error);
+    if (index) vkmoe_file_blame(index, status, error);
+    json_object_put(numbers);
+    free(index);
+    return status;
+}
+
+vkmoe_status vkmoe_folder_open(const char *path, vkmoe_store *store, vkmoe_outline *outline,
+                               vkmoe_error *error) {
+    VKMOE_TRY(open_config(path, outline, error));
+    bool found = false;
+    VKMOE_TRY(has_sibling(path, SINGLE, &found, error));
+    if (found) return open_single(sibling(path, SINGLE), store, error);
+    VKMOE_TRY(has_sibling(path, INDEX, &found, error));
+    if (found) return open_index(path, store, error);
+    if (is_file_of_type(path, ".safetensors"))
+        return open_single(vkmoe_text_print("%s", path), store, error);
+    return VKMOE_OK;
+}
+
+vkmoe_status vkmoe_folder_fail_weights(const char *path, vkmoe_error *error) {
+    static const char *const pickles[] = {"pytorch_model.bin", "pytorch_model.bin.index.json"};
+    for (size_t i = 0; i < VKMOE_COUNT(pickles); i++) {
+        bool found = false;
+        VKMOE_TRY(has_sibling(path, pickles[i], &found, error));
+        if (found)
+            return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
+                              "%s: the weights are PyTorch .bin files, which vkmoe does not read; "
+                              "download the safetensors, or make them with transformers' "
+                              "save_pretrained",
+                              path);
+    }
+    return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
+                      "%s: the folder has a config but no weights; download " SINGLE ", or " INDEX
+                      " and its shards",
+                      path);
+}

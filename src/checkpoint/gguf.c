@@ -1,0 +1,259 @@
+#include "checkpoint/gguf.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_KEYS = 100000, MAX_TENSORS = 1000000, MAX_RANK = 4, DEFAULT_ALIGNMENT = 32 };
+enum { SMALLEST_KEY_BYTES = 13, SMALLEST_TENSOR_BYTES = 24 };
+
+enum { U8, I8, U16, I16, U32, I32, F32, BOOLEAN, STRING, ARRAY, U64, I64, F64, VALUE_TYPES };
+
+/* For a string, the bytes of its length. */
+static const uint8_t value_bytes[VALUE_TYPES] = {1, 1, 2, 2, 4, 4, 4, 1, 8, 0, 8, 8, 8};
+
+/* By ggml's type id. Those that vkmoe does not decode are here to be named in messages. */
+static const vkmoe_tensor_type tensor_types[] = {
+    [0] = {"F32", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_F32},
+    [1] = {"F16", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_F16},
+    [2] = {"Q4_0", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_Q4_0},
+    [3] = {"Q4_1", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_Q4_1},
+    [6] = {"Q5_0", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_Q5_0},
+    [7] = {"Q5_1", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_Q5_1},
+    [8] = {"Q8_0", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_Q8_0},
+    [10] = {"Q2_K", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_Q2_K},
+    [11] = {"Q3_K", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_Q3_K},
+    [12] = {"Q4_K", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_Q4_K},
+    [13] = {"Q5_K", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_Q5_K},
+    [14] = {"Q6_K", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_Q6_K},
+    [16] = {.name = "IQ2_XXS"},
+    [17] = {.name = "IQ2_XS"},
+    [18] = {.name = "IQ3_XXS"},
+    [19] = {.name = "IQ1_S"},
+    [20] = {"IQ4_NL", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_IQ4_NL},
+    [21] = {.name = "IQ3_S"},
+    [22] = {.name = "IQ2_S"},
+    [23] = {"IQ4_XS", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_IQ4_XS},
+    [26] = {"I32", VKMOE_ELEMENT_INTEGER, .bytes = 4},
+    [27] = {"I64", VKMOE_ELEMENT_INTEGER, .bytes = 8},
+    [29] = {.name = "IQ1_M"},
+    [30] = {"BF16", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_BF16},
+    [34] = {.name = "TQ1_0"},
+    [35] = {.name = "TQ2_0"},
+    [39] = {"MXFP4", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_MXFP4},
+    [40] = {.name = "NVFP4"},
+};
+
+/* Reading past the end yields nothing and is remembered, so one check serves many reads. */
+typedef struct cursor {
+    vkmoe_bytes rest;
+    bool overrun;
+} cursor;
+
+static vkmoe_bytes take(cursor *at, uint64_t bytes) {
+    at->overrun |= bytes > at->rest.size;
+    const vkmoe_bytes taken = {at->rest.data, at->overrun ? 0 : (size_t)bytes};
+    at->rest = (vkmoe_bytes){taken.data + taken.size, at->rest.size - taken.size};
+    return taken;
+}
+
+static uint64_t take_number(cursor *at, size_t bytes) {
+    const vkmoe_bytes taken = take(at, bytes);
+    return vkmoe_unsigned_read(taken.data, taken.size);
+}
+
+static vkmoe_bytes take_string(cursor *at) { return take(at, take_number(at, 8)); }
+
+static vkmoe_status check_cursor(const cursor *at, vkmoe_error *error) {
+    if (!at->overrun) return VKMOE_OK;
+    return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
+                      "the file is truncated or damaged: its GGUF header runs past its end; "
+                      "download it again");
+}
+
+static vkmoe_status check_count(cursor at, uint64_t count, uint64_t bytes_each, int limit,
+                                const char *what, vkmoe_error *error) {
+    if (count > (uint64_t)limit)
+        return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
+                          "the header claims %" PRIu64 " %s; the limit is %d", count, what, limit);
+    take(&at, count * bytes_each);
+    return check_cursor(&at, error);
+}
+
+static vkmoe_status fail_key(const vkmoe_gguf_key *key, const char *expected, vkmoe_error *error) {
+    return VKMOE_FAIL(error, VKMOE_ERROR_FILE, "key %.*s must be %s",
+                      (int)(key->name.size < 200 ? key->name.size : 200),
+                      (const char *)key->name.data, expected);
+}
+
+static vkmoe_status read_key(cursor *at, vkmoe_gguf_key *key, vkmoe_error *error) {
+    key->name = take_string(at);
+    key->type = (uint32_t)take_number(at, 4);
+    key->count = 1;
+    if (key->type == ARRAY) {
+        key->type = (uint32_t)take_number(at, 4);
+        key->count = take_number(at, 8);
+    }
+    if (key->type >= VALUE_TYPES || key->type == ARRAY)
+        return fail_key(key, "a number, a string or a flat array of them", error);
+    const uint8_t *start = at->rest.data;
+    cursor after = *at;
+    take(&after, vkmoe_size_multiply(key->count, value_bytes[key->type]));
+    if (key->type != STRING || after.overrun) *at = after;
+    else
+        for (uint64_t i = 0; i < key->count && !at->overrun; i++) take_string(at);
+    key->values = (vkmoe_bytes){start, (size_t)(at->rest.data - start)};
+    return check_cursor(at, error);
+}
+
+static vkmoe_status read_keys(cursor *at, uint64_t count, vkmoe_gguf_keys *keys,
+                              vkmoe_error *error) {
+    VKMOE_TRY(check_count(*at, count, SMALLEST_KEY_BYTES, MAX_KEYS, "keys", error));
+    keys->items = calloc((size_t)count + 1, sizeof *keys->items);
+    if (!keys->items) return VKMOE_FAIL_MEMORY(error);
+    while (keys->count < count) VKMOE_TRY(read_key(at, &keys->items[keys->count++], error));
+    return VKMOE_OK;
+}
+
+static vkmoe_tensor_type tensor_type(uint32_t id) {
+    if (id < VKMOE_COUNT(tensor_types) && tensor_types[id].name[0]) return tensor_types[id];
+    vkmoe_tensor_type type = {.element = VKMOE_ELEMENT_OTHER};
+    snprintf(type.name, sizeof type.name, "type %" PRIu32, id);
+    return type;
+}
+
+static vkmoe_status read_record(cursor *at, vkmoe_tensor_file *file, uint64_t *offset,
+                                vkmoe_error *error) {
+    vkmoe_tensor *tensor;
+    VKMOE_TRY(vkmoe_tensor_file_add(file, take_string(at), &tensor, error));
+    const uint32_t rank = (uint32_t)take_number(at, 4);
+    if (rank > MAX_RANK)
+        return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
+                          "tensor %.200s has %u dimensions; the limit is %d", tensor->name, rank,
+                          MAX_RANK);
+    tensor->shape.rank = rank;
+    for (uint32_t i = rank; i--;) tensor->shape.sizes[i] = take_number(at, 8);
+    tensor->type = tensor_type((uint32_t)take_number(at, 4));
+    *offset = take_number(at, 8);
+    VKMOE_TRY(check_cursor(at, error));
+
+    const uint64_t columns = vkmoe_shape_columns(&tensor->shape);
+    const uint32_t block = vkmoe_format_describe(tensor->type.format)->block_weights;
+    if (columns % block)
+        return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
+                          "tensor %.200s has rows of %" PRIu64 ", but %s needs a multiple of %u",
+                          tensor->name, columns, tensor->type.name, block);
+    return VKMOE_OK;
+}
+
+static vkmoe_status read_tensors(cursor *at, size_t count, uint32_t alignment, uint64_t *offsets,
+                                 vkmoe_tensor_file *file, vkmoe_error *error) {
+    VKMOE_TRY(vkmoe_tensor_file_reserve(file, count, error));
+    for (size_t i = 0; i < count; i++) VKMOE_TRY(read_record(at, file, &offsets[i], error));
+    const size_t header_bytes = file->mapping.size - at->rest.size;
+    take(at, (alignment - header_bytes % alignment) % alignment);
+    /* A part without tensors need not be padded. */
+    if (count) VKMOE_TRY(check_cursor(at, error));
+    for (size_t i = 0; i < count; i++) {
+        vkmoe_tensor *tensor = &file->tensors[i];
+        if (offsets[i] % alignment)
+            return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
+                              "tensor %.200s starts at %" PRIu64 ", off the alignment of %u",
+                              tensor->name, offsets[i], alignment);
+        VKMOE_TRY(
+            vkmoe_tensor_place(tensor, at->rest, offsets[i], vkmoe_tensor_bytes(tensor), error));
+    }
+    vkmoe_tensor_file_sort(file);
+    return VKMOE_OK;
+}
+
+static vkmoe_status read_version(cursor *at, vkmoe_error *error) {
+    if (!vkmoe_bytes_start_with(take(at, 4), VKMOE_GGUF_MAGIC))
+        return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
+                          "it is not a GGUF file: it does not start with \"GGUF\"");
+    const uint32_t version = (uint32_t)take_number(at, 4);
+    VKMOE_TRY(check_cursor(at, error));
+    if (version != 2 && version != 3)
+        return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
+                          "its GGUF version is %u; vkmoe reads little-endian versions 2 and 3",
+                          version);
+    return VKMOE_OK;
+}
+
+vkmoe_status vkmoe_gguf_read(vkmoe_tensor_file *file, vkmoe_gguf_keys *keys, vkmoe_error *error) {
+    cursor at = {.rest = file->mapping};
+    VKMOE_TRY(read_version(&at, error));
+    const uint64_t count = take_number(&at, 8), key_count = take_number(&at, 8);
+    VKMOE_TRY(read_keys(&at, key_count, keys, error));
+
+    uint32_t alignment = DEFAULT_ALIGNMENT;
+    VKMOE_TRY(
+        vkmoe_gguf_read_count(vkmoe_gguf_find(keys, "general", "alignment"), &alignment, error));
+    if (!alignment) return VKMOE_FAIL(error, VKMOE_ERROR_FILE, "general.alignment must not be 0");
+
+    VKMOE_TRY(check_count(at, count, SMALLEST_TENSOR_BYTES, MAX_TENSORS, "tensors", error));
+    uint64_t *offsets = calloc((size_t)count + 1, sizeof *offsets);
+    if (!offsets) return VKMOE_FAIL_MEMORY(error);
+    const vkmoe_status status = read_tensors(&at, (size_t)count, alignment, offsets, file, error);
+    free(offsets);
+    return status;
+}
+
+const vkmoe_gguf_key *vkmoe_gguf_find(const vkmoe_gguf_keys *keys, const char *scope,
+                                      const char *name) {
+    char wanted[128];
+    const size_t length = (size_t)snprintf(wanted, sizeof wanted, "%s.%s", scope, name);
+    for (size_t i = 0; i < keys->count; i++)
+        if (keys->items[i].name.size == length &&
+            vkmoe_bytes_start_with(keys->items[i].name, wanted))
+            return &keys->items[i];
+    return NULL;
+}
+
+static double number_at(uint32_t type, const uint8_t *data) {
+    float narrow;
+    double wide;
+    switch (type) {
+    case F32: memcpy(&narrow, data, sizeof narrow); return narrow;
+    case F64: memcpy(&wide, data, sizeof wide); return wide;
+    case I8:
+    case I16:
+    case I32:
+    case I64: return (double)vkmoe_signed_read(data, value_bytes[type]);
+    default: return (double)vkmoe_unsigned_read(data, value_bytes[type]);
+    }
+}
+
+vkmoe_status vkmoe_gguf_read_real(const vkmoe_gguf_key *key, uint32_t index, uint32_t count,
+                                  double *real, vkmoe_error *error) {
+    if (!key) return VKMOE_OK;
+    if (key->type == STRING || (key->count != 1 && (count == 1 || key->count < count)))
+        return fail_key(key, count == 1 ? "one number" : "one number, or one for each layer",
+                        error);
+    const size_t offset = key->count == 1 ? 0 : (size_t)index * value_bytes[key->type];
+    *real = number_at(key->type, key->values.data + offset);
+    return VKMOE_OK;
+}
+
+vkmoe_status vkmoe_gguf_read_count(const vkmoe_gguf_key *key, uint32_t *count, vkmoe_error *error) {
+    if (!key) return VKMOE_OK;
+    double real = 0;
+    VKMOE_TRY(vkmoe_gguf_read_real(key, 0, 1, &real, error));
+    if (!(real >= 0 && real <= UINT32_MAX) || real != floor(real))
+        return fail_key(key, "a whole number from 0 to 4294967295", error);
+    *count = (uint32_t)real;
+    return VKMOE_OK;
+}
+
+vkmoe_status vkmoe_gguf_read_text(const vkmoe_gguf_key *key, char *text, size_t capacity,
+                                  vkmoe_error *error) {
+    if (!key) return VKMOE_OK;
+    if (key->type != STRING || key->count != 1) return fail_key(key, "a string", error);
+    cursor at = {.rest = key->values};
+    const vkmoe_bytes string = take_string(&at);
+    const size_t length = string.size < capacity ? string.size : capacity - 1;
+    memcpy(text, string.data, length);
+    text[length] = 0;
+    return VKMOE_OK;
+}

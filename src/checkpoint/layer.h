@@ -1,0 +1,16 @@
+/* Assembling one layer's weights from the tensors of its block. */
+#ifndef VKMOE_CHECKPOINT_LAYER_H
+#define VKMOE_CHECKPOINT_LAYER_H
+
+#include "checkpoint/block.h"
+
+/* Takes a located block, and reads headers only: the hash table's entries are not checked.
+ * The weights have a valid description, and one free() releases them. */
+vkmoe_status vkmoe_block_read(const vkmoe_block *block, vkmoe_weights **weights,
+                              vkmoe_error *error);
+
+/* Settles a layer's description, and names the model and the layer if it is not valid. */
+vkmoe_status vkmoe_block_settle(const vkmoe_block *block, vkmoe_description *description,
+                                vkmoe_error *error);
+
+#endif

@@ -1,0 +1,32 @@
+/* What a model's keys say about its layers, before any tensor is looked at. */
+#ifndef VKMOE_CHECKPOINT_OUTLINE_H
+#define VKMOE_CHECKPOINT_OUTLINE_H
+
+#include "checkpoint/families.h"
+
+#include <vkmoe/checkpoint.h>
+
+enum { VKMOE_MAX_LAYERS = 10000 };
+
+typedef struct vkmoe_outline {
+    const vkmoe_family *family;
+    vkmoe_checkpoint_info info;
+    /* Not yet valid. A dense layer has no experts. A hash layer has hash_rows, which its table
+     * overrules, as the tensors overrule the formats. */
+    vkmoe_description *layers;
+    vkmoe_checkpoint_params params;
+} vkmoe_outline;
+
+/* Makes `count` layers like `layer`. `key` is where the count came from. */
+vkmoe_status vkmoe_outline_fill(vkmoe_outline *outline, const char *key, uint32_t count,
+                                const vkmoe_description *layer, vkmoe_error *error);
+
+/* Check the number in a key and narrow it. An infinite clamp is none. */
+vkmoe_status vkmoe_scale_convert(const char *key, double value, float *scale, vkmoe_error *error);
+vkmoe_status vkmoe_clamp_convert(const char *key, double value, float *clamp, vkmoe_error *error);
+
+/* Applies the caller's groups, clears what has no effect, and validates the result. */
+vkmoe_status vkmoe_outline_settle(const vkmoe_outline *outline, vkmoe_description *layer,
+                                  vkmoe_error *error);
+
+#endif

@@ -1,0 +1,122 @@
+#include "checkpoint/platform.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#ifdef _WIN32
+
+#include <io.h>
+#include <windows.h>
+
+typedef struct wide_text {
+    wchar_t units[4096];
+} wide_text;
+
+/* Text that does not convert becomes empty, which every call refuses as a name. */
+static const wchar_t *widen(const char *text, wide_text *wide) {
+    const int capacity = (int)(sizeof wide->units / sizeof wide->units[0]);
+    if (!MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, text, -1, wide->units, capacity))
+        wide->units[0] = 0;
+    return wide->units;
+}
+
+vkmoe_path_kind vkmoe_platform_classify(const char *path) {
+    wide_text wide;
+    struct _stat64 status;
+    if (_wstat64(widen(path, &wide), &status)) return VKMOE_PATH_ABSENT;
+    if (status.st_mode & _S_IFDIR) return VKMOE_PATH_FOLDER;
+    return status.st_mode & _S_IFREG ? VKMOE_PATH_FILE : VKMOE_PATH_SPECIAL;
+}
+
+char *vkmoe_platform_resolve(const char *path) { return _strdup(path); }
+
+bool vkmoe_platform_map(const char *path, vkmoe_bytes *mapping) {
+    wide_text wide;
+    const int file = _wopen(widen(path, &wide), _O_RDONLY | _O_BINARY | _O_NOINHERIT);
+    if (file < 0) return false;
+    const int64_t size = _filelengthi64(file);
+    HANDLE section =
+        CreateFileMappingW((HANDLE)_get_osfhandle(file), NULL, PAGE_READONLY, 0, 0, NULL);
+    const void *data = section ? MapViewOfFile(section, FILE_MAP_READ, 0, 0, 0) : NULL;
+    if (section) CloseHandle(section);
+    _close(file);
+    *mapping = (vkmoe_bytes){data, data ? (size_t)size : 0};
+    errno = ENOMEM;
+    return data || size == 0;
+}
+
+void vkmoe_platform_unmap(vkmoe_bytes mapping) {
+    if (mapping.data) UnmapViewOfFile(mapping.data);
+}
+
+FILE *vkmoe_platform_open(const char *path, const char *mode) {
+    wide_text wide_path, wide_mode;
+    return _wfopen(widen(path, &wide_path), widen(mode, &wide_mode));
+}
+
+bool vkmoe_platform_sync(FILE *file) { return _commit(_fileno(file)) == 0; }
+
+bool vkmoe_platform_replace(const char *from, const char *to) {
+    wide_text wide_from, wide_to;
+    errno = EACCES;
+    return MoveFileExW(widen(from, &wide_from), widen(to, &wide_to), MOVEFILE_REPLACE_EXISTING);
+}
+
+void vkmoe_platform_remove(const char *path) {
+    wide_text wide;
+    _wremove(widen(path, &wide));
+}
+
+#else
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+vkmoe_path_kind vkmoe_platform_classify(const char *path) {
+    struct stat status;
+    if (stat(path, &status)) return VKMOE_PATH_ABSENT;
+    if (S_ISDIR(status.st_mode)) return VKMOE_PATH_FOLDER;
+    return S_ISREG(status.st_mode) ? VKMOE_PATH_FILE : VKMOE_PATH_SPECIAL;
+}
+
+char *vkmoe_platform_resolve(const char *path) { return realpath(path, NULL); }
+
+static bool map_descriptor(int file, vkmoe_bytes *mapping) {
+    struct stat status;
+    if (fstat(file, &status)) return false;
+    const size_t size = (size_t)status.st_size;
+    if ((uintmax_t)status.st_size != size) {
+        errno = EFBIG;
+        return false;
+    }
+    const void *data = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0) : NULL;
+    if (data == MAP_FAILED) return false;
+    *mapping = (vkmoe_bytes){data, size};
+    return true;
+}
+
+bool vkmoe_platform_map(const char *path, vkmoe_bytes *mapping) {
+    const int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0) return false;
+    const bool mapped = map_descriptor(file, mapping);
+    const int cause = errno;
+    close(file);
+    errno = cause;
+    return mapped;
+}
+
+void vkmoe_platform_unmap(vkmoe_bytes mapping) {
+    if (mapping.data) munmap((void *)mapping.data, mapping.size);
+}
+
+FILE *vkmoe_platform_open(const char *path, const char *mode) { return fopen(path, mode); }
+
+bool vkmoe_platform_sync(FILE *file) { return fsync(fileno(file)) == 0; }
+
+bool vkmoe_platform_replace(const char *from, const char *to) { return rename(from, to) == 0; }
+
+void vkmoe_platform_remove(const char *path) { remove(path); }
+
+#endif

@@ -1,0 +1,48 @@
+/* The calls that differ between POSIX and Windows. Paths are UTF-8, and a failure sets errno. */
+#ifndef VKMOE_CHECKPOINT_PLATFORM_H
+#define VKMOE_CHECKPOINT_PLATFORM_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#ifdef _WIN32
+#define VKMOE_SEPARATORS "/\\:"
+#else
+#define VKMOE_SEPARATORS "/"
+#endif
+
+typedef enum vkmoe_path_kind {
+    VKMOE_PATH_ABSENT, /* or out of reach: errno says which */
+    VKMOE_PATH_FILE,
+    VKMOE_PATH_FOLDER,
+    VKMOE_PATH_SPECIAL, /* a pipe or a device */
+} vkmoe_path_kind;
+
+typedef struct vkmoe_bytes {
+    const uint8_t *data;
+    size_t size;
+} vkmoe_bytes;
+
+/* Follows symbolic links. */
+vkmoe_path_kind vkmoe_platform_classify(const char *path);
+
+/* The absolute name of an existing file, to be freed. */
+char *vkmoe_platform_resolve(const char *path);
+
+/* Maps a whole file for reading. An empty file has no data. */
+bool vkmoe_platform_map(const char *path, vkmoe_bytes *mapping);
+
+void vkmoe_platform_unmap(vkmoe_bytes mapping);
+
+FILE *vkmoe_platform_open(const char *path, const char *mode);
+
+/* Waits until a flushed file is on the disk. */
+bool vkmoe_platform_sync(FILE *file);
+
+/* Renames in one step, over any file that is there. */
+bool vkmoe_platform_replace(const char *from, const char *to);
+
+void vkmoe_platform_remove(const char *path);
+
+#endif

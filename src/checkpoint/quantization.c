@@ -1,0 +1,94 @@
+/* What config.json says about how the weights are stored. */
+#include "checkpoint/config.h"
+
+#include <string.h>
+
+#define ADVICE "use the model's BF16, FP8 or FP4 release, or a GGUF of it"
+
+/* Only a hint, since the tensors have the last word. */
+static vkmoe_format read_plain_format(const json_object *config) {
+    json_object *value = vkmoe_json_member(config, "dtype");
+    if (!value) value = vkmoe_json_member(config, "torch_dtype");
+    const char *name = vkmoe_json_show(value);
+    if (strcmp(name, "\"float32\"") == 0) return VKMOE_FORMAT_F32;
+    return strcmp(name, "\"float16\"") == 0 ? VKMOE_FORMAT_F16 : VKMOE_FORMAT_BF16;
+}
+
+static void set_formats(vkmoe_expert_description *expert, vkmoe_format format) {
+    expert->gate_format = expert->up_format = expert->down_format = format;
+}
+
+static bool read_block_side(const json_object *sides, size_t index, uint32_t step, uint32_t *side) {
+    uint64_t value = 0;
+    if (!vkmoe_json_to_count(json_object_array_get_idx(sides, index), &value)) return false;
+    *side = (uint32_t)value;
+    return value && value <= VKMOE_MAX_SIZE && value % step == 0;
+}
+
+static vkmoe_status read_fp8(const json_object *quantization, vkmoe_checkpoint_info *info,
+                             vkmoe_error *error) {
+    static const char *const kinds[] = {"e4m3", "float8_e4m3fn", NULL};
+    unsigned kind = 0;
+    VKMOE_TRY(vkmoe_json_read_choice(quantization, "fmt", kinds, &kind, error));
+    json_object *sides = vkmoe_json_member(quantization, "weight_block_size");
+    if (vkmoe_json_length(sides) == 2 && read_block_side(sides, 0, 8, &info->fp8_block_rows) &&
+        read_block_side(sides, 1, 32, &info->fp8_block_columns))
+        return VKMOE_OK;
+    return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
+                      "weight_block_size is %.60s, but vkmoe reads FP8 only in blocks such as "
+                      "[128, 128], of a multiple of 8 rows and of 32 columns, up to %u",
+                      vkmoe_json_show(sides), VKMOE_MAX_SIZE);
+}
+
+/* V4 keeps the key at the top, and V4.1 inside quantization_config. */
+static vkmoe_status read_expert_format(const json_object *object, vkmoe_description *layer,
+                                       vkmoe_error *error) {
+    enum { FP4, FP8, ABSENT };
+    static const char *const names[] = {"fp4", "fp8", NULL};
+    unsigned name = ABSENT;
+    VKMOE_TRY(vkmoe_json_read_choice(object, "expert_dtype", names, &name, error));
+    if (name != ABSENT)
+        set_formats(&layer->routed, name == FP4 ? VKMOE_FORMAT_FP4 : VKMOE_FORMAT_FP8);
+    return VKMOE_OK;
+}
+
+static vkmoe_status fail_method(const char *key, json_object *value, vkmoe_error *error) {
+    return VKMOE_FAIL(
+        error, VKMOE_ERROR_UNSUPPORTED,
+        "the weights have a quantisation that vkmoe does not read (%s is %.80s); " ADVICE, key,
+        vkmoe_json_show(value));
+}
+
+vkmoe_status vkmoe_quantization_read(const json_object *config, vkmoe_outline *outline,
+                                     vkmoe_description *layer, vkmoe_error *error) {
+    layer->router_format = read_plain_format(config);
+    set_formats(&layer->routed, layer->router_format);
+    set_formats(&layer->shared, layer->router_format);
+
+    /* MLX has a key of its own. */
+    json_object *mlx = vkmoe_json_member(config, "quantization");
+    if (mlx) return fail_method("MLX's quantization", mlx, error);
+    json_object *quantization = vkmoe_json_member(config, "quantization_config");
+    if (!quantization) return VKMOE_OK;
+    /* NVIDIA's NVFP4 copies keep the original's quant_method, and differ only in these. */
+    static const char *const algorithms[] = {"moe_quant_algo", "quant_algo"};
+    for (size_t i = 0; i < VKMOE_COUNT(algorithms); i++) {
+        json_object *algorithm = vkmoe_json_member(quantization, algorithms[i]);
+        if (algorithm) return fail_method(algorithms[i], algorithm, error);
+    }
+
+    const char *method = NULL;
+    VKMOE_TRY(vkmoe_json_read_text(quantization, "quant_method", &method, error));
+    if (!method) return fail_method("quantization_config", quantization, error);
+    if (strcmp(method, "mxfp4") == 0 && (outline->family->traits & VKMOE_FAMILY_GPT_OSS)) {
+        set_formats(&layer->routed, VKMOE_FORMAT_FP4);
+        return VKMOE_OK;
+    }
+    if (strcmp(method, "fp8") != 0)
+        return fail_method("quant_method", vkmoe_json_member(quantization, "quant_method"), error);
+    VKMOE_TRY(read_fp8(quantization, &outline->info, error));
+    set_formats(&layer->routed, VKMOE_FORMAT_FP8);
+    set_formats(&layer->shared, VKMOE_FORMAT_FP8);
+    VKMOE_TRY(read_expert_format(config, layer, error));
+    return read_expert_format(quantization, layer, error);
+}

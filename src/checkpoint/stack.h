@@ -1,0 +1,39 @@
+/* Views of the matrices in a tensor, which holds one matrix or one for each expert. */
+#ifndef VKMOE_CHECKPOINT_STACK_H
+#define VKMOE_CHECKPOINT_STACK_H
+
+#include "checkpoint/block.h"
+
+typedef struct vkmoe_stack_shape {
+    uint32_t count; /* 0: one matrix, with no dimension for it */
+    uint32_t rows, columns;
+} vkmoe_stack_shape;
+
+typedef struct vkmoe_stack {
+    const vkmoe_tensor *tensor;
+    vkmoe_matrix first; /* with every stride stated */
+    size_t stride_bytes, scale_stride_bytes;
+} vkmoe_stack;
+
+/* Whether the block has the weight `name`, under that name or packed as FP4. */
+bool vkmoe_stack_exists(const vkmoe_block *block, const char *name);
+
+/* Expert weights in any format, with their scales. */
+vkmoe_status vkmoe_stack_read(const vkmoe_block *block, const char *name, vkmoe_stack_shape shape,
+                              vkmoe_stack *stack, vkmoe_error *error);
+
+/* F32, F16 or BF16. A shape of one column takes vectors, so that they split as weights do. */
+vkmoe_status vkmoe_stack_read_floats(const vkmoe_block *block, const char *name,
+                                     vkmoe_stack_shape shape, vkmoe_stack *stack,
+                                     vkmoe_error *error);
+
+/* Leaves the gate's rows of a fused stack in it, and puts the other half in `up`. */
+vkmoe_status vkmoe_stack_split(vkmoe_stack *stack, bool interleaved, vkmoe_stack *up,
+                               vkmoe_error *error);
+
+vkmoe_matrix vkmoe_stack_matrix(const vkmoe_stack *stack, uint32_t index);
+
+/* A matrix of one column, as the row that vectors are. */
+vkmoe_matrix vkmoe_stack_vector(const vkmoe_stack *stack, uint32_t index);
+
+#endif

@@ -1,0 +1,54 @@
+/* A model's tensors by name, over all of its files. */
+#ifndef VKMOE_CHECKPOINT_STORE_H
+#define VKMOE_CHECKPOINT_STORE_H
+
+#include "checkpoint/json.h"
+#include "checkpoint/tensor.h"
+
+enum { VKMOE_MAX_FILES = 20000, VKMOE_MAX_TENSORS = 2000000 };
+
+typedef struct vkmoe_entry {
+    const char *name;
+    vkmoe_tensor_file *file;
+    bool taken; /* by vkmoe_store_take, since a reader last cleared it */
+} vkmoe_entry;
+
+typedef struct vkmoe_entries {
+    vkmoe_entry *begin, *end;
+} vkmoe_entries;
+
+typedef struct vkmoe_store {
+    vkmoe_tensor_file *files; /* one that is not mapped is a shard, to be opened when needed */
+    size_t file_count;
+    vkmoe_entry *entries; /* sorted by name */
+    size_t entry_count;
+    json_object *index; /* of a sharded folder, where it owns the entries' names */
+} vkmoe_store;
+
+/* Makes room for files, which the caller then names and counts. */
+vkmoe_status vkmoe_store_reserve(vkmoe_store *store, size_t files, vkmoe_error *error);
+
+/* Maps a safetensors file and lists its tensors. */
+vkmoe_status vkmoe_store_open_shard(vkmoe_tensor_file *file, vkmoe_error *error);
+
+/* Makes the entries from the tensors of the open files. */
+vkmoe_status vkmoe_store_gather(vkmoe_store *store, vkmoe_error *error);
+
+/* Sorts the entries, and refuses a name that comes twice. */
+vkmoe_status vkmoe_store_sort(vkmoe_store *store, vkmoe_error *error);
+
+/* NULL if there is none of that name. Opens no file. */
+vkmoe_entry *vkmoe_store_find(const vkmoe_store *store, const char *name);
+
+/* The entries whose names start with `prefix`. */
+vkmoe_entries vkmoe_store_find_all(const vkmoe_store *store, const char *prefix);
+
+/* An entry's tensor. Opens its shard if need be. */
+vkmoe_status vkmoe_store_take(vkmoe_entry *entry, const vkmoe_tensor **tensor, vkmoe_error *error);
+
+/* Whether the file is open, or there to be opened. */
+bool vkmoe_store_has_file(const vkmoe_tensor_file *file);
+
+void vkmoe_store_close(vkmoe_store *store);
+
+#endif
