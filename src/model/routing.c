@@ -70,7 +70,7 @@ static void choose_best(vkmoe_routing *routing, int32_t *expert_ids) {
         routing->ranks[expert] = vkmoe_routing_rank(routing, expert, routing->scores[expert]);
     vkmoe_routing_rank_groups(routing, routing->ranks, routing->group_ranks);
 
-    bool unkept[VKMOE_MAX_GROUPS];
+    bool unkept[VKMOE_MAX_GROUPS] = {false};
     fill(unkept, routing->groups, true);
     fill(routing->eligible, layer->experts, false);
     for (uint32_t i = 0; i < routing->groups_kept; i++) {
