@@ -76,7 +76,8 @@ static vkmoe_status fail_missing(const vkmoe_block *block, const char *name, vkm
 
 vkmoe_status vkmoe_block_locate(vkmoe_block *block, vkmoe_error *error) {
     const vkmoe_family *family = block->outline->family;
-    for (size_t i = 0; i < VKMOE_COUNT(family->layouts) && family->layouts[i]; i++) {
+    const size_t layouts = family->layouts[1] ? 2 : 1;
+    for (size_t i = 0; i < layouts; i++) {
         for (size_t root = 0; root < VKMOE_COUNT(roots); root++) {
             place(block, family->layouts[i], roots[root]);
             if (!vkmoe_block_has(block, block->layout->router)) continue;

@@ -34,8 +34,8 @@ static bool is_glm_47_lite(const model_keys *keys) {
     return (keys->layers == 47 || keys->layers == 48) && keys->vocabulary == 154880;
 }
 
-static vkmoe_status read_scoring(const model_keys *keys, vkmoe_description *layer,
-                                 vkmoe_error *error) {
+static vkmoe_status read_scoring(const model_keys *keys, vkmoe_outline *outline,
+                                 vkmoe_description *layer, vkmoe_error *error) {
     enum { UNSTATED, SOFTMAX, SIGMOID, SOFTMAX_AFTER_TOP_K, SQRT_SOFTPLUS };
     uint32_t gating = UNSTATED;
     VKMOE_TRY(read_count(keys, "expert_gating_func", &gating, error));
@@ -48,7 +48,10 @@ static vkmoe_status read_scoring(const model_keys *keys, vkmoe_description *laye
         layer->scoring = gating == SIGMOID         ? VKMOE_SCORING_SIGMOID
                          : gating == SQRT_SOFTPLUS ? VKMOE_SCORING_SQRT_SOFTPLUS
                                                    : VKMOE_SCORING_SOFTMAX;
+    /* Softmax after top-K is a normalised softmax, unless a bias is added to the raw logits. */
     layer->normalize |= gating == SOFTMAX_AFTER_TOP_K;
+    outline->may_select_by_bias = gating != SOFTMAX_AFTER_TOP_K;
+    layer->selection_biased &= outline->may_select_by_bias;
 
     double scale = 0;
     VKMOE_TRY(vkmoe_gguf_read_real(find(keys, "expert_weights_scale"), 0, 1, &scale, error));
@@ -75,7 +78,7 @@ static vkmoe_status check_lost_groups(const model_keys *keys, const vkmoe_descri
         like_v2 ? "V2" : "V3", kept, kept);
 }
 
-static vkmoe_status read_routing(const model_keys *keys, const vkmoe_outline *outline,
+static vkmoe_status read_routing(const model_keys *keys, vkmoe_outline *outline,
                                  vkmoe_description *layer, vkmoe_error *error) {
     const unsigned traits = outline->family->traits;
     if (vkmoe_family_has_norm_key(outline->family)) {
@@ -83,7 +86,7 @@ static vkmoe_status read_routing(const model_keys *keys, const vkmoe_outline *ou
         VKMOE_TRY(read_count(keys, "expert_weights_norm", &normalize, error));
         layer->normalize = normalize;
     }
-    if (traits & VKMOE_FAMILY_ROUTING_KEYS) VKMOE_TRY(read_scoring(keys, layer, error));
+    if (traits & VKMOE_FAMILY_ROUTING_KEYS) VKMOE_TRY(read_scoring(keys, outline, layer, error));
     if (!(traits & VKMOE_FAMILY_GROUPS) || outline->params.groups) return VKMOE_OK;
     if ((traits & VKMOE_FAMILY_LOST_GROUPS) && !find(keys, "expert_group_count"))
         return check_lost_groups(keys, layer, error);

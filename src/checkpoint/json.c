@@ -1,5 +1,6 @@
 #include "checkpoint/json.h"
 
+#include <errno.h>
 #include <math.h>
 #include <string.h>
 
@@ -39,7 +40,10 @@ vkmoe_status vkmoe_json_parse(vkmoe_bytes text, json_object **object, vkmoe_erro
         text = (vkmoe_bytes){text.data + 3, text.size - 3};
     json_tokener *tokener = json_tokener_new();
     if (!tokener) return VKMOE_FAIL_MEMORY(error);
+    errno = 0;
     json_object *root = json_tokener_parse_ex(tokener, (const char *)text.data, (int)text.size);
+    /* json-c 0.16 has no error code for this: it stops early, and reports success. */
+    const bool out_of_memory = errno == ENOMEM;
     const enum json_tokener_error cause = json_tokener_get_error(tokener);
     const size_t end = json_tokener_get_parse_end(tokener);
     json_tokener_free(tokener);
@@ -50,6 +54,7 @@ vkmoe_status vkmoe_json_parse(vkmoe_bytes text, json_object **object, vkmoe_erro
         return fail_syntax(text, end, json_tokener_error_desc(cause), error);
     if (end < text.size || !json_object_is_type(root, json_type_object)) {
         json_object_put(root);
+        if (out_of_memory) return VKMOE_FAIL_MEMORY(error);
         return fail_syntax(text, end, end < text.size ? "more follows" : "another value", error);
     }
     *object = root;

@@ -175,7 +175,7 @@ static vkmoe_status measure(const vkmoe_block *block, vkmoe_description *descrip
                             vkmoe_error *error) {
     const vkmoe_layout *layout = block->layout;
     const unsigned traits = block->outline->family->traits;
-    if (traits & VKMOE_FAMILY_ROUTING_KEYS)
+    if (block->outline->may_select_by_bias)
         description->selection_biased |= vkmoe_block_has(block, layout->selection_bias);
     if (description->shared.width ||
         ((traits & VKMOE_FAMILY_SHARED) && vkmoe_block_has(block, layout->shared.down)))

@@ -14,6 +14,7 @@ typedef struct vkmoe_outline {
     /* Not yet valid. A dense layer has no experts. A hash layer has hash_rows, which its table
      * overrules, as the tensors overrule the formats. */
     vkmoe_description *layers;
+    bool may_select_by_bias; /* a GGUF layer has a selection bias if it has the tensor */
     vkmoe_checkpoint_params params;
 } vkmoe_outline;
 
