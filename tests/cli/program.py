@@ -1,0 +1,40 @@
+"""Runs the program that VKMOE_PROGRAM names."""
+
+import json
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+CASES = Path(__file__).resolve().parents[1] / "cases"
+
+
+class ProgramTest(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+
+    def vkmoe(self, *arguments, code=0):
+        command = [os.environ["VKMOE_PROGRAM"], *map(str, arguments)]
+        done = subprocess.run(
+            command, capture_output=True, encoding="utf-8", timeout=600, check=False
+        )
+        self.assertEqual(done.returncode, code, f"{command}\n{done.stdout}{done.stderr}")
+        self.assertNotRegex(done.stdout + done.stderr, r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+        return done
+
+    def json(self, *arguments, code=0):
+        return json.loads(self.vkmoe(*arguments, "--json", code=code).stdout)
+
+    def refused(self, words, *arguments, code=1):
+        done = self.vkmoe(*arguments, code=code)
+        self.assertIn(words, done.stderr)
+        self.assertEqual(done.stdout, "")
+
+
+def case_arguments(name):
+    """A golden case's model and layer, as the program takes them."""
+    about = json.loads((CASES / name / "case.json").read_text())
+    return [CASES / name / about["model"], "--layer", about["layer"]]

@@ -1,0 +1,87 @@
+#include "scripted_device.h"
+
+#include <stdlib.h>
+
+#include "model/error.h"
+
+struct vkmoe_layer {
+    vkmoe_device *device;
+    vkmoe_weights weights;
+    const vkmoe_layer *owner; /* of its experts */
+    float router_start;
+};
+
+vkmoe_sizes vkmoe_description_get_sizes(const vkmoe_description *description) {
+    return (vkmoe_sizes){.expert_bytes = SCRIPTED_EXPERT_BYTES,
+                         .total_bytes = (uint64_t)SCRIPTED_EXPERT_BYTES * description->experts};
+}
+
+const vkmoe_device_info *vkmoe_device_get_info(const vkmoe_device *device) { return &device->info; }
+
+vkmoe_status vkmoe_layer_load(vkmoe_device *device, const vkmoe_weights *weights,
+                              const vkmoe_layer_params *params, vkmoe_layer **layer,
+                              vkmoe_error *error) {
+    VKMOE_TRY(vkmoe_weights_validate(weights, error));
+    if (!params->experts_of && !device->free_copies)
+        return VKMOE_FAIL(error, VKMOE_ERROR_MEMORY, "out of device memory");
+    vkmoe_layer *made = malloc(sizeof *made);
+    if (!made) return VKMOE_FAIL_MEMORY(error);
+    *made = (vkmoe_layer){device, *weights, params->experts_of ? params->experts_of : made,
+                          *(const float *)weights->router.data};
+    device->free_copies -= made->owner == made;
+    *layer = made;
+    return VKMOE_OK;
+}
+
+void vkmoe_layer_destroy(vkmoe_layer *layer) {
+    if (layer) layer->device->free_copies += layer->owner == layer;
+    free(layer);
+}
+
+const char *vkmoe_layer_get_path(const vkmoe_layer *layer, uint32_t tokens) {
+    (void)layer, (void)tokens;
+    return "scripted";
+}
+
+vkmoe_status vkmoe_layer_run(vkmoe_layer *layer, const vkmoe_batch *batch, vkmoe_error *error) {
+    VKMOE_TRY(vkmoe_reference_run(&layer->weights, batch, error));
+    const size_t hidden = layer->weights.description.hidden;
+    float *last = batch->output + (batch->tokens - 1) * hidden;
+    const float *residual = batch->input + (batch->tokens - 1) * hidden;
+    for (size_t i = 0; i < hidden; i++) {
+        const float kept = batch->flags & VKMOE_FORWARD_RESIDUAL ? residual[i] : 0;
+        last[i] = kept + (last[i] - kept) * layer->device->last_token_factor;
+    }
+    return VKMOE_OK;
+}
+
+static void record_chain(vkmoe_layer *const *layers, uint32_t count, vkmoe_device *device) {
+    device->distinct_routers = 0;
+    device->rotation = count;
+    for (uint32_t i = 0; i < count; i++) {
+        bool distinct = true;
+        for (uint32_t before = 0; before < i; before++) {
+            distinct &= layers[i]->router_start != layers[before]->router_start;
+            if (layers[i]->owner == layers[before]->owner && i - before < device->rotation)
+                device->rotation = i - before;
+        }
+        device->distinct_routers += distinct;
+    }
+}
+
+/* Every call starts on idle clocks, and one run in seven is disturbed. */
+vkmoe_status vkmoe_chain_time(vkmoe_layer *const *layers, uint32_t layer_count,
+                              const vkmoe_batch *batch, double *seconds, uint32_t samples,
+                              vkmoe_error *error) {
+    (void)error;
+    vkmoe_device *device = layers[0]->device;
+    record_chain(layers, layer_count, device);
+    device->chain_flags = batch->flags;
+    batch->output[0] = device->chain_output;
+    double elapsed = 0;
+    for (uint32_t i = 0; i < samples; i++) {
+        seconds[i] = layer_count * SCRIPTED_LAYER_SECONDS * (elapsed < 0.39 || i % 7 == 0 ? 5 : 1);
+        elapsed += seconds[i];
+    }
+    return VKMOE_OK;
+}

@@ -1,0 +1,54 @@
+"""vkmoe bench on a real device. bench_rules.c covers its timing rules and its failures."""
+
+from itertools import product
+
+from models import SMALL, Shape, write_config, write_q4_k_m
+from program import ProgramTest, case_arguments
+
+
+class BenchTest(ProgramTest):
+    def test_lists_multiply(self):
+        report = self.json("bench", "--shape", "tiny", "--type", "q4_k,F16", "--tokens", "1,40")
+        self.assertEqual(report["format_version"], 1)
+        self.assertIn(report["vkmoe_version"], self.vkmoe("--version").stdout)
+        cells = [(cell["shape"], cell["type"], cell["tokens"]) for cell in report["results"]]
+        self.assertEqual(cells, list(product(["tiny"], ["q4_k", "f16"], [1, 40])))
+        for cell in report["results"]:
+            self.assertEqual(cell["status"], "ok")
+            self.assertGreater(cell["median_us"], 0)
+            self.assertTrue(0 < cell["error"] <= 5e-3)
+            self.assertRegex(cell["path"], "^(matvec|matrix|tiles)-")
+
+    def test_the_table_says_when_it_is_no_gpu(self):
+        device = self.json("run", *case_arguments("qwen2-moe"), "--tokens", 0)["device"]
+        text = self.vkmoe("bench", "--shape", "tiny", "--tokens", 2).stdout
+        self.assertRegex(text, r"\ntiny +q4_0 +2 +\d+\.\d ")
+        self.assertEqual("not a GPU's" in text, device["kind"] == "software")
+
+    def test_a_model_gives_its_shape_and_types(self):
+        path = self.folder / "mixed.gguf"
+        write_q4_k_m(path, Shape(256, 128, 4, 2, 2), "q5_0", "q6_k")
+        [cell] = self.json("bench", path, "--tokens", 1)["results"]
+        self.assertEqual((cell["shape"], cell["type"]), ("deepseek2:1", "q4_k+q5_0+q6_k"))
+        self.refused("dense", "bench", path, "--layer", 0)
+
+    def test_a_hash_layer(self):
+        [cell] = self.json("bench", *case_arguments("deepseek-v4-fp4-hash"), "--tokens", 20)[
+            "results"
+        ]
+        self.assertEqual(cell["status"], "ok")
+
+    def test_a_type_that_does_not_divide_the_rows_is_skipped(self):
+        write_config(self.folder, SMALL)
+        command = ["bench", self.folder, "--tokens", 1, "--type"]
+        skipped, timed = self.json(*command, "q4_k,q8_0")["results"]
+        self.assertEqual((skipped["status"], timed["status"]), ("skipped", "ok"))
+        self.assertIsNone(skipped["median_us"])
+        self.assertIn("multiple of 256", skipped["note"])
+        self.assertIn("every cell was skipped", self.vkmoe(*command, "q4_k", code=1).stderr)
+
+    def test_a_layer_too_large_for_the_device_is_skipped(self):
+        write_config(self.folder, Shape(16384, 16384, 4096, 8, 1))
+        [cell] = self.json("bench", self.folder, "--tokens", 1, code=1)["results"]
+        self.assertEqual(cell["status"], "skipped")
+        self.assertIn("does not fit", cell["note"])

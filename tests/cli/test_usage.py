@@ -1,0 +1,64 @@
+"""Help, and the refusal of wrong usage before any file or device is touched."""
+
+from program import ProgramTest
+
+RUN = ["run", "missing", "--layer", "1"]
+BENCH = ["bench", "--shape", "tiny"]
+MISUSES = [
+    ("Usage:", []),
+    ("'frob' is not a command", ["frob"]),
+    ("no option '--frob'", ["devices", "--frob"]),
+    ("no option '-x'", ["devices", "--json", "-x"]),
+    ("no option '--verify'", ["inspect", "missing", "--verify"]),
+    ("unexpected argument 'extra'", ["devices", "extra"]),
+    ("unexpected argument 'two'", ["inspect", "one", "--", "two"]),
+    ("needs a MODEL", ["inspect"]),
+    ("needs --layer", ["run", "missing", "--tokens", "1"]),
+    ("either --input", RUN),
+    ("either --input", [*RUN, "--tokens", "1", "--input", "x"]),
+    ("--seed goes with --tokens", [*RUN, "--input", "x", "--seed", "1"]),
+    ("--layer is given twice", [*RUN, "--layer", "2"]),
+    ("--tokens needs a value", [*RUN, "--tokens"]),
+    ("--output needs a value", [*RUN, "--tokens", "1", "--output", ""]),
+    ("not one of matrix, int8-dot, float16, subgroups", ["devices", "--disable", "matrix,warp"]),
+    ("exactly one of", ["bench"]),
+    ("exactly one of", [*BENCH, "--suite"]),
+    ("exactly one of", [*BENCH, "missing"]),
+    ("takes no --type", ["bench", "--suite", "--type", "f16"]),
+    ("need a MODEL", [*BENCH, "--layer", "1"]),
+    ("'v5' is not one of tiny", ["bench", "--shape", "v3,v5"]),
+    ("'q9' is not one of f32", [*BENCH, "--type", "q9"]),
+    ("'0' is not a whole number from 1", [*BENCH, "--tokens", "1,0"]),
+    ("'' is not a whole number", [*BENCH, "--tokens", "1,"]),
+    ("at most 64 items", [*BENCH, "--tokens", ",".join("1" * 65)]),
+]
+
+
+class UsageTest(ProgramTest):
+    def test_version(self):
+        self.assertRegex(self.vkmoe("--version").stdout, r"^vkmoe \d+\.\d+\.\d+\n$")
+
+    def test_every_command_has_help_with_an_example(self):
+        overview = self.vkmoe("--help").stdout
+        for command in "devices", "inspect", "run", "bench":
+            self.assertIn(f"\n  {command} ", overview)
+            text = self.vkmoe(command, "--help").stdout
+            self.assertIn(f"Example:\n  vkmoe {command} ", text)
+            self.assertIn("--json", text)
+
+    def test_misuse(self):
+        for words, arguments in MISUSES:
+            with self.subTest(arguments):
+                self.refused(words, *arguments, code=2)
+
+    def test_numbers_are_strict(self):
+        for text in "-1", "+1", " 1", "1 ", "1.5", "1e3", "0x10", "4294967297", "9" * 30:
+            self.refused("is not a whole number", *RUN, "--tokens", text, code=2)
+
+    def test_groups_are_a_pair_or_none(self):
+        for text in "8", "4,8", "8,4,2", "0,0", "all":
+            self.refused("--groups", "inspect", "missing", "--groups", text, code=2)
+
+    def test_control_characters_are_not_echoed(self):
+        self.refused("'?[2J?'", "\x1b[2J\a", code=2)
+        self.refused("?[2J", "inspect", self.folder / "\x1b[2J")

@@ -1,0 +1,89 @@
+#include "bench_chain.h"
+
+#include "output.h"
+#include "progress.h"
+
+enum { FEW_TOKENS = 32, MIN_COPIES = 2, MAX_COPIES = 8 };
+
+#define ROTATED_BYTES 4e9  /* what the copies should add up to */
+#define SOFTWARE_BYTES 1e8 /* a software device takes host memory, so large layers get one copy */
+#define USABLE_MEMORY 0.95 /* the rest is for tokens, scratch and other programs */
+#define DOWN_GAIN 0.005F   /* a layer adds so little that the chain's values keep their size */
+
+bool chain_is_on_software(const chain *layers) {
+    return vkmoe_device_get_info(layers->device)->kind == VKMOE_DEVICE_SOFTWARE;
+}
+
+uint32_t chain_length(const chain *layers, uint32_t tokens) {
+    if (chain_is_on_software(layers)) return tokens <= FEW_TOKENS ? 4 : 1;
+    return tokens <= FEW_TOKENS ? MAX_CHAIN_LAYERS : 8;
+}
+
+uint32_t chain_copies_wanted(const chain *layers) {
+    const vkmoe_description *layer = &layers->description;
+    const double bytes = (double)vkmoe_description_get_sizes(layer).expert_bytes * layer->experts;
+    if (chain_is_on_software(layers)) return bytes > SOFTWARE_BYTES ? 1 : MIN_COPIES;
+    const double copies = ROTATED_BYTES / bytes;
+    return copies < MIN_COPIES ? MIN_COPIES : copies > MAX_COPIES ? MAX_COPIES : (uint32_t)copies;
+}
+
+uint32_t chain_copies_fitting(const chain *layers) {
+    const vkmoe_sizes sizes = vkmoe_description_get_sizes(&layers->description);
+    const double room = USABLE_MEMORY * (double)vkmoe_device_get_info(layers->device)->memory_bytes;
+    const uint32_t length = chain_length(layers, 1);
+    uint32_t copies = chain_copies_wanted(layers);
+    while (copies &&
+           (double)(copies * sizes.total_bytes + (length - copies) * sizes.router_bytes) > room)
+        copies--;
+    return copies;
+}
+
+/* Loads the first layer's experts, or borrows a copy of them, behind the router of `source`. */
+static vkmoe_status load_layer(chain *layers, uint32_t index, const vkmoe_weights *source,
+                               vkmoe_error *error) {
+    vkmoe_weights weights = *source;
+    weights.experts = layers->weights->experts;
+    weights.shared = layers->weights->shared;
+    weights.shared_gate = layers->weights->shared_gate;
+    line activity = line_of("%s: loading copy %u of %u", layers->name, index + 1, layers->copies);
+    const vkmoe_layer_params own = {.progress = progress_show_bytes, .user = activity.text};
+    const vkmoe_layer_params borrowing = {.experts_of = layers->layers[index % layers->copies]};
+    return vkmoe_layer_load(layers->device, &weights, index < layers->copies ? &own : &borrowing,
+                            &layers->layers[index], error);
+}
+
+static vkmoe_status add_layer(chain *layers, uint32_t index, vkmoe_error *error) {
+    const vkmoe_generate_params params = {.seed = layers->seed * MAX_CHAIN_LAYERS + index,
+                                          .down_gain = DOWN_GAIN,
+                                          .router_only = index > 0};
+    vkmoe_weights *weights;
+    vkmoe_status status = vkmoe_weights_generate(&layers->description, &params, &weights, error);
+    if (status != VKMOE_OK) return status;
+    if (index == 0) layers->weights = weights;
+    status = load_layer(layers, index, weights, error);
+    if (index > 0) vkmoe_weights_destroy(weights);
+    return status;
+}
+
+vkmoe_status chain_load(chain *layers, uint32_t copies, vkmoe_error *error) {
+    if (layers->copies == copies) return VKMOE_OK;
+    chain_unload(layers);
+    layers->copies = copies;
+    progress_show(line_of("%s: generating weights", layers->name).text);
+    vkmoe_status status = VKMOE_OK;
+    for (uint32_t index = 0; status == VKMOE_OK && index < chain_length(layers, 1); index++)
+        status = add_layer(layers, index, error);
+    if (status != VKMOE_OK) chain_unload(layers);
+    return status;
+}
+
+void chain_unload(chain *layers) {
+    /* Backwards, since later layers borrow from earlier ones. */
+    for (uint32_t index = MAX_CHAIN_LAYERS; index-- > 0;) {
+        vkmoe_layer_destroy(layers->layers[index]);
+        layers->layers[index] = NULL;
+    }
+    vkmoe_weights_destroy(layers->weights);
+    layers->weights = NULL;
+    layers->copies = 0;
+}

@@ -1,0 +1,37 @@
+/* The chain of layers that bench times. Each has a router of its own, and their experts rotate
+ * through several copies, so that no cache can hold the weights. */
+#ifndef VKMOE_PROGRAM_BENCH_CHAIN_H
+#define VKMOE_PROGRAM_BENCH_CHAIN_H
+
+#include <vkmoe/vkmoe.h>
+
+enum { MAX_CHAIN_LAYERS = 32 };
+
+typedef struct chain {
+    vkmoe_device *device;
+    vkmoe_description description;
+    uint64_t seed;
+    const char *name; /* for progress */
+
+    /* Set while loaded. */
+    vkmoe_weights *weights; /* of the first layer */
+    vkmoe_layer *layers[MAX_CHAIN_LAYERS];
+    uint32_t copies;
+} chain;
+
+bool chain_is_on_software(const chain *layers);
+
+/* How many of the layers are timed at this token count. */
+uint32_t chain_length(const chain *layers, uint32_t tokens);
+
+uint32_t chain_copies_wanted(const chain *layers);
+
+/* As many of those as the device's memory should hold. May be 0. */
+uint32_t chain_copies_fitting(const chain *layers);
+
+/* Does nothing if the chain is loaded with that many copies. A failure leaves it unloaded. */
+vkmoe_status chain_load(chain *layers, uint32_t copies, vkmoe_error *error);
+
+void chain_unload(chain *layers);
+
+#endif

@@ -1,0 +1,133 @@
+#include "bench_measure.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "batch.h"
+#include "bench_samples.h"
+#include "describe.h"
+#include "progress.h"
+
+enum { CHECKED_TOKENS = 16 };
+
+static vkmoe_status out_of_memory(vkmoe_error *error) {
+    *error = (vkmoe_error){"out of host memory"};
+    return VKMOE_ERROR_MEMORY;
+}
+
+static void withhold_time(cell *result, cell_status status, const char *why) {
+    result->status = status;
+    result->note = line_of("%s", why);
+}
+
+static void require_finite(const chain *layers, const vkmoe_batch *batch, cell *result) {
+    const size_t count = (size_t)batch->tokens * layers->description.hidden;
+    size_t finite = 0;
+    while (finite < count && isfinite(batch->output[finite])) finite++;
+    if (finite < count) withhold_time(result, CELL_FAILED, "the output is not finite");
+}
+
+/* Runs without the residual, beside which the layer's own output would be too small to judge. */
+static vkmoe_status check_cell(const chain *layers, const vkmoe_batch *batch, cell *result,
+                               vkmoe_error *error) {
+    vkmoe_status status = vkmoe_layer_run(layers->layers[0], batch, error);
+    if (status != VKMOE_OK) return status;
+    result->path = vkmoe_layer_get_path(layers->layers[0], batch->tokens);
+
+    host_batch sampled;
+    vkmoe_verdict verdict;
+    status = batch_sample(&layers->description, batch, CHECKED_TOKENS, &sampled)
+                 ? vkmoe_reference_verify(layers->weights, &sampled.batch, &verdict, error)
+                 : out_of_memory(error);
+    batch_free(&sampled);
+    if (status != VKMOE_OK) return status;
+    result->error = verdict.error;
+    if (!verdict.passed) withhold_time(result, CELL_FAILED, verdict_line(&verdict).text);
+    require_finite(layers, batch, result);
+    return VKMOE_OK;
+}
+
+/* A call copies tokens in and out, during which clocks fall. So one call must hold the warm-up and
+ * all the samples, and shorter calls only show how long it has to be. */
+static vkmoe_status take_samples(const chain *layers, uint32_t length, const vkmoe_batch *batch,
+                                 sample_summary *summary, vkmoe_error *error) {
+    const uint32_t least = chain_is_on_software(layers) ? 1 : 5;
+    for (uint32_t runs = 1; runs; runs = summary->runs_needed) {
+        double *seconds = calloc(runs, sizeof *seconds);
+        if (!seconds) return out_of_memory(error);
+        const vkmoe_status status =
+            vkmoe_chain_time(layers->layers, length, batch, seconds, runs, error);
+        if (status == VKMOE_OK) *summary = samples_summarize(seconds, runs, least);
+        free(seconds);
+        if (status != VKMOE_OK) return status;
+    }
+    return VKMOE_OK;
+}
+
+static vkmoe_status time_cell(const chain *layers, const vkmoe_batch *tokens, cell *result,
+                              vkmoe_error *error) {
+    const vkmoe_batch batch = {.tokens = tokens->tokens,
+                               .flags = VKMOE_FORWARD_RESIDUAL,
+                               .input = tokens->input,
+                               .token_ids = tokens->token_ids,
+                               .output = tokens->output};
+    const uint32_t length = chain_length(layers, batch.tokens);
+    sample_summary summary;
+    const vkmoe_status status = take_samples(layers, length, &batch, &summary, error);
+    if (status != VKMOE_OK) return status;
+    require_finite(layers, &batch, result);
+    if (result->status != CELL_OK) return VKMOE_OK;
+    result->median_us = 1e6 * summary.median_seconds / length;
+    result->samples = summary.samples;
+    result->chain_layers = length;
+    result->weight_copies = layers->copies;
+    const uint32_t wanted = chain_copies_wanted(layers);
+    if (layers->copies < wanted)
+        result->note = line_of("memory held %u of %u weight copies, so caches may help",
+                               layers->copies, wanted);
+    return VKMOE_OK;
+}
+
+static vkmoe_status attempt(chain *layers, uint32_t copies, const vkmoe_batch *batch, cell *result,
+                            vkmoe_error *error) {
+    const line name = line_of("%s, %s", layers->name, plural_line(batch->tokens, "token").text);
+    vkmoe_status status = chain_load(layers, copies, error);
+    if (status != VKMOE_OK) return status;
+    progress_show(line_of("%s: checking", name.text).text);
+    status = check_cell(layers, batch, result, error);
+    if (status != VKMOE_OK || result->status != CELL_OK) return status;
+    progress_show(line_of("%s: timing", name.text).text);
+    return time_cell(layers, batch, result, error);
+}
+
+/* Other programs may hold device memory, so running out is answered with one copy fewer. */
+static vkmoe_status measure(chain *layers, uint32_t copies, cell *result, vkmoe_error *error) {
+    host_batch tokens;
+    vkmoe_status status = out_of_memory(error);
+    if (batch_generate(&layers->description, result->tokens, layers->seed, &tokens))
+        for (; copies && status == VKMOE_ERROR_MEMORY; copies--)
+            status = attempt(layers, copies, &tokens.batch, result, error);
+    batch_free(&tokens);
+    return status;
+}
+
+void cell_measure(chain *layers, cell *result) {
+    vkmoe_error error;
+    result->error = result->median_us = NAN;
+    if (vkmoe_description_validate(&layers->description, &error) != VKMOE_OK) {
+        withhold_time(result, CELL_SKIPPED, error.message);
+        return;
+    }
+    const uint32_t copies = layers->copies ? layers->copies : chain_copies_fitting(layers);
+    if (!copies) {
+        const line size = bytes_line(vkmoe_description_get_sizes(&layers->description).total_bytes);
+        withhold_time(result, CELL_SKIPPED,
+                      line_of("a layer of %s does not fit the device", size.text).text);
+        return;
+    }
+    const vkmoe_status status = measure(layers, copies, result, &error);
+    if (status == VKMOE_OK) return;
+    const bool too_large = status == VKMOE_ERROR_MEMORY || status == VKMOE_ERROR_UNSUPPORTED;
+    withhold_time(result, too_large ? CELL_SKIPPED : CELL_FAILED, error.message);
+    chain_unload(layers); /* so that the next cell starts with every copy again */
+}

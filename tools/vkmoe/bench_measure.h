@@ -1,0 +1,25 @@
+/* Checking and timing one cell: a shape in a type at a token count. */
+#ifndef VKMOE_PROGRAM_BENCH_MEASURE_H
+#define VKMOE_PROGRAM_BENCH_MEASURE_H
+
+#include "bench_chain.h"
+#include "output.h"
+
+typedef enum cell_status { CELL_OK, CELL_SKIPPED, CELL_FAILED, CELL_STATUS_COUNT } cell_status;
+
+typedef struct cell {
+    const char *shape, *type;
+    uint32_t tokens;
+
+    cell_status status;
+    line note;        /* why there is no time, or what to know about it */
+    const char *path; /* NULL if nothing ran */
+    double error;     /* NaN if nothing was checked */
+    double median_us; /* for one layer. NaN unless the status is CELL_OK */
+    uint32_t chain_layers, weight_copies, samples;
+} cell;
+
+/* Fills in a cell whose first three fields are set. Loads the chain as needed. */
+void cell_measure(chain *layers, cell *result);
+
+#endif

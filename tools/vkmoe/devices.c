@@ -1,0 +1,102 @@
+/* vkmoe devices */
+#include "describe.h"
+#include "options.h"
+
+static void put_kernels(json_object *device, const vkmoe_kernel_report *report) {
+    json_object *kernels = put_child(device, "kernels", json_object_new_object());
+    put_text(kernels, "few_tokens", report->few_tokens);
+    put_text(kernels, "many_tokens", report->many_tokens);
+    put_count(kernels, "subgroup_size", report->subgroup_size);
+    put_count(kernels, "matrix_m", report->matrix_m);
+    put_count(kernels, "matrix_n", report->matrix_n);
+    put_count(kernels, "matrix_k", report->matrix_k);
+    put_text(kernels, "why_no_matrix", report->why_no_matrix);
+    put_text(kernels, "why_no_registers", report->why_no_registers);
+    put_text(kernels, "why_no_float16", report->why_no_float16);
+    put_text(kernels, "why_no_subgroups", report->why_no_subgroups);
+}
+
+static void print_field(const char *label, const char *text) {
+    if (text) print_line("   %-20s %s", label, text);
+}
+
+static void print_kernels(const vkmoe_kernel_report *report) {
+    line many = line_of("%s", report->many_tokens);
+    if (report->matrix_m)
+        line_append(&many, " (%u x %u x %u)", report->matrix_m, report->matrix_n, report->matrix_k);
+    print_field("few tokens", report->few_tokens);
+    print_field("many tokens", many.text);
+    if (report->subgroup_size)
+        print_field("subgroup size", line_of("%u", report->subgroup_size).text);
+    print_field("no matrix kernels", report->why_no_matrix);
+    if (!report->why_no_matrix) print_field("no matrix-registers", report->why_no_registers);
+    print_field("no float16", report->why_no_float16);
+    print_field("no subgroups", report->why_no_subgroups);
+}
+
+/* Prints, or adds to `list` if there is one. A device that did not open has a `problem` instead. */
+static void report_device(const vkmoe_device_info *info, const vkmoe_device *device,
+                          const char *problem, json_object *list) {
+    const vkmoe_kernel_report kernels =
+        device ? vkmoe_device_get_kernels(device) : (vkmoe_kernel_report){0};
+    if (list) {
+        json_object *entry = device_json(info);
+        json_object_array_add(list, entry);
+        put_text(entry, "problem", problem);
+        if (device) put_kernels(entry, &kernels);
+        else put_child(entry, "kernels", NULL);
+        return;
+    }
+    print_line("%u: %s", info->index, device_line(info).text);
+    print_field("driver", info->driver);
+    print_field("unusable", problem);
+    if (device) print_kernels(&kernels);
+}
+
+static int report_named(const options *given, json_object *list) {
+    vkmoe_error error;
+    vkmoe_device *device;
+    TRY_LIBRARY(vkmoe_device_open(&given->device, &device, &error));
+    report_device(vkmoe_device_get_info(device), device, NULL, list);
+    vkmoe_device_close(device);
+    return EXIT_OK;
+}
+
+static int report_all(const options *given, json_object *list) {
+    vkmoe_error error;
+    vkmoe_device_info devices[VKMOE_MAX_DEVICES];
+    uint32_t count;
+    TRY_LIBRARY(vkmoe_devices_list(devices, &count, &error));
+    if (!count) return FAIL("there is no Vulkan device: install your GPU's Vulkan driver");
+    for (uint32_t i = 0; i < count; i++) {
+        const line index = line_of("%u", devices[i].index);
+        const vkmoe_device_params params = {index.text, given->device.disabled};
+        vkmoe_device *device = NULL;
+        const bool opened = vkmoe_device_open(&params, &device, &error) == VKMOE_OK;
+        report_device(&devices[i], opened ? device : NULL, opened ? NULL : error.message, list);
+        if (opened) vkmoe_device_close(device);
+    }
+    return EXIT_OK;
+}
+
+static int devices(const options *given) {
+    json_object *document = json_object_new_object();
+    json_object *list =
+        GIVEN(given, JSON) ? put_child(document, "devices", json_object_new_array()) : NULL;
+    const int code = GIVEN(given, DEVICE) ? report_named(given, list) : report_all(given, list);
+    if (list && code == EXIT_OK) print_json(document);
+    json_object_put(document);
+    return code;
+}
+
+const command DEVICES_COMMAND = {
+    .name = "devices",
+    .summary = "List the Vulkan devices and the kernels that each gets",
+    .usage = "[OPTION...]",
+    .details =
+        "Says why a device does not get faster kernels. With --device, lists that one alone.",
+    .example = "--disable matrix",
+    .model = MODEL_NONE,
+    .accepted = OPTION_BIT(DEVICE) | OPTION_BIT(DISABLE),
+    .run = devices,
+};

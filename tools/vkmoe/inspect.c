@@ -1,0 +1,143 @@
+/* vkmoe inspect */
+#include <stdlib.h>
+
+#include "describe.h"
+#include "layer_report.h"
+#include "options.h"
+
+/* Layers that are alike. Quantised files alternate a few kinds, so they need not be neighbours. */
+typedef struct kind {
+    vkmoe_description description;
+    json_object *json, *layers;
+} kind;
+
+typedef struct survey {
+    const vkmoe_checkpoint_info *info;
+    json_object *dense_layers;
+    kind *kinds;
+    uint32_t kind_count, moe_layer_count;
+    totals sums;
+} survey;
+
+static kind *find_kind(survey *found, const vkmoe_description *description) {
+    json_object *json = layer_json(description);
+    for (uint32_t i = 0; i < found->kind_count; i++) {
+        if (!json_object_equal(found->kinds[i].json, json)) continue;
+        json_object_put(json);
+        return &found->kinds[i];
+    }
+    found->kinds[found->kind_count] = (kind){*description, json, json_object_new_array()};
+    return &found->kinds[found->kind_count++];
+}
+
+static int survey_layers(vkmoe_checkpoint *checkpoint, survey *found) {
+    vkmoe_error error;
+    for (uint32_t layer = 0; layer < found->info->layers; layer++) {
+        json_object *layers = found->dense_layers;
+        if (vkmoe_checkpoint_is_moe(checkpoint, layer)) {
+            vkmoe_description description;
+            TRY_LIBRARY(vkmoe_checkpoint_describe(checkpoint, layer, &description, &error));
+            layers = find_kind(found, &description)->layers;
+            const totals sums = layer_totals(&description);
+            found->sums.parameters += sums.parameters;
+            found->sums.active_parameters += sums.active_parameters;
+            found->sums.device_bytes += sums.device_bytes;
+            found->moe_layer_count++;
+        }
+        json_object_array_add(layers, json_object_new_int64(layer));
+    }
+    return EXIT_OK;
+}
+
+static long long layer_at(const json_object *layers, size_t index) {
+    return json_object_get_int64(json_object_array_get_idx(layers, index));
+}
+
+/* "Layers 3-7, 10" */
+static line layers_line(const json_object *layers) {
+    const size_t count = json_object_array_length(layers);
+    line runs = {""};
+    for (size_t first = 0, last = 0; first < count; first = ++last) {
+        while (last + 1 < count && layer_at(layers, last + 1) == layer_at(layers, last) + 1) last++;
+        line_add_item(&runs, ", ", line_of("%lld", layer_at(layers, first)).text);
+        if (last > first) line_append(&runs, "-%lld", layer_at(layers, last));
+    }
+    return line_of("Layer%s %s", count == 1 ? "" : "s", runs.text);
+}
+
+static void print_heading(const char *text) {
+    putchar('\n');
+    print_line("%s", text);
+}
+
+static void print_survey(const survey *found) {
+    const vkmoe_checkpoint_info *info = found->info;
+    print_line("%s: %s, %u with experts", info->family, plural_line(info->layers, "layer").text,
+               found->moe_layer_count);
+    if (!info->has_weights)
+        print_line("No weights found: types are those that config.json implies.");
+    if (info->fp8_block_rows)
+        print_line("fp8 has one scale for each block of %u x %u.", info->fp8_block_rows,
+                   info->fp8_block_columns);
+    if (found->moe_layer_count < info->layers)
+        print_heading(line_of("%s: dense", layers_line(found->dense_layers).text).text);
+    for (uint32_t i = 0; i < found->kind_count; i++) {
+        const json_object *layers = found->kinds[i].layers;
+        print_heading(line_of("%s%s:", layers_line(layers).text,
+                              json_object_array_length(layers) > 1 ? ", each" : "")
+                          .text);
+        layer_print(&found->kinds[i].description);
+    }
+    print_heading("All MoE blocks (without attention, embeddings and dense layers):");
+    totals_print(&found->sums);
+}
+
+static void print_survey_json(const survey *found) {
+    json_object *document = json_object_new_object();
+    put_text(document, "family", found->info->family);
+    put_flag(document, "has_weights", found->info->has_weights);
+    put_count(document, "fp8_block_rows", found->info->fp8_block_rows);
+    put_count(document, "fp8_block_columns", found->info->fp8_block_columns);
+    put_count(document, "layer_count", found->info->layers);
+    put_child(document, "dense_layers", json_object_get(found->dense_layers));
+    json_object *moe = put_child(document, "moe", json_object_new_array());
+    for (uint32_t i = 0; i < found->kind_count; i++) {
+        put_child(found->kinds[i].json, "layers", json_object_get(found->kinds[i].layers));
+        json_object_array_add(moe, json_object_get(found->kinds[i].json));
+    }
+    totals_put(document, &found->sums);
+    print_json(document);
+    json_object_put(document);
+}
+
+static int inspect(const options *given) {
+    vkmoe_error error;
+    vkmoe_checkpoint *checkpoint;
+    TRY_LIBRARY(vkmoe_checkpoint_open(given->model, &given->checkpoint, &checkpoint, &error));
+    survey found = {.info = vkmoe_checkpoint_get_info(checkpoint),
+                    .dense_layers = json_object_new_array()};
+    found.kinds = calloc(found.info->layers, sizeof *found.kinds);
+    const int code = found.kinds ? survey_layers(checkpoint, &found) : FAIL("out of host memory");
+    if (code == EXIT_OK) (GIVEN(given, JSON) ? print_survey_json : print_survey)(&found);
+
+    for (uint32_t i = 0; i < found.kind_count; i++) {
+        json_object_put(found.kinds[i].json);
+        json_object_put(found.kinds[i].layers);
+    }
+    free(found.kinds);
+    json_object_put(found.dense_layers);
+    vkmoe_checkpoint_close(checkpoint);
+    return code;
+}
+
+const command INSPECT_COMMAND = {
+    .name = "inspect",
+    .summary = "Show a model's layers, routing, weight types and memory needs",
+    .usage = "MODEL [OPTION...]",
+    .details = "MODEL is a Hugging Face folder, any file in one, or any part of a GGUF.\n"
+               "A config.json alone is enough, and no GPU is needed.",
+    .example = "DeepSeek-V2-Lite/",
+    .model = MODEL_REQUIRED,
+    .accepted = OPTION_BIT(GROUPS),
+    .run = inspect,
+};

@@ -1,0 +1,66 @@
+/* The command line, parsed from one table of options. */
+#ifndef VKMOE_PROGRAM_OPTIONS_H
+#define VKMOE_PROGRAM_OPTIONS_H
+
+#include <vkmoe/vkmoe.h>
+
+#include "output.h"
+
+typedef enum option_id {
+    OPTION_LAYER,
+    OPTION_INPUT,
+    OPTION_OUTPUT,
+    OPTION_SHAPE,
+    OPTION_TYPE,
+    OPTION_TOKENS,
+    OPTION_TOKEN_LIST,
+    OPTION_SUITE,
+    OPTION_SEED,
+    OPTION_RESIDUAL,
+    OPTION_VERIFY,
+    OPTION_GROUPS,
+    OPTION_DEVICE,
+    OPTION_DISABLE,
+    OPTION_JSON,
+    OPTION_HELP,
+    OPTION_COUNT
+} option_id;
+
+#define OPTION_BIT(name) (1U << OPTION_##name)
+#define GIVEN(options, name) (((options)->given & OPTION_BIT(name)) != 0)
+
+enum { MAX_LIST_ITEMS = 64 };
+
+typedef struct number_list {
+    uint32_t count, items[MAX_LIST_ITEMS];
+} number_list;
+
+typedef struct options {
+    uint32_t given; /* OPTION_BITs */
+    const char *model, *input, *output;
+    uint32_t layer, tokens;
+    uint64_t seed;
+    number_list shapes; /* indices of named shapes */
+    number_list types;  /* vkmoe_format */
+    number_list token_list;
+    vkmoe_checkpoint_params checkpoint;
+    vkmoe_device_params device;
+} options;
+
+typedef enum model_need { MODEL_NONE, MODEL_OPTIONAL, MODEL_REQUIRED } model_need;
+
+typedef struct command {
+    const char *name, *summary, *usage, *details, *example;
+    model_need model;
+    uint32_t accepted; /* OPTION_BITs, besides --json and --help */
+    int (*run)(const options *given);
+} command;
+
+extern const command DEVICES_COMMAND, INSPECT_COMMAND, RUN_COMMAND, BENCH_COMMAND;
+
+/* `arguments` start with the command's name. Returns an exit code. */
+int options_parse(const command *chosen, int count, char **arguments, options *parsed);
+
+void command_print_help(const command *chosen);
+
+#endif

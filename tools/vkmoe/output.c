@@ -1,0 +1,103 @@
+#include "output.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <string.h>
+#include <wchar.h>
+#include <wctype.h>
+
+#include "progress.h"
+
+static void hide_unprintable(char *text) {
+    for (const char *end = text + strlen(text); text < end;) {
+        mbstate_t state = {0};
+        wchar_t character;
+        const size_t left = (size_t)(end - text), bytes = mbrtowc(&character, text, left, &state);
+        if (bytes <= left && iswprint((wint_t)character)) text += bytes;
+        else *text++ = '?';
+    }
+}
+
+/* Appends the variable arguments of the function that it is used in. */
+#define APPEND_ARGUMENTS(to, format)                                                               \
+    do {                                                                                           \
+        char *end = (to)->text + strlen((to)->text);                                               \
+        va_list arguments;                                                                         \
+        va_start(arguments, format);                                                               \
+        vsnprintf(end, sizeof(to)->text - (size_t)(end - (to)->text), format, arguments);          \
+        va_end(arguments);                                                                         \
+        hide_unprintable(end);                                                                     \
+    } while (0)
+
+void line_append(line *to, const char *format, ...) { APPEND_ARGUMENTS(to, format); }
+
+line line_of(const char *format, ...) {
+    line made = {""};
+    APPEND_ARGUMENTS(&made, format);
+    return made;
+}
+
+void line_add_item(line *list, const char *separator, const char *item) {
+    line_append(list, "%s%s", list->text[0] ? separator : "", item);
+}
+
+static line scaled_line(double value, double step, const char *const units[5]) {
+    int unit = 0;
+    for (; unit < 4 && value >= 999.5; unit++) value /= step;
+    const int decimals = !unit || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
+    return line_of("%.*f%s", decimals, value, units[unit]);
+}
+
+line bytes_line(uint64_t bytes) {
+    static const char *const UNITS[] = {" bytes", " KiB", " MiB", " GiB", " TiB"};
+    return scaled_line((double)bytes, 1024, UNITS);
+}
+
+line count_line(uint64_t count) {
+    static const char *const UNITS[] = {"", "K", "M", "B", "T"};
+    return scaled_line((double)count, 1000, UNITS);
+}
+
+void print_line(const char *format, ...) {
+    line made = {""};
+    APPEND_ARGUMENTS(&made, format);
+    progress_clear();
+    puts(made.text);
+    fflush(stdout);
+}
+
+void complain(const char *format, ...) {
+    line made = {""};
+    APPEND_ARGUMENTS(&made, format);
+    progress_clear();
+    fprintf(stderr, "vkmoe: %s\n", made.text);
+}
+
+json_object *put_child(json_object *object, const char *key, json_object *child) {
+    json_object_object_add(object, key, child);
+    return child;
+}
+
+void put_text(json_object *object, const char *key, const char *text) {
+    put_child(object, key, text ? json_object_new_string(line_of("%s", text).text) : NULL);
+}
+
+void put_number(json_object *object, const char *key, double number) {
+    const line digits = line_of("%.7g", number);
+    put_child(object, key, isfinite(number) ? json_object_new_double_s(number, digits.text) : NULL);
+}
+
+void put_count(json_object *object, const char *key, uint64_t count) {
+    put_child(object, key, json_object_new_int64((int64_t)count));
+}
+
+void put_flag(json_object *object, const char *key, int flag) {
+    put_child(object, key, json_object_new_boolean(flag));
+}
+
+void print_json(json_object *document) {
+    progress_clear();
+    puts(json_object_to_json_string_ext(document, JSON_C_TO_STRING_PRETTY |
+                                                      JSON_C_TO_STRING_SPACED |
+                                                      JSON_C_TO_STRING_NOSLASHESCAPE));
+}

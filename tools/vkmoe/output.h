@@ -1,0 +1,66 @@
+/* Everything that the program prints goes through here. */
+#ifndef VKMOE_PROGRAM_OUTPUT_H
+#define VKMOE_PROGRAM_OUTPUT_H
+
+#include <json.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <vkmoe/status.h>
+
+#define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+enum { EXIT_OK = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
+
+/* A line of text, which is cut short rather than overflow. */
+typedef struct line {
+    char text[2048];
+} line;
+
+/* Unprintable characters become '?': names from files, drivers and arguments reach terminals. */
+void line_append(line *to, const char *format, ...) PRINTF_LIKE(2);
+
+line line_of(const char *format, ...) PRINTF_LIKE(1);
+
+/* Adds an item to a list that `separator` divides. */
+void line_add_item(line *list, const char *separator, const char *item);
+
+/* "1.50 GiB", and "1.50B" for billions. */
+line bytes_line(uint64_t bytes);
+line count_line(uint64_t count);
+
+/* One line to standard output. */
+void print_line(const char *format, ...) PRINTF_LIKE(1);
+
+/* One line to standard error, after the program's name. */
+void complain(const char *format, ...) PRINTF_LIKE(1);
+
+/* Macros, so that analysers see the exit code. */
+#define FAIL(...) (complain(__VA_ARGS__), EXIT_FAILED)
+#define MISUSE(...) (complain(__VA_ARGS__), EXIT_USAGE)
+
+/* Returns an exit code that is not EXIT_OK to the caller. */
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        const int tried = (call);                                                                  \
+        if (tried != EXIT_OK) return tried;                                                        \
+    } while (0)
+
+/* Returns from the caller if a library call fails. Needs a vkmoe_error named `error` in scope. */
+#define TRY_LIBRARY(call)                                                                          \
+    do {                                                                                           \
+        if ((call) != VKMOE_OK) return FAIL("%s", error.message);                                  \
+    } while (0)
+
+/* NULL text and numbers that are not finite become JSON's null. */
+void put_text(json_object *object, const char *key, const char *text);
+void put_number(json_object *object, const char *key, double number);
+void put_count(json_object *object, const char *key, uint64_t count);
+void put_flag(json_object *object, const char *key, int flag);
+
+/* Returns `child`, which `object` now owns. */
+json_object *put_child(json_object *object, const char *key, json_object *child);
+
+void print_json(json_object *document);
+
+#endif

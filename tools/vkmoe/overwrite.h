@@ -1,0 +1,8 @@
+/* Keeps a slip in --output from destroying the input or a model. */
+#ifndef VKMOE_PROGRAM_OVERWRITE_H
+#define VKMOE_PROGRAM_OVERWRITE_H
+
+/* Fails if `output` exists and must not be replaced. `input` may be NULL. Returns an exit code. */
+int overwrite_check(const char *output, const char *input);
+
+#endif
