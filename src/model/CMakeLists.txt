@@ -1,5 +1,5 @@
 add_library(vkmoe-model OBJECT
-  error.c formats.c view.c
+  description.c error.c formats.c view.c
   validate_batch.c validate_description.c validate_weights.c
   forward.c margin.c reference.c routing.c verify.c
   generate.c random.c)

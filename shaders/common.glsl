@@ -1,0 +1,73 @@
+// What every shader starts with. A build sets FLOAT16 and SUBGROUPS to 0 or 1.
+#extension GL_EXT_buffer_reference : require
+#extension GL_EXT_buffer_reference_uvec2 : require
+#extension GL_EXT_control_flow_attributes : require
+#if SUBGROUPS
+#extension GL_KHR_shader_subgroup_arithmetic : require
+#extension GL_KHR_shader_subgroup_shuffle : require
+#endif
+#if FLOAT16
+#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+#extension GL_EXT_spirv_intrinsics : require
+spirv_execution_mode(capabilities = [4464], 4459, 16); // DenormPreserve
+spirv_execution_mode(capabilities = [4467], 4462, 16); // RoundingModeRTE
+#endif
+
+#include "interface.h"
+
+layout(local_size_x_id = 0) in;
+#define DECLARE_CONSTANT(name, id, placeholder) layout(constant_id = id) const uint name = placeholder;
+VKMOE_CONSTANTS(DECLARE_CONSTANT)
+
+#define ARRAY(name, type, bytes) \
+    layout(buffer_reference, buffer_reference_align = bytes) readonly buffer name { type v[]; }; \
+    layout(buffer_reference, buffer_reference_align = bytes) buffer Out##name { type v[]; };
+ARRAY(Words, uint, 4)
+ARRAY(Pairs, uvec2, 8)
+ARRAY(Quads, uvec4, 16)
+ARRAY(Floats, float, 4)
+ARRAY(Float2s, vec2, 8)
+ARRAY(Float4s, vec4, 16)
+
+#define EACH(i, count) [[unroll]] for (uint i = 0; i < (count); i++)
+
+const uint NONE = VKMOE_NONE;
+
+#if SUBGROUPS
+// Local invocation ids need not follow the lanes.
+#define THREAD (gl_SubgroupID * SUBGROUP_SIZE + gl_SubgroupInvocationID)
+#else
+#define THREAD gl_LocalInvocationID.x
+#endif
+
+bool exists(uvec2 address) { return (address.x | address.y) != 0; }
+
+float sigmoid(float z) { return 1 / (1 + exp(min(-z, 88))); }
+
+// The power of two that brings `peak` just under 2^top_bit, and the one that undoes it.
+vec2 range_scales(float peak, uint top_bit) {
+    const uint exponent = max(floatBitsToUint(peak) >> 23 & 0xff, top_bit);
+    return uintBitsToFloat(uvec2(253 + top_bit - exponent, exponent + 1 - top_bit) << 23);
+}
+
+float peak_of(vec4 values) {
+    const vec4 sizes = abs(values);
+    return max(max(sizes.x, sizes.y), max(sizes.z, sizes.w));
+}
+
+// Two f16 in a word. normal_halves() may flush subnormal ones; halves() keeps them.
+#if FLOAT16
+#define real float16_t
+#define real2 f16vec2
+real2 normal_halves(uint word) { return unpackFloat2x16(word); }
+real2 halves(uint word) { return unpackFloat2x16(word); }
+#else
+#define real float
+#define real2 vec2
+real2 normal_halves(uint word) { return unpackHalf2x16(word); }
+real2 halves(uint word) {
+    // Where the exponent is 0, adding 1 to it adds exactly 2^-14 to the magnitude.
+    const uint lift = ~((word & 0x7c007c00u) + 0x7c007c00u) >> 5 & 0x04000400u;
+    return unpackHalf2x16(word | lift) - unpackHalf2x16(word & 0x80008000u | lift);
+}
+#endif

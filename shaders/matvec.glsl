@@ -1,0 +1,81 @@
+// The parts of a matrix-vector product. Each thread takes pieces of one row, and neighbouring
+// threads take the rows of a band.
+#include "rows.glsl"
+#include "weights.glsl"
+
+// 32 activations, with the scale and the sum of both blocks where they are f16.
+#if FLOAT16
+struct Activations {
+    uvec4 quads[4];
+    vec4 blocks;
+};
+
+Activations load_activations(vkmoe_rows rows, uint row, uint piece) {
+    const uint at = row * VKMOE_CEIL(rows.columns, VKMOE_PIECE) + piece;
+    Activations x;
+    EACH(i, 4) x.quads[i] = Quads(rows.values).v[4 * at + i];
+    x.blocks = Float4s(rows.scales).v[at];
+    return x;
+}
+
+float piece_dot(uint format, Piece piece, Activations x) {
+    const Scales scales = scales_of(format, piece);
+    float total = 0;
+    EACH(block, 2) {
+        f16vec2 narrow = f16vec2(0);
+        vec2 wide = vec2(0);
+        EACH(i, 8) {
+            const uint pair = 8 * block + i;
+            const f16vec2 two = unpackFloat2x16(x.quads[pair / 4][pair % 4]);
+            if (is_plain(format)) wide = fma(plain_pair(format, piece, pair), vec2(two), wide);
+            else narrow = fma(code_pair(format, piece, pair), two, narrow);
+        }
+        if (!is_plain(format)) wide = vec2(narrow);
+        total = fma((wide.x + wide.y) * scales.scale[block], x.blocks[2 * block], total);
+        if (has_offset(format)) total = fma(scales.offset[block], x.blocks[2 * block + 1], total);
+    }
+    return total;
+}
+#else
+struct Activations {
+    vec4 quads[8];
+};
+
+Activations load_activations(vkmoe_rows rows, uint row, uint piece) {
+    Activations x;
+    EACH(i, 8) x.quads[i] = load_values(rows, row, piece * VKMOE_PIECE + 4 * i);
+    return x;
+}
+
+float piece_dot(uint format, Piece piece, Activations x) {
+    const Scales scales = scales_of(format, piece);
+    float total = 0;
+    EACH(block, 2) {
+        vec2 sums = vec2(0);
+        EACH(i, 8) {
+            const uint pair = 8 * block + i;
+            const vec2 two = pair % 2 == 0 ? x.quads[pair / 2].xy : x.quads[pair / 2].zw;
+            // A scale alone is applied once a block.
+            const bool whole = is_plain(format) || has_offset(format);
+            sums = fma(whole ? weight_pair(format, piece, scales, pair) : code_pair(format, piece, pair), two, sums);
+        }
+        total = fma(sums.x + sums.y, has_offset(format) ? 1 : scales.scale[block], total);
+    }
+    return total;
+}
+#endif
+
+// ROWS and SUMS (float or vec2) are the includer's. The result is valid in the first ROWS threads.
+const uint SUM_SPAN = VKMOE_MAX(SUBGROUP_SIZE, ROWS);
+shared SUMS row_sums[THREADS / SUM_SPAN][ROWS];
+
+SUMS sum_rows(SUMS sum) {
+#if SUBGROUPS
+    [[unroll]] for (uint distance = ROWS; distance < SUBGROUP_SIZE; distance *= 2) sum += subgroupShuffleXor(sum, distance);
+#endif
+    if (THREAD % SUM_SPAN < ROWS) row_sums[THREAD / SUM_SPAN][THREAD % ROWS] = sum;
+    barrier();
+    if (THREAD < ROWS)
+        for (uint i = 1; i < THREADS / SUM_SPAN; i++) sum += row_sums[i][THREAD];
+    return sum;
+}

@@ -1,0 +1,68 @@
+// The down products of a few tokens, with the weighted sum and the residual. Reads hidden values and
+// routing; writes the output. A workgroup does one band of one token, over all of its experts.
+// Side 0 is the routed experts and side 1 the shared one, which takes the slot after theirs.
+#version 460
+#extension GL_GOOGLE_include_directive : require
+#include "common.glsl"
+const uint ROWS = VKMOE_BAND;
+#define SUMS float
+#include "matvec.glsl"
+#include "output.glsl"
+
+layout(push_constant) uniform Push { vkmoe_down_push push; };
+
+const uint STRIDE = THREADS / ROWS;
+shared uvec2 slot_experts[TOP_K + 1];
+shared float slot_weights[TOP_K + 1];
+
+void find_slots(uint token) {
+    for (uint slot = THREAD; slot < TOP_K; slot += THREADS) {
+        const uint expert = Words(push.ids).v[token * TOP_K + slot];
+        slot_weights[slot] = Floats(push.sum.weights).v[token * TOP_K + slot];
+        slot_experts[slot] = expert < EXPERTS ? Pairs(push.table).v[expert] : uvec2(0);
+    }
+    if (THREAD == THREADS - 1) {
+        slot_weights[TOP_K] = shared_weight(push.sum, token);
+        slot_experts[TOP_K] = exists(push.shared_entry) ? Pairs(push.shared_entry).v[0] : uvec2(0);
+    }
+    barrier();
+}
+
+// The pieces of all slots of one side are dealt out to the threads as one run.
+float multiply(uint side, uint token, uint row) {
+    const uint slots = side == 0 ? TOP_K : 1, first_slot = side * TOP_K;
+    const uint columns = VKMOE_ROUND_UP(side == 0 ? COLUMNS_0 : COLUMNS_1, VKMOE_PIECE);
+    const vkmoe_planes planes = vkmoe_planes_of(FORMAT_OF(side), push.product.rows, columns, push.product.matrix_at[side]);
+    const vkmoe_rows hidden = vkmoe_rows(push.sources[side], push.source_scales[side], columns, columns);
+    float sum = 0;
+    [[dont_unroll]] for (uint first = THREAD / ROWS; first < slots * planes.pieces; first += AHEAD * STRIDE) {
+        Piece pieces[AHEAD];
+        bool loaded[AHEAD];
+        EACH(i, AHEAD) {
+            const uint at = first + i * STRIDE, slot = at / planes.pieces;
+            const uvec2 weights = slot_experts[first_slot + min(slot, slots - 1)];
+            loaded[i] = slot < slots && exists(weights);
+            if (loaded[i]) load_piece(FORMAT_OF(side), weights, planes, row, at % planes.pieces, WHOLE, pieces[i]);
+        }
+        EACH(i, AHEAD) {
+            if (!loaded[i]) continue;
+            const uint at = first + i * STRIDE, slot = at / planes.pieces;
+            const Activations x = load_activations(hidden, token * slots + slot, at % planes.pieces);
+            sum = fma(piece_dot(FORMAT_OF(side), pieces[i], x), slot_weights[first_slot + slot], sum);
+        }
+    }
+    if (push.product.bias_at[side] == NONE || row >= push.product.rows) return sum;
+    for (uint slot = first_slot + THREAD / ROWS; slot < first_slot + slots; slot += STRIDE)
+        if (exists(slot_experts[slot])) sum += slot_weights[slot] * Floats(slot_experts[slot]).v[push.product.bias_at[side] + row];
+    return sum;
+}
+
+void main() {
+    prepare_formats();
+    const uint token = gl_WorkGroupID.x, row = gl_WorkGroupID.y * ROWS + THREAD % ROWS;
+    find_slots(token);
+    float sum = multiply(0, token, row);
+    if (COLUMNS_1 != 0) sum += multiply(1, token, row);
+    sum = sum_rows(sum);
+    if (THREAD < ROWS && row < push.product.rows) store_output(push.sum, token * push.product.rows + row, sum);
+}

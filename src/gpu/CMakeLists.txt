@@ -1,0 +1,23 @@
+include(${PROJECT_SOURCE_DIR}/cmake/Shaders.cmake)
+
+# Each shader, with its builds as the two digits FLOAT16 and SUBGROUPS.
+set(shaders
+  pack:00 clear:00 bucket:00 combine:00 tiles_f32:00 narrow_blocks:10
+  select:00,01 matvec_score:00,01 matvec_up:00,01,10,11 matvec_down:00,01,10,11)
+set(matrix_shaders narrow_rows:11 matrix:11 probe:11)
+
+# The names exist in every build, so that kernel choice compiles the same.
+set(names ${shaders} ${matrix_shaders})
+list(TRANSFORM names REPLACE "(.*):.*" "X(\\1)")
+list(JOIN names " " names)
+file(CONFIGURE OUTPUT generated/shader_builds.h CONTENT "#define VKMOE_SHADERS(X) ${names}\n")
+target_include_directories(vkmoe-internal SYSTEM INTERFACE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+if(VKMOE_MATRIX_KERNELS)
+  list(APPEND shaders ${matrix_shaders})
+endif()
+vkmoe_embed_shaders(embedded vkmoe_shaders ${PROJECT_SOURCE_DIR}/shaders/hardware ${shaders})
+
+add_library(vkmoe-gpu OBJECT ${embedded}
+  capabilities.c choice.c context.c device_features.c forward.c functions.c passes.c passes_few.c
+  passes_many.c pipeline.c placement.c plan.c probe.c scratch.c table.c upload.c)

@@ -1,0 +1,33 @@
+/* All that kernel choice may know of a device. */
+#ifndef VKMOE_GPU_CAPABILITIES_H
+#define VKMOE_GPU_CAPABILITIES_H
+
+#include <vkmoe/core.h>
+
+/* A way of holding operand B that suits the register kernel: each lane has elements of one row. */
+typedef struct vkmoe_lane_map {
+    uint32_t row_lanes; /* lanes that share a row, each with a piece of its own. 0: does not suit */
+    uint32_t row_shift, piece_shift; /* which bits of a lane's index give its row and its piece */
+    uint32_t k_order[2];             /* see narrow_rows.comp */
+} vkmoe_lane_map;
+
+typedef struct vkmoe_matrix_units {
+    uint32_t m, n, k;        /* 0: none */
+    uint32_t lanes;          /* that hold one matrix */
+    uint32_t register_bytes; /* that those lanes have between them */
+    vkmoe_lane_map map;
+} vkmoe_matrix_units;
+
+typedef struct vkmoe_capabilities {
+    uint32_t shared_bytes, max_threads, max_workgroups;
+    uint32_t subgroup_size; /* that pipelines pin. 0: no subgroup operations */
+    bool float16;
+    bool float16_subnormals_declared; /* a shader may ask for them to be kept */
+    vkmoe_matrix_units matrix;
+    const char *why_no_matrix, *why_no_registers, *why_no_float16, *why_no_subgroups;
+} vkmoe_capabilities;
+
+vkmoe_status vkmoe_capabilities_read(const vkmoe_context_params *params,
+                                     vkmoe_capabilities *capabilities, vkmoe_error *error);
+
+#endif

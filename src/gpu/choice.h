@@ -1,0 +1,68 @@
+/* Kernel choice: pure functions of a device's capabilities, a layer and a token count. */
+#ifndef VKMOE_GPU_CHOICE_H
+#define VKMOE_GPU_CHOICE_H
+
+#include "gpu/capabilities.h"
+#include "gpu/kernel.h"
+#include "gpu/placement.h"
+
+enum { VKMOE_UP, VKMOE_DOWN, VKMOE_PRODUCTS };
+
+/* What a plan needs a kernel for. Some jobs are the first of a run. */
+enum {
+    VKMOE_JOB_SELECT,
+    VKMOE_JOB_SHARED_GATE,
+    /* A few tokens. */
+    VKMOE_JOB_SCORE_FEW,
+    VKMOE_JOB_NARROW_BLOCKS,
+    VKMOE_JOB_DOWN_FEW,
+    VKMOE_JOB_UP_FEW, /* by bank */
+    /* Many tokens. */
+    VKMOE_JOB_SCORE_MANY = VKMOE_JOB_UP_FEW + VKMOE_BANKS,
+    VKMOE_JOB_CLEAR,
+    VKMOE_JOB_BUCKET,
+    VKMOE_JOB_NARROW_ROWS,
+    VKMOE_JOB_COMBINE,
+    VKMOE_JOB_TILES, /* vkmoe_tile_job */
+    VKMOE_JOB_PACK =
+        VKMOE_JOB_TILES + VKMOE_BANKS * VKMOE_PRODUCTS * VKMOE_TILE_CLASSES, /* by format */
+    VKMOE_JOB_COUNT = VKMOE_JOB_PACK + VKMOE_FORMAT_COUNT
+};
+
+static inline uint32_t vkmoe_tile_job(uint32_t bank, uint32_t product, uint32_t size_class) {
+    return VKMOE_JOB_TILES + (bank * VKMOE_PRODUCTS + product) * VKMOE_TILE_CLASSES + size_class;
+}
+
+typedef struct vkmoe_choice {
+    bool float16, matrix, in_registers;
+    uint32_t few_tokens;       /* up to here, the mat-vec */
+    uint32_t selecting_tokens; /* up to here, its up kernel selects the experts too */
+    uint32_t chunk_tokens;     /* the most that one round of the passes can take */
+    uint32_t classes;          /* of tiles */
+    uint32_t step_columns;     /* to which narrowed rows are padded */
+    vkmoe_kernel kernels[VKMOE_JOB_COUNT];
+} vkmoe_choice;
+
+/* The description must be valid. */
+void vkmoe_choose(const vkmoe_capabilities *device, const vkmoe_description *description,
+                  vkmoe_choice *choice);
+
+vkmoe_kernel vkmoe_choose_probe(const vkmoe_capabilities *device);
+
+/* The smallest class of tile that holds `tokens`, or the largest that there is. */
+uint32_t vkmoe_choose_class(const vkmoe_choice *choice, uint32_t tokens);
+
+/* The workgroups across a product's rows, for a tile kernel. */
+uint32_t vkmoe_row_blocks(const vkmoe_kernel *kernel, uint32_t rows);
+
+/* Into how many runs of columns the router's product for many tokens is split. The tokens times
+ * their splits never exceed vkmoe_most_split_rows, which grows with the tokens. */
+uint32_t vkmoe_choose_splits(const vkmoe_choice *choice, const vkmoe_description *description,
+                             uint32_t tokens);
+uint32_t vkmoe_most_split_rows(const vkmoe_choice *choice, const vkmoe_description *description,
+                               uint32_t tokens);
+
+const char *vkmoe_few_path_name(bool float16);
+const char *vkmoe_many_path_name(bool matrix, bool in_registers);
+
+#endif

@@ -1,0 +1,99 @@
+#include "gpu/context.h"
+
+#include "gpu/choice.h"
+#include <inttypes.h>
+
+#define FITS(push) _Static_assert(sizeof(push) <= VKMOE_PUSH_BYTES, #push " is too large")
+FITS(vkmoe_tile_push);
+FITS(vkmoe_up_push);
+FITS(vkmoe_down_push);
+FITS(vkmoe_bucket_push);
+
+static vkmoe_status set_up(vkmoe_context *context, const vkmoe_context_params *params,
+                           vkmoe_error *error) {
+    const PFN_vkGetDeviceProcAddr get = VKMOE_INSTANCE_FUNCTION(&params->vulkan, GetDeviceProcAddr);
+    VkDevice handle = context->device = params->device;
+    vkmoe_core_functions *vk = &context->vk;
+    VKMOE_CORE_FUNCTIONS(VKMOE_LOAD_FUNCTION)
+    context->allocator = params->vulkan.allocator;
+    context->pipeline_cache = params->pipeline_cache;
+    context->shaders = vkmoe_shaders;
+
+    const VkPushConstantRange push = {VK_SHADER_STAGE_COMPUTE_BIT, 0, VKMOE_PUSH_BYTES};
+    const VkPipelineLayoutCreateInfo info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+                                             .pushConstantRangeCount = 1,
+                                             .pPushConstantRanges = &push};
+    VkPipelineLayout layout;
+    VKMOE_TRY(
+        vkmoe_vulkan_status(vk->CreatePipelineLayout(handle, &info, context->allocator, &layout),
+                            "vkCreatePipelineLayout", error));
+    context->pipeline_layout = layout;
+    if (!context->capabilities.matrix.m) return VKMOE_OK;
+    const vkmoe_kernel probe = vkmoe_choose_probe(&context->capabilities);
+    return vkmoe_pipeline_create(context, &probe, &context->probe, error);
+}
+
+vkmoe_status vkmoe_context_create(const vkmoe_context_params *params, vkmoe_context **context,
+                                  vkmoe_error *error) {
+    *context = NULL;
+    if (!params->device || !params->device_info)
+        return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT, "device and device_info are both required");
+    vkmoe_capabilities capabilities;
+    VKMOE_TRY(vkmoe_capabilities_read(params, &capabilities, error));
+    vkmoe_context *made = vkmoe_allocate(params->vulkan.allocator, sizeof *made);
+    if (!made) return VKMOE_FAIL_MEMORY(error);
+    made->capabilities = capabilities;
+    const vkmoe_status status = set_up(made, params, error);
+    if (status == VKMOE_OK) *context = made;
+    else vkmoe_context_destroy(made);
+    return status;
+}
+
+void vkmoe_context_destroy(vkmoe_context *context) {
+    if (!context) return;
+    context->vk.DestroyPipeline(context->device, context->probe, context->allocator);
+    context->vk.DestroyPipelineLayout(context->device, context->pipeline_layout,
+                                      context->allocator);
+    vkmoe_free(context->allocator, context);
+}
+
+vkmoe_kernel_report vkmoe_context_get_kernels(const vkmoe_context *context) {
+    const vkmoe_capabilities *device = &context->capabilities;
+    const vkmoe_matrix_units *units = &device->matrix;
+    return (vkmoe_kernel_report){
+        .few_tokens = vkmoe_few_path_name(device->float16),
+        .many_tokens = vkmoe_many_path_name(units->m != 0, units->map.row_lanes != 0),
+        .subgroup_size = device->subgroup_size,
+        .matrix_m = units->m,
+        .matrix_n = units->n,
+        .matrix_k = units->k,
+        .why_no_matrix = device->why_no_matrix,
+        .why_no_registers = units->m ? device->why_no_registers : NULL,
+        .why_no_float16 = device->why_no_float16,
+        .why_no_subgroups = device->why_no_subgroups,
+    };
+}
+
+vkmoe_status vkmoe_range_address(const vkmoe_context *context, const char *name, vkmoe_range range,
+                                 VkDeviceSize bytes, uint64_t *address, vkmoe_error *error) {
+    if (!range.buffer) return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT, "%s has no buffer", name);
+    if (range.bytes < bytes)
+        return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT,
+                          "%s has %" PRIu64 " bytes, and needs %" PRIu64, name, range.bytes, bytes);
+    if (range.bytes == VK_WHOLE_SIZE)
+        return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT, "%s needs its real size, not VK_WHOLE_SIZE",
+                          name);
+    const VkBufferDeviceAddressInfo info = {.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
+                                            .buffer = range.buffer};
+    *address = context->vk.GetBufferDeviceAddress(context->device, &info) + range.offset;
+    if (*address % 16 == 0) return VKMOE_OK;
+    return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT,
+                      "%s, at offset %" PRIu64 ", is not aligned to 16 bytes", name, range.offset);
+}
+
+void vkmoe_record_bind(const vkmoe_context *context, VkCommandBuffer commands, VkPipeline pipeline,
+                       const void *push, uint32_t push_bytes) {
+    context->vk.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
+    context->vk.CmdPushConstants(commands, context->pipeline_layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                                 push_bytes, push);
+}

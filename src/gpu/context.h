@@ -1,0 +1,32 @@
+/* The borrowed device, and the commands that all passes record with. */
+#ifndef VKMOE_GPU_CONTEXT_H
+#define VKMOE_GPU_CONTEXT_H
+
+#include "gpu/capabilities.h"
+#include "gpu/functions.h"
+#include "gpu/kernel.h"
+
+#define VKMOE_PUSH_BYTES 128U /* which every device has */
+
+struct vkmoe_context {
+    VkDevice device;
+    const VkAllocationCallbacks *allocator;
+    VkPipelineCache pipeline_cache;
+    vkmoe_core_functions vk;
+    vkmoe_capabilities capabilities;
+    vkmoe_shader_table shaders;
+    VkPipelineLayout pipeline_layout;
+    VkPipeline probe; /* null without matrix units */
+};
+
+vkmoe_status vkmoe_pipeline_create(const vkmoe_context *context, const vkmoe_kernel *kernel,
+                                   VkPipeline *pipeline, vkmoe_error *error);
+
+/* Checks that a range is there, aligned and of at least `bytes`, and gives its address. */
+vkmoe_status vkmoe_range_address(const vkmoe_context *context, const char *name, vkmoe_range range,
+                                 VkDeviceSize bytes, uint64_t *address, vkmoe_error *error);
+
+void vkmoe_record_bind(const vkmoe_context *context, VkCommandBuffer commands, VkPipeline pipeline,
+                       const void *push, uint32_t push_bytes);
+
+#endif

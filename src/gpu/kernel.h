@@ -1,0 +1,45 @@
+/* A kernel: one build of a shader, with its constants. */
+#ifndef VKMOE_GPU_KERNEL_H
+#define VKMOE_GPU_KERNEL_H
+
+#include "interface.h"
+#include "shader_builds.h"
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef enum vkmoe_shader {
+    VKMOE_SHADER_NONE,
+#define VKMOE_NAME_SHADER(name) VKMOE_SHADER_##name,
+    VKMOE_SHADERS(VKMOE_NAME_SHADER)
+#undef VKMOE_NAME_SHADER
+        VKMOE_SHADER_COUNT
+} vkmoe_shader;
+
+/* The members are in the order of their constant ids. */
+typedef struct vkmoe_constants {
+    uint32_t workgroup_size;
+#define VKMOE_DECLARE_CONSTANT(name, id, placeholder) uint32_t name;
+    VKMOE_CONSTANTS(VKMOE_DECLARE_CONSTANT)
+#undef VKMOE_DECLARE_CONSTANT
+} vkmoe_constants;
+
+/* Without padding, so that two can be compared as bytes. */
+typedef struct vkmoe_kernel {
+    vkmoe_shader shader;
+    uint32_t float16;
+    vkmoe_constants constants;
+} vkmoe_kernel;
+
+typedef struct vkmoe_spirv {
+    const uint32_t *words;
+    size_t bytes;
+} vkmoe_spirv;
+
+/* The embedded builds, by [shader][float16][subgroups]. */
+typedef struct vkmoe_shader_table {
+    vkmoe_spirv builds[VKMOE_SHADER_COUNT][2][2];
+} vkmoe_shader_table;
+
+extern const vkmoe_shader_table vkmoe_shaders;
+
+#endif

@@ -1,0 +1,89 @@
+#include "gpu/probe.h"
+
+#include "gpu/context.h"
+#include <string.h>
+
+_Static_assert(sizeof(vkmoe_probe_answer) <= VKMOE_PROBE_BYTES,
+               "the answer has outgrown its range");
+
+enum { LANE_BITS = 6, MOST_ROW_LANES = 4 };
+
+vkmoe_status vkmoe_probe_record(const vkmoe_context *context, VkCommandBuffer commands,
+                                vkmoe_range answer, vkmoe_error *error) {
+    vkmoe_probe_push push;
+    VKMOE_TRY(
+        vkmoe_range_address(context, "answer", answer, VKMOE_PROBE_BYTES, &push.answer, error));
+    if (!context->probe) return VKMOE_OK;
+    vkmoe_record_bind(context, commands, context->probe, &push, sizeof push);
+    context->vk.CmdDispatch(commands, 1, 1, 1);
+    return VKMOE_OK;
+}
+
+/* Checks one guess at the shifts against every element, and fills in the k order. */
+static bool try_shifts(const vkmoe_matrix_units *units, const vkmoe_probe_answer *answer,
+                       vkmoe_lane_map *map) {
+    uint32_t owners[VKMOE_PROBE_HELD], k_of_owner[VKMOE_PROBE_HELD];
+    memset(owners, 0xff, sizeof owners);
+    memset(k_of_owner, 0xff, sizeof k_of_owner);
+    for (uint32_t lane = 0; lane < units->lanes; lane++) {
+        const uint32_t row = (lane >> map->row_shift) % units->n;
+        const uint32_t piece = (lane >> map->piece_shift) % map->row_lanes;
+        for (uint32_t i = 0; i < answer->held_count; i++) {
+            const uint32_t index = answer->held[lane * VKMOE_PROBE_HELD + i];
+            const uint32_t k = index % units->k, owner = piece * answer->held_count + i;
+            if (index / units->k != row ||
+                (k_of_owner[owner] != VKMOE_NONE && k_of_owner[owner] != k))
+                return false;
+            owners[k] = owner, k_of_owner[owner] = k;
+        }
+    }
+    for (uint32_t k = 0; k < units->k; k++) {
+        const bool paired = k % 2 ? owners[k] == owners[k - 1] + 1 : owners[k] % 2 == 0;
+        if (!paired) return false;
+        map->k_order[k / 8] |= owners[k] << k % 8 * 4;
+    }
+    return true;
+}
+
+vkmoe_lane_map vkmoe_lane_map_fit(const vkmoe_matrix_units *units,
+                                  const vkmoe_probe_answer *answer) {
+    const uint32_t held = answer->held_count;
+    if (held && units->k % held == 0 && units->k / held <= MOST_ROW_LANES)
+        for (uint32_t shifts = 0; shifts < LANE_BITS * LANE_BITS; shifts++) {
+            vkmoe_lane_map map = {units->k / held, shifts / LANE_BITS, shifts % LANE_BITS, {0, 0}};
+            if (try_shifts(units, answer, &map)) return map;
+        }
+    return (vkmoe_lane_map){0};
+}
+
+/* The product is exact in f32, but not every unit adds exactly. */
+static bool is_product(const vkmoe_matrix_units *units, const float *sums) {
+    for (uint32_t i = 0; i < units->m * units->n; i++) {
+        uint32_t exact = 0;
+        for (uint32_t k = 0; k < units->k; k++)
+            exact += VKMOE_PROBE_A(i / units->n * units->k + k) *
+                     VKMOE_PROBE_B(i % units->n * units->k + k);
+        const double miss = sums[i] * 0x1p24 - exact;
+        if (!(miss > -0.5 && miss < 0.5)) return false;
+    }
+    return true;
+}
+
+void vkmoe_probe_accept(vkmoe_context *context, const void *answer) {
+    vkmoe_capabilities *device = &context->capabilities;
+    vkmoe_matrix_units *units = &device->matrix;
+    if (!units->m) return;
+    vkmoe_probe_answer found;
+    memcpy(&found, answer, sizeof found);
+    units->map = (vkmoe_lane_map){0};
+    if (!is_product(units, found.loaded)) {
+        *units = (vkmoe_matrix_units){0};
+        device->why_no_matrix = "the matrix units got a known product wrong";
+    } else if (!is_product(units, found.assigned)) {
+        device->why_no_registers = "a known product came out wrong from registers";
+    } else {
+        units->map = vkmoe_lane_map_fit(units, &found);
+        device->why_no_registers =
+            units->map.row_lanes ? NULL : "a lane's weights do not come in pairs from one row";
+    }
+}

@@ -1,0 +1,87 @@
+#include "gpu/scratch.h"
+
+static uint64_t take(vkmoe_scratch *scratch, uint64_t count, uint64_t item_bytes) {
+    const uint64_t at = scratch->end;
+    scratch->end += VKMOE_ROUND_UP(count * item_bytes, 256U);
+    return at;
+}
+
+static vkmoe_rows take_floats(vkmoe_scratch *scratch, uint64_t rows, uint32_t columns,
+                              uint32_t unit) {
+    const uint32_t stride = VKMOE_ROUND_UP(columns, unit);
+    return (vkmoe_rows){take(scratch, rows * stride, sizeof(float)), 0, columns, stride};
+}
+
+/* With a scale and a sum for each block, or else one scale a row. */
+static vkmoe_rows take_halves(vkmoe_scratch *scratch, uint64_t rows, uint32_t columns,
+                              uint32_t unit, bool in_blocks) {
+    vkmoe_rows taken = {.columns = columns, .stride = VKMOE_ROUND_UP(columns, unit)};
+    taken.values = take(scratch, rows * taken.stride, sizeof(uint16_t));
+    taken.scales =
+        take(scratch, in_blocks ? rows * taken.stride / VKMOE_BLOCK * 2 : rows, sizeof(float));
+    return taken;
+}
+
+static uint64_t bank_rows(const vkmoe_description *d, uint32_t bank, uint32_t tokens) {
+    return bank == VKMOE_ROUTED ? (uint64_t)tokens * d->top_k : d->shared.width ? tokens : 0;
+}
+
+static void take_for_few(const vkmoe_plan *plan, uint32_t tokens, vkmoe_scratch *s) {
+    const vkmoe_description *d = &plan->description;
+    s->logits = take_floats(s, tokens, d->experts, 4).values;
+    if (plan->choice.float16)
+        s->narrow_tokens = take_halves(s, tokens, d->hidden, VKMOE_PIECE, true);
+    for (uint32_t bank = 0; bank < VKMOE_BANKS; bank++) {
+        const uint64_t rows = bank_rows(d, bank, tokens);
+        const uint32_t width = vkmoe_bank(d, bank)->width;
+        s->hidden[bank] = plan->choice.float16 ? take_halves(s, rows, width, VKMOE_PIECE, true)
+                                               : take_floats(s, rows, width, VKMOE_PIECE);
+    }
+}
+
+static void take_for_many(const vkmoe_plan *plan, uint32_t tokens, vkmoe_scratch *s) {
+    const vkmoe_description *d = &plan->description;
+    const vkmoe_choice *choice = &plan->choice;
+    const uint32_t pairs = tokens * d->top_k;
+    s->logits = take_floats(s, vkmoe_most_split_rows(choice, d, tokens), d->experts, 4).values;
+    s->counts = take(s, d->experts, sizeof(uint32_t));
+    s->pair_rows = take(s, pairs, sizeof(uint32_t));
+    s->row_tokens = take(s, pairs, sizeof(uint32_t));
+    s->tiles_per_class = pairs / VKMOE_SMALLEST_TILE + d->experts;
+    s->tiles = take(s, VKMOE_TILE_CLASSES * s->tiles_per_class, 4 * sizeof(uint32_t));
+    s->dispatches = take(s, VKMOE_TILE_CLASSES * VKMOE_PRODUCTS, VKMOE_DISPATCH_BYTES);
+    if (choice->matrix) {
+        s->narrow_tokens = take_halves(s, tokens, d->hidden, choice->step_columns, false);
+        for (uint32_t bank = 0; bank < VKMOE_BANKS; bank++)
+            s->narrow_hidden[bank] =
+                take_halves(s, bank_rows(d, bank, tokens), vkmoe_bank(d, bank)->width,
+                            choice->step_columns, false);
+    }
+    const uint64_t hidden_begin = s->end;
+    for (uint32_t bank = 0; bank < VKMOE_BANKS; bank++)
+        s->hidden[bank] = take_floats(s, bank_rows(d, bank, tokens), vkmoe_bank(d, bank)->width, 4);
+    const uint64_t hidden_end = s->end;
+    /* Once narrowed, the f32 hidden values make way for the results. */
+    if (choice->matrix) s->end = hidden_begin;
+    for (uint32_t bank = 0; bank < VKMOE_BANKS; bank++)
+        s->results[bank] = take_floats(s, bank_rows(d, bank, tokens), d->hidden, 4).values;
+    s->end = VKMOE_MAX(s->end, hidden_end);
+}
+
+vkmoe_scratch vkmoe_scratch_of(const vkmoe_plan *plan, uint32_t tokens, uint64_t address) {
+    const vkmoe_description *d = &plan->description;
+    vkmoe_scratch s = {.end = address};
+    s.ids = take(&s, bank_rows(d, VKMOE_ROUTED, tokens), sizeof(int32_t));
+    s.weights = take(&s, bank_rows(d, VKMOE_ROUTED, tokens), sizeof(float));
+    if (d->shared_gated) s.shared_logits = take_floats(&s, tokens, 1, 4).values;
+    (tokens <= plan->choice.few_tokens ? take_for_few : take_for_many)(plan, tokens, &s);
+    return s;
+}
+
+VkDeviceSize vkmoe_plan_get_scratch_bytes(const vkmoe_plan *plan, uint32_t tokens) {
+    const uint32_t chunk = VKMOE_MIN(VKMOE_MAX(tokens, 1), plan->choice.chunk_tokens);
+    const uint64_t for_few =
+        vkmoe_scratch_of(plan, VKMOE_MIN(chunk, plan->choice.few_tokens), 0).end;
+    const uint64_t for_all = vkmoe_scratch_of(plan, chunk, 0).end;
+    return VKMOE_MAX(for_few, for_all);
+}

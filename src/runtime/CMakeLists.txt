@@ -1,0 +1,11 @@
+# volk defines a global for every Vulkan function. Renamed, none can clash with a host's own.
+file(READ ${VKMOE_VOLK_DIR}/volk.h volk_header)
+string(REGEX MATCHALL "extern PFN_vk[A-Za-z0-9]+|volk[A-Z][A-Za-z]+" names "${volk_header}")
+list(REMOVE_DUPLICATES names)
+list(TRANSFORM names REPLACE "^(extern PFN_)?(.+)$" "#define \\2 vkmoe_\\2\n")
+list(JOIN names "" renames)
+file(CONFIGURE OUTPUT generated/renamed_volk.h CONTENT "${renames}#include \"${VKMOE_VOLK_DIR}/volk.c\"\n")
+
+add_library(vkmoe-runtime OBJECT buffer.c device.c instance.c layer.c loader.c queue.c run.c)
+target_include_directories(vkmoe-runtime SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+target_link_libraries(vkmoe-runtime PRIVATE ${CMAKE_DL_LIBS})

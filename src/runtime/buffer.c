@@ -1,0 +1,74 @@
+/* Buffers and their memory. */
+#include "runtime/device.h"
+
+#include <inttypes.h>
+
+uint32_t vkmoe_memory_type(const VkPhysicalDeviceMemoryProperties *memory, uint32_t allowed,
+                           vkmoe_memory where) {
+    const VkMemoryPropertyFlags local = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT,
+                                visible = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT,
+                                coherent = VK_MEMORY_PROPERTY_HOST_COHERENT_BIT,
+                                cached = VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
+    const VkMemoryPropertyFlags needed = where == VKMOE_ON_DEVICE ? local : visible | coherent;
+    uint32_t best = VK_MAX_MEMORY_TYPES;
+    uint64_t best_merit = 0;
+    for (uint32_t i = 0; i < memory->memoryTypeCount; i++) {
+        const VkMemoryPropertyFlags flags = memory->memoryTypes[i].propertyFlags;
+        const bool ordinary = !(flags & ~(local | visible | coherent | cached));
+        if (!(allowed >> i & 1) || (flags & needed) != needed || !ordinary) continue;
+        /* Weights go to the largest heap: the one that the host can see may be a small window. The
+         * host reads results, which is slow where it does not cache them. */
+        const uint64_t merit =
+            where == VKMOE_ON_DEVICE
+                ? (memory->memoryHeaps[memory->memoryTypes[i].heapIndex].size >> 8 << 1) +
+                      !(flags & visible)
+                : (flags & cached ? 2U : 0U) + !(flags & local);
+        if (best == VK_MAX_MEMORY_TYPES || merit > best_merit) best = i, best_merit = merit;
+    }
+    return best;
+}
+
+static vkmoe_status create(vkmoe_device *device, vkmoe_buffer *buffer, VkDeviceSize bytes,
+                           vkmoe_memory where, vkmoe_error *error) {
+    if (bytes > device->largest_buffer_bytes)
+        return VKMOE_FAIL(error, VKMOE_ERROR_MEMORY, "the device's limit is %" PRIu64,
+                          device->largest_buffer_bytes);
+    const VkBufferCreateInfo info = {
+        .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, .size = bytes, .usage = VKMOE_BUFFER_USAGE};
+    VkBuffer handle;
+    VKMOE_DEVICE_TRY(CreateBuffer, &info, NULL, &handle);
+    buffer->range = (vkmoe_range){handle, 0, bytes};
+    VkMemoryRequirements needs;
+    device->vk.GetBufferMemoryRequirements(device->handle, handle, &needs);
+    const VkMemoryAllocateFlagsInfo flags = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
+                                             .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
+    const VkMemoryAllocateInfo allocation = {
+        VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags, needs.size,
+        vkmoe_memory_type(&device->memory, needs.memoryTypeBits, where)};
+    if (allocation.memoryTypeIndex == VK_MAX_MEMORY_TYPES)
+        return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED, "the device has no memory for it");
+    VkDeviceMemory memory;
+    VKMOE_DEVICE_TRY(AllocateMemory, &allocation, NULL, &memory);
+    buffer->memory = memory;
+    VKMOE_DEVICE_TRY(BindBufferMemory, handle, memory, 0);
+    if (where == VKMOE_ON_HOST)
+        VKMOE_DEVICE_TRY(MapMemory, memory, 0, VK_WHOLE_SIZE, 0, (void **)&buffer->mapped);
+    return VKMOE_OK;
+}
+
+vkmoe_status vkmoe_buffer_reserve(vkmoe_device *device, vkmoe_buffer *buffer, VkDeviceSize bytes,
+                                  vkmoe_memory where, vkmoe_error *error) {
+    if (bytes <= buffer->range.bytes) return VKMOE_OK;
+    vkmoe_buffer_release(device, buffer);
+    const vkmoe_status status = create(device, buffer, bytes, where, error);
+    if (status == VKMOE_OK) return VKMOE_OK;
+    vkmoe_buffer_release(device, buffer);
+    vkmoe_error_prefix(error, "a buffer of %" PRIu64 " bytes", bytes);
+    return status;
+}
+
+void vkmoe_buffer_release(vkmoe_device *device, vkmoe_buffer *buffer) {
+    device->vk.DestroyBuffer(device->handle, buffer->range.buffer, NULL);
+    device->vk.FreeMemory(device->handle, buffer->memory, NULL);
+    *buffer = (vkmoe_buffer){0};
+}

@@ -1,0 +1,164 @@
+#include "runtime/device.h"
+
+#include "model/description.h"
+#include "shared.h"
+#include <stdlib.h>
+
+#define GIB (1ULL << 30)
+
+static vkmoe_status find_family(const vkmoe_vulkan *vulkan, uint32_t *family, vkmoe_error *error) {
+    VkQueueFamilyProperties families[32];
+    uint32_t count = VKMOE_COUNT(families);
+    VKMOE_INSTANCE_FUNCTION(vulkan, GetPhysicalDeviceQueueFamilyProperties)
+    (vulkan->physical_device, &count, families);
+    for (*family = 0; *family < count; ++*family)
+        if (families[*family].queueFlags & VK_QUEUE_COMPUTE_BIT) return VKMOE_OK;
+    return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED, "the device has no compute queue");
+}
+
+static void read_memory_limits(vkmoe_device *device) {
+    const vkmoe_vulkan *vulkan = &device->vulkan;
+    VkPhysicalDeviceMaintenance3Properties limits = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES};
+    VkPhysicalDeviceProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
+                                       .pNext = &limits};
+    VKMOE_INSTANCE_FUNCTION(vulkan, GetPhysicalDeviceProperties2)(vulkan->physical_device, &all);
+    VKMOE_INSTANCE_FUNCTION(vulkan, GetPhysicalDeviceMemoryProperties)
+    (vulkan->physical_device, &device->memory);
+    device->largest_buffer_bytes = limits.maxMemoryAllocationSize;
+    device->slab_bytes = GIB; /* the least that a device may limit an allocation to */
+    device->scratch_bytes =
+        VKMOE_MIN(VKMOE_MIN(device->info.memory_bytes / 16, 2 * GIB), device->largest_buffer_bytes);
+}
+
+static vkmoe_status create_context(vkmoe_device *device, const VkDeviceCreateInfo *info,
+                                   uint32_t disabled, vkmoe_error *error) {
+    const vkmoe_vulkan *vulkan = &device->vulkan;
+    VkDevice handle;
+    VKMOE_TRY(vkmoe_vulkan_status(
+        VKMOE_INSTANCE_FUNCTION(vulkan, CreateDevice)(vulkan->physical_device, info, NULL, &handle),
+        "vkCreateDevice", error));
+    device->handle = handle;
+    const PFN_vkGetDeviceProcAddr get = VKMOE_INSTANCE_FUNCTION(vulkan, GetDeviceProcAddr);
+    vkmoe_runtime_functions *vk = &device->vk;
+    VKMOE_RUNTIME_FUNCTIONS(VKMOE_LOAD_FUNCTION)
+    const vkmoe_context_params params = {
+        .vulkan = *vulkan, .device = handle, .device_info = info, .disabled = disabled};
+    return vkmoe_context_create(&params, &device->context, error);
+}
+
+static vkmoe_status set_up(vkmoe_device *device, const VkDeviceCreateInfo *extras,
+                           uint32_t disabled, vkmoe_error *error) {
+    const float priority = 1;
+    VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+                                     .queueCount = 1,
+                                     .pQueuePriorities = &priority};
+    VKMOE_TRY(find_family(&device->vulkan, &queue.queueFamilyIndex, error));
+    VkDeviceCreateInfo info = extras ? *extras : (VkDeviceCreateInfo){0};
+    info.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO;
+    info.queueCreateInfoCount = 1;
+    info.pQueueCreateInfos = &queue;
+    vkmoe_additions *additions;
+    VKMOE_TRY(vkmoe_device_info_extend(&device->vulkan, &info, &additions, error));
+    const vkmoe_status status = create_context(device, &info, disabled, error);
+    vkmoe_additions_destroy(additions);
+    VKMOE_TRY(status);
+    read_memory_limits(device);
+    return vkmoe_queue_create(device, queue.queueFamilyIndex, error);
+}
+
+vkmoe_status vkmoe_device_attach(const vkmoe_vulkan *vulkan, const vkmoe_device_info *info,
+                                 const VkDeviceCreateInfo *extras, uint32_t disabled,
+                                 vkmoe_device **device, vkmoe_error *error) {
+    *device = NULL;
+    vkmoe_device *made = calloc(1, sizeof *made);
+    if (!made) return VKMOE_FAIL_MEMORY(error);
+    made->vulkan = *vulkan;
+    made->info = *info;
+    const vkmoe_status status = set_up(made, extras, disabled, error);
+    if (status == VKMOE_OK) *device = made;
+    else vkmoe_device_detach(made);
+    return status;
+}
+
+void vkmoe_device_detach(vkmoe_device *device) {
+    if (!device) return;
+    if (device->handle) {
+        vkmoe_queue_destroy(device);
+        vkmoe_buffer_release(device, &device->staging);
+        vkmoe_buffer_release(device, &device->tokens);
+        vkmoe_buffer_release(device, &device->scratch);
+        for (vkmoe_known_plan *known = device->plans, *next; known; known = next) {
+            next = known->next;
+            vkmoe_plan_destroy(known->plan);
+            free(known);
+        }
+        vkmoe_context_destroy(device->context);
+        device->vk.DestroyDevice(device->handle, NULL);
+    }
+    free(device);
+}
+
+vkmoe_status vkmoe_device_probe(vkmoe_device *device, vkmoe_error *error) {
+    VkCommandBuffer commands;
+    VKMOE_TRY(
+        vkmoe_buffer_reserve(device, &device->staging, VKMOE_PROBE_BYTES, VKMOE_ON_HOST, error));
+    VKMOE_TRY(vkmoe_queue_begin(device, 0, &commands, error));
+    VKMOE_TRY(vkmoe_probe_record(device->context, commands, device->staging.range, error));
+    VKMOE_TRY(vkmoe_queue_finish(device, error));
+    vkmoe_probe_accept(device->context, device->staging.mapped);
+    return VKMOE_OK;
+}
+
+vkmoe_status vkmoe_device_open(const vkmoe_device_params *params, vkmoe_device **device,
+                               vkmoe_error *error) {
+    const vkmoe_device_params given = params ? *params : (vkmoe_device_params){0};
+    vkmoe_vulkan vulkan;
+    vkmoe_device_info info = {0};
+    *device = NULL;
+    VKMOE_TRY(vkmoe_instance_create(NULL, &vulkan, error));
+    vkmoe_status status = vkmoe_instance_pick(&vulkan, given.device, &info, error);
+    if (status == VKMOE_OK)
+        status = vkmoe_device_attach(&vulkan, &info, NULL, given.disabled, device, error);
+    if (status == VKMOE_OK) status = vkmoe_device_probe(*device, error);
+    if (status == VKMOE_OK) return VKMOE_OK;
+    if (vulkan.physical_device) vkmoe_error_prefix(error, "%s", info.name);
+    vkmoe_device_detach(*device);
+    *device = NULL;
+    vkmoe_instance_destroy(&vulkan);
+    return status;
+}
+
+void vkmoe_device_close(vkmoe_device *device) {
+    if (!device) return;
+    const vkmoe_vulkan vulkan = device->vulkan;
+    vkmoe_device_detach(device);
+    vkmoe_instance_destroy(&vulkan);
+}
+
+const vkmoe_device_info *vkmoe_device_get_info(const vkmoe_device *device) { return &device->info; }
+
+vkmoe_kernel_report vkmoe_device_get_kernels(const vkmoe_device *device) {
+    return vkmoe_context_get_kernels(device->context);
+}
+
+vkmoe_status vkmoe_device_plan(vkmoe_device *device, const vkmoe_description *description,
+                               const vkmoe_plan **plan, vkmoe_error *error) {
+    vkmoe_known_plan *known = device->plans;
+    while (known && !vkmoe_descriptions_equal(&known->description, description))
+        known = known->next;
+    if (!known) {
+        known = malloc(sizeof *known);
+        if (!known) return VKMOE_FAIL_MEMORY(error);
+        *known = (vkmoe_known_plan){.next = device->plans, .description = *description};
+        const vkmoe_status status =
+            vkmoe_plan_create(device->context, description, &known->plan, error);
+        if (status != VKMOE_OK) {
+            free(known);
+            return status;
+        }
+        device->plans = known;
+    }
+    *plan = known->plan;
+    return VKMOE_OK;
+}

@@ -1,0 +1,128 @@
+/* The runtime's device: its memory, its queue and its plans. */
+#ifndef VKMOE_RUNTIME_DEVICE_H
+#define VKMOE_RUNTIME_DEVICE_H
+
+#include "runtime/instance.h"
+
+#define VKMOE_RUNTIME_FUNCTIONS(X)                                                                 \
+    X(AllocateCommandBuffers)                                                                      \
+    X(AllocateMemory)                                                                              \
+    X(BeginCommandBuffer)                                                                          \
+    X(BindBufferMemory)                                                                            \
+    X(CmdCopyBuffer)                                                                               \
+    X(CmdPipelineBarrier)                                                                          \
+    X(CreateBuffer)                                                                                \
+    X(CreateCommandPool)                                                                           \
+    X(CreateFence)                                                                                 \
+    X(DestroyBuffer)                                                                               \
+    X(DestroyCommandPool)                                                                          \
+    X(DestroyDevice)                                                                               \
+    X(DestroyFence)                                                                                \
+    X(EndCommandBuffer)                                                                            \
+    X(FreeMemory)                                                                                  \
+    X(GetBufferMemoryRequirements)                                                                 \
+    X(GetDeviceQueue)                                                                              \
+    X(MapMemory)                                                                                   \
+    X(QueueSubmit)                                                                                 \
+    X(ResetCommandPool)                                                                            \
+    X(ResetFences)                                                                                 \
+    X(WaitForFences)
+
+typedef struct vkmoe_runtime_functions {
+    VKMOE_RUNTIME_FUNCTIONS(VKMOE_DECLARE_FUNCTION)
+} vkmoe_runtime_functions;
+
+/* Calls a function on `device`'s handle, and returns its failure through `error`. */
+#define VKMOE_DEVICE_TRY(name, ...)                                                                \
+    VKMOE_TRY(vkmoe_vulkan_status(device->vk.name(device->handle, __VA_ARGS__), "vk" #name, error))
+
+typedef enum vkmoe_memory { VKMOE_ON_DEVICE, VKMOE_ON_HOST } vkmoe_memory;
+
+/* A buffer with memory of its own. All zero, it is none. */
+typedef struct vkmoe_buffer {
+    vkmoe_range range;
+    VkDeviceMemory memory;
+    uint8_t *mapped; /* on the host only; coherent */
+} vkmoe_buffer;
+
+/* With two slots, the host fills one while the device works on the other. */
+#define VKMOE_SLOTS 2U
+typedef struct vkmoe_slot {
+    VkCommandPool pool;
+    VkCommandBuffer commands;
+    VkFence fence;
+    bool pending;
+} vkmoe_slot;
+
+typedef struct vkmoe_known_plan {
+    struct vkmoe_known_plan *next;
+    vkmoe_description description;
+    vkmoe_plan *plan;
+} vkmoe_known_plan;
+
+struct vkmoe_device {
+    vkmoe_vulkan vulkan;
+    vkmoe_device_info info;
+    VkDevice handle;
+    vkmoe_runtime_functions vk;
+    vkmoe_context *context;
+    vkmoe_known_plan *plans;
+
+    VkPhysicalDeviceMemoryProperties memory;
+    VkDeviceSize slab_bytes;    /* the most weights in one buffer, unless one part is larger */
+    VkDeviceSize scratch_bytes; /* the most scratch */
+    VkDeviceSize largest_buffer_bytes;
+    VkDeviceSize weight_bytes; /* of the layers that are loaded */
+    vkmoe_buffer staging, tokens, scratch;
+
+    VkQueue queue;
+    vkmoe_slot slots[VKMOE_SLOTS];
+    bool lost;
+};
+
+/* Opens the device that `vulkan` and `info` name, on an instance that stays the caller's. `extras`
+ * may be NULL, or hold further extensions and a chain of features. The probe is not run. */
+vkmoe_status vkmoe_device_attach(const vkmoe_vulkan *vulkan, const vkmoe_device_info *info,
+                                 const VkDeviceCreateInfo *extras, uint32_t disabled,
+                                 vkmoe_device **device, vkmoe_error *error);
+void vkmoe_device_detach(vkmoe_device *device);
+vkmoe_status vkmoe_device_probe(vkmoe_device *device, vkmoe_error *error);
+
+/* The plan for a description, made on first use and kept until the device closes. */
+vkmoe_status vkmoe_device_plan(vkmoe_device *device, const vkmoe_description *description,
+                               const vkmoe_plan **plan, vkmoe_error *error);
+
+/* The type among `allowed` that suits best, or VK_MAX_MEMORY_TYPES. */
+uint32_t vkmoe_memory_type(const VkPhysicalDeviceMemoryProperties *memory, uint32_t allowed,
+                           vkmoe_memory where);
+
+/* Makes the buffer at least this large; if it must grow, its contents are lost. */
+vkmoe_status vkmoe_buffer_reserve(vkmoe_device *device, vkmoe_buffer *buffer, VkDeviceSize bytes,
+                                  vkmoe_memory where, vkmoe_error *error);
+void vkmoe_buffer_release(vkmoe_device *device, vkmoe_buffer *buffer);
+
+static inline vkmoe_range vkmoe_buffer_part(const vkmoe_buffer *buffer, VkDeviceSize offset,
+                                            VkDeviceSize bytes) {
+    return (vkmoe_range){buffer->range.buffer, offset, bytes};
+}
+
+vkmoe_status vkmoe_queue_create(vkmoe_device *device, uint32_t family, vkmoe_error *error);
+void vkmoe_queue_destroy(vkmoe_device *device);
+
+/* Waits for the slot's last work, and starts recording. What is submitted from it then happens
+ * before all later work, and before the host's reads once it is waited for. */
+vkmoe_status vkmoe_queue_begin(vkmoe_device *device, uint32_t slot, VkCommandBuffer *commands,
+                               vkmoe_error *error);
+vkmoe_status vkmoe_queue_submit(vkmoe_device *device, uint32_t slot, vkmoe_error *error);
+
+/* Waits for every slot. */
+vkmoe_status vkmoe_queue_wait(vkmoe_device *device, vkmoe_error *error);
+
+/* Submits slot 0, and waits. */
+vkmoe_status vkmoe_queue_finish(vkmoe_device *device, vkmoe_error *error);
+
+/* Orders compute shaders and transfers in stages `before` ahead of those in stages `after`. */
+void vkmoe_queue_barrier(const vkmoe_device *device, VkCommandBuffer commands,
+                         VkPipelineStageFlags before, VkPipelineStageFlags after);
+
+#endif

@@ -1,0 +1,22 @@
+/* Finding Vulkan and its devices. */
+#ifndef VKMOE_RUNTIME_INSTANCE_H
+#define VKMOE_RUNTIME_INSTANCE_H
+
+#include "gpu/functions.h"
+#include <vkmoe/runtime.h>
+
+/* The system's Vulkan loader, or NULL where there is none. */
+PFN_vkGetInstanceProcAddr vkmoe_loader_open(void);
+
+/* Fills in all but the physical device. `extras` may be NULL, or hold layers, extensions and a
+ * chain. */
+vkmoe_status vkmoe_instance_create(const VkInstanceCreateInfo *extras, vkmoe_vulkan *vulkan,
+                                   vkmoe_error *error);
+
+void vkmoe_instance_destroy(const vkmoe_vulkan *vulkan);
+
+/* Sets the physical device that `wanted` names, as vkmoe_device_params has it. */
+vkmoe_status vkmoe_instance_pick(vkmoe_vulkan *vulkan, const char *wanted, vkmoe_device_info *info,
+                                 vkmoe_error *error);
+
+#endif

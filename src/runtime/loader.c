@@ -1,0 +1,8 @@
+/* The one place that sees volk. */
+#include "runtime/instance.h"
+
+#include <renamed_volk.h>
+
+PFN_vkGetInstanceProcAddr vkmoe_loader_open(void) {
+    return volkInitialize() == VK_SUCCESS ? vkGetInstanceProcAddr : NULL;
+}

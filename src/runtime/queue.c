@@ -1,0 +1,94 @@
+/* Recording, submitting and waiting. */
+#include "runtime/device.h"
+
+vkmoe_status vkmoe_queue_create(vkmoe_device *device, uint32_t family, vkmoe_error *error) {
+    device->vk.GetDeviceQueue(device->handle, family, 0, &device->queue);
+    for (vkmoe_slot *slot = device->slots; slot < device->slots + VKMOE_SLOTS; slot++) {
+        const VkCommandPoolCreateInfo pool_info = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, NULL,
+                                                   VK_COMMAND_POOL_CREATE_TRANSIENT_BIT, family};
+        VkCommandPool pool;
+        VKMOE_DEVICE_TRY(CreateCommandPool, &pool_info, NULL, &pool);
+        slot->pool = pool;
+        const VkCommandBufferAllocateInfo commands = {
+            VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, NULL, pool,
+            VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
+        VKMOE_DEVICE_TRY(AllocateCommandBuffers, &commands, &slot->commands);
+        const VkFenceCreateInfo fence_info = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
+        VkFence fence;
+        VKMOE_DEVICE_TRY(CreateFence, &fence_info, NULL, &fence);
+        slot->fence = fence;
+    }
+    return VKMOE_OK;
+}
+
+void vkmoe_queue_destroy(vkmoe_device *device) {
+    vkmoe_queue_wait(device, NULL);
+    for (vkmoe_slot *slot = device->slots; slot < device->slots + VKMOE_SLOTS; slot++) {
+        device->vk.DestroyFence(device->handle, slot->fence, NULL);
+        device->vk.DestroyCommandPool(device->handle, slot->pool, NULL);
+    }
+}
+
+/* Some drivers go on after a reset and return garbage, so a loss is remembered. */
+static vkmoe_status note_loss(vkmoe_device *device, VkResult result, const char *call,
+                              vkmoe_error *error) {
+    device->lost |= result == VK_ERROR_DEVICE_LOST;
+    return vkmoe_vulkan_status(device->lost ? VK_ERROR_DEVICE_LOST : result, call, error);
+}
+
+static vkmoe_status wait_for(vkmoe_device *device, vkmoe_slot *slot, vkmoe_error *error) {
+    VkResult result = VK_SUCCESS;
+    if (slot->pending)
+        result = device->vk.WaitForFences(device->handle, 1, &slot->fence, VK_TRUE, UINT64_MAX);
+    slot->pending = result != VK_SUCCESS;
+    return note_loss(device, result, "vkWaitForFences", error);
+}
+
+vkmoe_status vkmoe_queue_begin(vkmoe_device *device, uint32_t slot, VkCommandBuffer *commands,
+                               vkmoe_error *error) {
+    VKMOE_TRY(wait_for(device, &device->slots[slot], error));
+    VKMOE_DEVICE_TRY(ResetCommandPool, device->slots[slot].pool, 0);
+    const VkCommandBufferBeginInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
+                                           .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
+    *commands = device->slots[slot].commands;
+    return vkmoe_vulkan_status(device->vk.BeginCommandBuffer(*commands, &info),
+                               "vkBeginCommandBuffer", error);
+}
+
+vkmoe_status vkmoe_queue_submit(vkmoe_device *device, uint32_t slot, vkmoe_error *error) {
+    vkmoe_slot *mine = &device->slots[slot];
+    const VkPipelineStageFlags work =
+        VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
+    vkmoe_queue_barrier(device, mine->commands, work, work | VK_PIPELINE_STAGE_HOST_BIT);
+    VKMOE_TRY(vkmoe_vulkan_status(device->vk.EndCommandBuffer(mine->commands), "vkEndCommandBuffer",
+                                  error));
+    VKMOE_DEVICE_TRY(ResetFences, 1, &mine->fence);
+    const VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                               .commandBufferCount = 1,
+                               .pCommandBuffers = &mine->commands};
+    const VkResult result = device->vk.QueueSubmit(device->queue, 1, &info, mine->fence);
+    mine->pending = result == VK_SUCCESS;
+    return note_loss(device, result, "vkQueueSubmit", error);
+}
+
+vkmoe_status vkmoe_queue_wait(vkmoe_device *device, vkmoe_error *error) {
+    vkmoe_status status = VKMOE_OK;
+    for (uint32_t slot = 0; slot < VKMOE_SLOTS; slot++) {
+        const vkmoe_status waited = wait_for(device, &device->slots[slot], error);
+        if (waited != VKMOE_OK) status = waited;
+    }
+    return status;
+}
+
+vkmoe_status vkmoe_queue_finish(vkmoe_device *device, vkmoe_error *error) {
+    VKMOE_TRY(vkmoe_queue_submit(device, 0, error));
+    return vkmoe_queue_wait(device, error);
+}
+
+void vkmoe_queue_barrier(const vkmoe_device *device, VkCommandBuffer commands,
+                         VkPipelineStageFlags before, VkPipelineStageFlags after) {
+    const VkMemoryBarrier barrier = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL,
+                                     VK_ACCESS_MEMORY_WRITE_BIT,
+                                     VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT};
+    device->vk.CmdPipelineBarrier(commands, before, after, 0, 1, &barrier, 0, NULL, 0, NULL);
+}
