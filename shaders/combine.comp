@@ -17,7 +17,7 @@ void main() {
         const vec4 term = Float4s(push.routed_results).v[(row == NONE ? 0 : row) * quads + quad] * Floats(push.sum.weights).v[pair];
         sum += row == NONE ? vec4(0) : term;
     }
-    if (exists(push.shared_entry) && exists(Pairs(push.shared_entry).v[0]))
+    if (exists(shared_address(push.sum)))
         sum += Float4s(push.shared_results).v[token * quads + quad] * shared_weight(push.sum, token);
     EACH(i, 4) if (quad * 4 + i < push.hidden) store_output(push.sum, token * push.hidden + quad * 4 + i, sum[i]);
 }

@@ -42,6 +42,8 @@ const uint NONE = VKMOE_NONE;
 
 bool exists(uvec2 address) { return (address.x | address.y) != 0; }
 
+uvec2 expert_address(uvec2 table, uint expert) { return Pairs(table).v[expert < EXPERTS ? expert : VKMOE_EMPTY_ENTRY(EXPERTS)]; }
+
 float sigmoid(float z) { return 1 / (1 + exp(min(-z, 88))); }
 
 // The power of two that brings `peak` just under 2^top_bit, and the one that undoes it.

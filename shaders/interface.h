@@ -46,12 +46,20 @@
     X(LANE_ROW_SHIFT, 33, 0)                                                                       \
     X(LANE_PIECE_SHIFT, 34, 0)                                                                     \
     X(K_ORDER_LOW, 35, 0)                                                                          \
-    X(K_ORDER_HIGH, 36, 0)
+    X(K_ORDER_HIGH, 36, 0)                                                                         \
+    X(UNROLLED_COLUMNS, 37, 64)                                                                    \
+    X(ROUTER, 38, 0) /* the weights are a router's, and not reached through the table */           \
+    X(SHARED_GATED, 39, 0)
 
 /* vkmoe_scoring and vkmoe_activation. */
 #define VKMOE_SOFTMAX 0U
 #define VKMOE_SIGMOID 1U
 #define VKMOE_GPT_OSS 1U
+
+/* The table has each routed expert's address, or 0, then the shared expert's, then always a 0. So a
+ * lookup needs no branch, under which lavapipe would load from a wrong address all the same. */
+#define VKMOE_SHARED_ENTRY(experts) (experts)
+#define VKMOE_EMPTY_ENTRY(experts) ((experts) + 1U)
 
 #define VKMOE_BLOCK 16U       /* activations that share a scale in the f16 mat-vec */
 #define VKMOE_STRIP 16U       /* consecutive rows of one side of a tile */
@@ -93,7 +101,8 @@ VKMOE_STRUCT(vkmoe_routing) {
 VKMOE_STRUCT(vkmoe_output) {
     VKMOE_ADDRESS values, residual; /* [token][hidden]; residual may be 0 */
     VKMOE_ADDRESS weights;          /* of the routed experts */
-    VKMOE_ADDRESS shared_logits;    /* 0: the shared expert has no gate */
+    VKMOE_ADDRESS shared_entry;     /* of the table: the shared expert's, or the empty one */
+    VKMOE_ADDRESS shared_logits;    /* of its gate */
 };
 
 VKMOE_STRUCT(vkmoe_pack_push) {
@@ -122,23 +131,23 @@ VKMOE_STRUCT(vkmoe_bucket_push) {
 VKMOE_STRUCT(vkmoe_tile_push) {
     vkmoe_rows source;
     VKMOE_ADDRESS result;
-    VKMOE_ADDRESS table;      /* of experts; without tiles, it starts at the one to use */
-    VKMOE_ADDRESS router;     /* nonzero: these weights, and no table */
-    VKMOE_ADDRESS tiles;      /* 0: all `tokens` rows, in order */
+    VKMOE_ADDRESS table; /* or a ROUTER's weights */
+    VKMOE_ADDRESS tiles;
     VKMOE_ADDRESS row_tokens; /* 0: the source's rows are the result's */
     vkmoe_product product;
-    VKMOE_UINT tokens, result_stride;
+    VKMOE_UINT tokens; /* nonzero: not the tiles, but so many rows in order, on the first entry */
+    VKMOE_UINT result_stride;
 };
 
 VKMOE_STRUCT(vkmoe_combine_push) {
     vkmoe_output sum;
-    VKMOE_ADDRESS pair_rows, routed_results, shared_results, shared_entry;
+    VKMOE_ADDRESS pair_rows, routed_results, shared_results;
     VKMOE_UINT hidden;
 };
 
 VKMOE_STRUCT(vkmoe_score_push) {
     VKMOE_ADDRESS tokens, logits;
-    VKMOE_ADDRESS router, entry; /* the weights, or else the table entry that has their address */
+    VKMOE_ADDRESS entry; /* of the table, or a ROUTER's weights */
     VKMOE_UINT rows, matrix_at;
 };
 
@@ -153,7 +162,7 @@ VKMOE_STRUCT(vkmoe_down_push) {
     vkmoe_output sum;
     VKMOE_ADDRESS sources[2], source_scales[2];
     VKMOE_ADDRESS table, ids;
-    VKMOE_ADDRESS shared_entry; /* 0: no shared expert */
+
     vkmoe_product product;
 };
 

@@ -105,9 +105,11 @@ void stage_weights() {
     }
 }
 
-void multiply(uint stage_index, uint tokens_at) {
-    EACH_FRAGMENT(depth, STAGE_COLUMNS / MATRIX_K) {
-        const uint quad = depth * (MATRIX_K / 8), first_pair = (stage_index * (STAGE_COLUMNS / MATRIX_K) + depth) * LANE_PAIRS;
+// UNROLLED_COLUMNS of a stage. IN_REGISTERS, that is all of them.
+void multiply(uint stage_index, uint tokens_at, uint first_column) {
+    EACH_FRAGMENT(depth, UNROLLED_COLUMNS / MATRIX_K) {
+        const uint quad = (first_column + depth * MATRIX_K) / 8;
+        const uint first_pair = (stage_index * (STAGE_COLUMNS / MATRIX_K) + depth) * LANE_PAIRS;
         WeightFragment b[2][PARTS];
         EACH(side, 2) EACH(part, PARTS) {
             if (IN_REGISTERS == 0) {
@@ -176,7 +178,8 @@ void main() {
             fetch_weights(step, stage_index);
             fetch_tokens(number + 1);
             barrier();
-            multiply(stage_index, tokens_at);
+            if (UNROLLED_COLUMNS == STAGE_COLUMNS) multiply(stage_index, tokens_at, 0);
+            else [[dont_unroll]] for (uint column = 0; column < STAGE_COLUMNS; column += UNROLLED_COLUMNS) multiply(0, 0, column);
             if (IN_REGISTERS != 0) stage_tokens(TOKEN_QUADS - tokens_at);
         }
     }

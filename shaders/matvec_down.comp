@@ -19,11 +19,11 @@ void find_slots(uint token) {
     for (uint slot = THREAD; slot < TOP_K; slot += THREADS) {
         const uint expert = Words(push.ids).v[token * TOP_K + slot];
         slot_weights[slot] = Floats(push.sum.weights).v[token * TOP_K + slot];
-        slot_experts[slot] = expert < EXPERTS ? Pairs(push.table).v[expert] : uvec2(0);
+        slot_experts[slot] = expert_address(push.table, expert);
     }
     if (THREAD == THREADS - 1) {
         slot_weights[TOP_K] = shared_weight(push.sum, token);
-        slot_experts[TOP_K] = exists(push.shared_entry) ? Pairs(push.shared_entry).v[0] : uvec2(0);
+        slot_experts[TOP_K] = shared_address(push.sum);
     }
     barrier();
 }

@@ -10,7 +10,7 @@ const uint ROWS = VKMOE_BAND;
 layout(push_constant) uniform Push { vkmoe_score_push push; };
 
 void main() {
-    const uvec2 weights = exists(push.router) ? push.router : Pairs(push.entry).v[0];
+    const uvec2 weights = ROUTER != 0 ? push.entry : Pairs(push.entry).v[0];
     if (!exists(weights)) return;
     const uint token = gl_WorkGroupID.x, row = gl_WorkGroupID.y * ROWS + THREAD % ROWS;
     const vkmoe_planes planes = vkmoe_planes_of(FORMAT_0, push.rows, COLUMNS_0, push.matrix_at);

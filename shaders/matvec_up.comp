@@ -28,16 +28,13 @@ uvec2 find_weights(uint token, uint slot) {
     uint expert;
 #if SUBGROUPS
     if (exists(push.routing.router)) {
-        if (gl_SubgroupID == 0) {
-            select_experts(push.routing, token, slot + 1);
-            if (slot == TOP_K - 1 && gl_WorkGroupID.y == 0) write_routing(push.routing, token);
-        }
-        barrier();
+        select_experts(push.routing, token, slot + 1);
+        if (ON_TEAM && slot == TOP_K - 1 && gl_WorkGroupID.y == 0) write_routing(push.routing, token);
         expert = chosen[slot];
     } else
 #endif
     expert = Words(push.routing.ids).v[token * TOP_K + slot];
-    return expert < EXPERTS ? Pairs(push.table).v[expert] : uvec2(0);
+    return expert_address(push.table, expert);
 }
 
 vec2 multiply(uvec2 weights, uint token, uint row) {

@@ -19,7 +19,7 @@ void main() {
         const uint pair = token * TOP_K + slot, expert = given ? Words(push.routing.ids).v[pair] : chosen[slot];
         // Ranks differ from run to run. No result depends on a pair's row or on its tile's size.
         uint rank = NONE;
-        if (expert < EXPERTS && exists(Pairs(push.table).v[expert])) rank = atomicAdd(OutWords(push.counts).v[expert], 1);
+        if (exists(expert_address(push.table, expert))) rank = atomicAdd(OutWords(push.counts).v[expert], 1);
         OutWords(push.ranks).v[pair] = rank;
     }
 }

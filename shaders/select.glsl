@@ -82,17 +82,17 @@ float group_score(uint group) {
 }
 
 void drop_groups() {
-    team_barrier();
-    for (uint group = MEMBER; group < GROUPS; group += TEAM) group_keys[group] = key_of(group_score(group));
-    team_barrier();
-    for (uint group = MEMBER; group < GROUPS; group += TEAM) {
+    barrier();
+    for (uint group = THREAD; group < GROUPS; group += THREADS) group_keys[group] = key_of(group_score(group));
+    barrier();
+    for (uint group = THREAD; group < GROUPS; group += THREADS) {
         uint better = 0;
         for (uint other = 0; other < GROUPS; other++)
             better += uint(group_keys[other] > group_keys[group] || group_keys[other] == group_keys[group] && other < group);
         if (better >= GROUPS_KEPT)
             for (uint i = 0; i < GROUP_SIZE; i++) keys[group * GROUP_SIZE + (i + group) % GROUP_SIZE] = OUT;
     }
-    team_barrier();
+    barrier();
 }
 
 void take_best(uint count) {
@@ -110,16 +110,17 @@ void look_up(vkmoe_routing routing, uint token) {
         chosen[slot] = id < HASH_ROWS ? Words(routing.router).v[HASH_TABLE_AT + id * TOP_K + slot] : NONE;
 }
 
-// Fills the first `count` slots of `chosen`. An entry of EXPERTS or more names no expert.
+// The whole workgroup calls this to fill the first `count` slots of `chosen`. An entry of EXPERTS or
+// more names no expert.
 void select_experts(vkmoe_routing routing, uint token, uint count) {
-    score_experts(routing, token);
+    if (ON_TEAM) score_experts(routing, token);
     if (GROUPS != 0) drop_groups();
-    if (HASH_ROWS != 0) look_up(routing, token);
-    else take_best(count);
-    team_barrier();
+    if (ON_TEAM && HASH_ROWS != 0) look_up(routing, token);
+    if (ON_TEAM && HASH_ROWS == 0) take_best(count);
+    barrier();
 }
 
-// After select_experts() for all slots.
+// The team calls this after select_experts() for all slots.
 void write_routing(vkmoe_routing routing, uint token) {
     float scores[VKMOE_CEIL(TOP_K, TEAM)], sum = 0;
     EACH(i, VKMOE_CEIL(TOP_K, TEAM)) {

@@ -1,16 +1,16 @@
-// A team is the threads that work on one token together: a subgroup, or without subgroups the
-// whole workgroup. All of its members make each call, and all get the result.
+// A team is the threads that work on one token together: the first subgroup, or without
+// subgroups the whole workgroup. All of its members make each call, and all get the result.
 #if SUBGROUPS
 const uint TEAM = SUBGROUP_SIZE;
 #define MEMBER gl_SubgroupInvocationID
-#define team_barrier subgroupBarrier
+#define ON_TEAM (gl_SubgroupID == 0)
 #define team_max subgroupMax
 #define team_min subgroupMin
 #define team_sum subgroupAdd
 #else
 const uint TEAM = THREADS;
 #define MEMBER THREAD
-#define team_barrier barrier
+#define ON_TEAM true
 shared uint team_values[THREADS];
 
 #define TEAM_REDUCTION(type, name, to_bits, from_bits, combined) \

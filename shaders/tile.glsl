@@ -11,13 +11,11 @@ uint first_token, token_count; // as rows of the result
 
 // False where the expert is absent.
 bool find_tile() {
-    if (exists(push.tiles)) {
-        const uvec4 tile = Quads(push.tiles).v[gl_WorkGroupID.y];
-        weights = Pairs(push.table).v[tile.x], first_token = tile.y, token_count = tile.z;
-    } else {
-        weights = exists(push.router) ? push.router : Pairs(push.table).v[0];
-        first_token = gl_WorkGroupID.y * TILE_TOKENS, token_count = min(push.tokens - first_token, TILE_TOKENS);
-    }
+    const uint first = gl_WorkGroupID.y * TILE_TOKENS;
+    uvec3 tile = uvec3(0, first, min(push.tokens - first, TILE_TOKENS));
+    if (ROUTER == 0 && push.tokens == 0) tile = Quads(push.tiles).v[gl_WorkGroupID.y].xyz;
+    weights = ROUTER != 0 ? push.table : Pairs(push.table).v[tile.x];
+    first_token = tile.y, token_count = tile.z;
     return exists(weights);
 }
 

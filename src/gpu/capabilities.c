@@ -138,11 +138,10 @@ static const char *find_matrix_units(const facts *device, vkmoe_capabilities *ca
 #endif
     if (!units->m) return "the device lists no f16 matrices with f32 sums and sides of 8 or 16";
     units->lanes = capabilities->subgroup_size;
-    /* Intel: 128 registers as wide as the narrowest subgroup. Elsewhere: 256 for each of 32 lanes.
-     */
-    units->register_bytes =
-        4 *
-        (device->base.vendorID == VENDOR_INTEL ? 128 * device->sizes.minSubgroupSize : 256 * 32);
+    units->in_software = device->base.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+    /* Intel has 128 registers as wide as its narrowest subgroup, and other GPUs 256 of 32 lanes. */
+    const bool few = device->base.vendorID == VENDOR_INTEL || units->in_software;
+    units->register_bytes = 4 * (few ? 128 * device->sizes.minSubgroupSize : 256 * 32);
     return NULL;
 }
 

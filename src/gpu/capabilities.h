@@ -15,6 +15,7 @@ typedef struct vkmoe_matrix_units {
     uint32_t m, n, k;        /* 0: none */
     uint32_t lanes;          /* that hold one matrix */
     uint32_t register_bytes; /* that those lanes have between them */
+    bool in_software; /* where each product is hundreds of instructions for the driver to compile */
     vkmoe_lane_map map;
 } vkmoe_matrix_units;
 

@@ -84,6 +84,7 @@ static void choose_score(const inputs *in, uint32_t job, vkmoe_format format) {
     const uint32_t threads = threads_for(in, pieces_of(in->layer->hidden) * VKMOE_BAND, 1024);
     vkmoe_constants *c = assign(
         in, job, new_kernel(VKMOE_SHADER_matvec_score, false, in->device->subgroup_size, threads));
+    c->ROUTER = job == VKMOE_JOB_SCORE_FEW;
     c->FORMAT_0 = format, c->COLUMNS_0 = in->layer->hidden, c->RAGGED = is_ragged(in);
 }
 
@@ -114,7 +115,7 @@ static void choose_few(const inputs *in) {
     vkmoe_constants *c =
         assign(in, VKMOE_JOB_DOWN_FEW,
                new_kernel(VKMOE_SHADER_matvec_down, float16, subgroup_size, threads));
-    c->EXPERTS = d->experts, c->TOP_K = d->top_k;
+    c->EXPERTS = d->experts, c->TOP_K = d->top_k, c->SHARED_GATED = d->shared_gated;
     c->FORMAT_0 = d->routed.down_format, c->COLUMNS_0 = d->routed.width;
     c->FORMAT_1 = vkmoe_bank(d, in->banks - 1)->down_format, c->COLUMNS_1 = d->shared.width;
     set_ahead(c, pieces, VKMOE_BAND, 1);
@@ -170,10 +171,13 @@ static vkmoe_kernel matrix_tile(const inputs *in, uint32_t size_class) {
     set_operand_order(in, c);
     c->TILE_TOKENS = tokens, c->TILE_ROWS = strips * VKMOE_STRIP, c->TOKEN_GROUPS = token_groups;
     c->STAGE_COLUMNS = VKMOE_MIN(in->choice->step_columns, 64);
-    if (fit_shared(in, c)) return kernel;
-    c->STAGE_COLUMNS = VKMOE_PIECE;
-    if (!c->IN_REGISTERS) c->STEP_PIECES = 1;
-    fit_shared(in, c);
+    const bool rolled = in->device->matrix.in_software && !c->IN_REGISTERS;
+    if (rolled || !fit_shared(in, c)) {
+        c->STAGE_COLUMNS = VKMOE_PIECE;
+        if (!c->IN_REGISTERS) c->STEP_PIECES = 1;
+        fit_shared(in, c);
+    }
+    c->UNROLLED_COLUMNS = rolled ? c->MATRIX_K : c->STAGE_COLUMNS;
     return kernel;
 }
 
@@ -196,14 +200,14 @@ static uint32_t tile_classes(const inputs *in) {
 static void choose_many(const inputs *in) {
     vkmoe_choice *choice = in->choice;
     vkmoe_constants *c = assign(in, VKMOE_JOB_SCORE_MANY, plain_tile(in, PLAIN_CLASSES - 1));
-    c->FORMAT_0 = c->FORMAT_1 = in->layer->router_format;
+    c->ROUTER = 1, c->FORMAT_0 = c->FORMAT_1 = in->layer->router_format;
     c = assign(in, VKMOE_JOB_CLEAR, new_kernel(VKMOE_SHADER_clear, false, 0, SMALL_THREADS));
     c->EXPERTS = in->layer->experts;
     c = assign(in, VKMOE_JOB_BUCKET,
                new_kernel(VKMOE_SHADER_bucket, false, 0, threads_for(in, 256, 256)));
     c->EXPERTS = in->layer->experts, c->TOP_K = in->layer->top_k;
     c = assign(in, VKMOE_JOB_COMBINE, new_kernel(VKMOE_SHADER_combine, false, 0, SMALL_THREADS));
-    c->TOP_K = in->layer->top_k;
+    c->TOP_K = in->layer->top_k, c->SHARED_GATED = in->layer->shared_gated;
     if (choice->matrix) {
         c = assign(
             in, VKMOE_JOB_NARROW_ROWS,

@@ -66,10 +66,11 @@ static vkmoe_chunk chunk_at(const vkmoe_plan *plan, const vkmoe_forward *forward
     chunk.sum.values = at->output + values;
     chunk.sum.weights = chunk.routing.weights;
     if (forward->flags & VKMOE_FORWARD_RESIDUAL) chunk.sum.residual = chunk.input.values;
-    if (d->shared.width && !(forward->flags & VKMOE_FORWARD_NO_SHARED)) {
-        chunk.shared_entry = at->table + d->experts * sizeof(uint64_t);
-        chunk.sum.shared_logits = chunk.scratch.shared_logits;
-    }
+    chunk.with_shared = d->shared.width && !(forward->flags & VKMOE_FORWARD_NO_SHARED);
+    const uint32_t entry =
+        chunk.with_shared ? VKMOE_SHARED_ENTRY(d->experts) : VKMOE_EMPTY_ENTRY(d->experts);
+    chunk.sum.shared_entry = at->table + entry * sizeof(uint64_t);
+    chunk.sum.shared_logits = chunk.scratch.shared_logits;
     return chunk;
 }
 

@@ -31,10 +31,10 @@ vkmoe_product vkmoe_product_of(const vkmoe_plan *plan, uint32_t bank, uint32_t p
 }
 
 void vkmoe_record_shared_gate(const vkmoe_chunk *chunk) {
-    if (!chunk->sum.shared_logits) return;
+    if (!chunk->with_shared || !chunk->plan->description.shared_gated) return;
     const vkmoe_score_push push = {.tokens = chunk->input.values,
                                    .logits = chunk->sum.shared_logits,
-                                   .entry = chunk->shared_entry,
+                                   .entry = chunk->sum.shared_entry,
                                    .rows = 1,
                                    .matrix_at = chunk->plan->experts[VKMOE_SHARED].shared_gate};
     VKMOE_BIND(chunk, VKMOE_JOB_SHARED_GATE, push);

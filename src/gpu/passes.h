@@ -13,7 +13,7 @@ typedef struct vkmoe_chunk {
     vkmoe_routing routing; /* its router is 0 where the routing is given */
     vkmoe_output sum;      /* its values are 0 when routing only */
     uint64_t table;
-    uint64_t shared_entry; /* of the table; 0 where the shared expert takes no part */
+    bool with_shared;
     vkmoe_scratch scratch;
     VkBuffer dispatch_buffer; /* scratch.dispatches, as vkCmdDispatchIndirect takes it */
     VkDeviceSize dispatch_offset;

@@ -5,7 +5,7 @@
 static void record_score(const vkmoe_chunk *chunk) {
     const vkmoe_score_push push = {.tokens = chunk->input.values,
                                    .logits = chunk->routing.logits,
-                                   .router = chunk->routing.router,
+                                   .entry = chunk->routing.router,
                                    .rows = chunk->plan->description.experts};
     VKMOE_BIND(chunk, VKMOE_JOB_SCORE_FEW, push);
     vkmoe_record_dispatch(chunk, chunk->tokens, VKMOE_CEIL(push.rows, VKMOE_BAND), 1);
@@ -33,7 +33,7 @@ static void record_up(const vkmoe_chunk *chunk, uint32_t bank, bool selecting) {
                           .source_scales = source->scales,
                           .result = result->values,
                           .result_scales = result->scales,
-                          .table = bank == VKMOE_ROUTED ? chunk->table : chunk->shared_entry,
+                          .table = bank == VKMOE_ROUTED ? chunk->table : chunk->sum.shared_entry,
                           .routing = chunk->routing,
                           .product = vkmoe_product_of(plan, bank, VKMOE_UP)};
     if (!selecting) push.routing.router = 0;
@@ -46,7 +46,7 @@ static void record_down(const vkmoe_chunk *chunk) {
     vkmoe_down_push push = {.sum = chunk->sum,
                             .table = chunk->table,
                             .ids = chunk->routing.ids,
-                            .shared_entry = chunk->shared_entry,
+
                             .product.rows = chunk->plan->description.hidden};
     for (uint32_t bank = 0; bank < VKMOE_BANKS; bank++) {
         push.sources[bank] = chunk->scratch.hidden[bank].values;
@@ -70,7 +70,7 @@ void vkmoe_record_few(const vkmoe_chunk *chunk) {
 
     if (routes && !up_selects) record_select(chunk);
     if (!computes) return;
-    if (chunk->shared_entry) record_up(chunk, VKMOE_SHARED, false);
+    if (chunk->with_shared) record_up(chunk, VKMOE_SHARED, false);
     if (routes && !up_selects) vkmoe_record_barrier(chunk, false);
     record_up(chunk, VKMOE_ROUTED, up_selects);
     vkmoe_record_barrier(chunk, false);

@@ -7,7 +7,7 @@ static void record_score(const vkmoe_chunk *chunk) {
     const uint32_t experts = chunk->plan->description.experts;
     const vkmoe_tile_push push = {.source = chunk->input,
                                   .result = chunk->routing.logits,
-                                  .router = chunk->routing.router,
+                                  .table = chunk->routing.router,
                                   .product = {.rows = experts, .bias_at = {VKMOE_NONE}},
                                   .tokens = chunk->tokens,
                                   .result_stride = VKMOE_ROUND_UP(experts, 4U)};
@@ -70,9 +70,10 @@ static void record_bucket(const vkmoe_chunk *chunk) {
 static vkmoe_tile_push tile_push(const vkmoe_chunk *chunk, uint32_t bank, uint32_t product) {
     const vkmoe_scratch *s = &chunk->scratch;
     const bool narrowed = chunk->plan->choice.matrix;
-    vkmoe_tile_push push = {.table = bank == VKMOE_ROUTED ? chunk->table : chunk->shared_entry,
+    vkmoe_tile_push push = {.table = bank == VKMOE_ROUTED ? chunk->table : chunk->sum.shared_entry,
                             .product = vkmoe_product_of(chunk->plan, bank, product),
-                            .tokens = chunk->tokens};
+                            .tiles = s->tiles,
+                            .tokens = bank == VKMOE_ROUTED ? 0 : chunk->tokens};
     push.result_stride = VKMOE_ROUND_UP(push.product.rows, 4U);
     if (product == VKMOE_UP) {
         push.source = narrowed ? s->narrow_tokens : chunk->input;
@@ -88,7 +89,7 @@ static vkmoe_tile_push tile_push(const vkmoe_chunk *chunk, uint32_t bank, uint32
 /* These dispatches run side by side. The longest-lived workgroups go first. */
 static void record_product(const vkmoe_chunk *chunk, uint32_t product) {
     const uint32_t largest = largest_class(chunk);
-    if (chunk->shared_entry) {
+    if (chunk->with_shared) {
         const vkmoe_tile_push push = tile_push(chunk, VKMOE_SHARED, product);
         VKMOE_BIND(chunk, vkmoe_tile_job(VKMOE_SHARED, product, largest), push);
         vkmoe_record_dispatch(chunk, row_blocks(chunk->plan, VKMOE_SHARED, product, largest),
@@ -108,12 +109,8 @@ static void record_product(const vkmoe_chunk *chunk, uint32_t product) {
 
 static void record_combine(const vkmoe_chunk *chunk) {
     const vkmoe_scratch *s = &chunk->scratch;
-    const vkmoe_combine_push push = {chunk->sum,
-                                     s->pair_rows,
-                                     s->results[VKMOE_ROUTED],
-                                     s->results[VKMOE_SHARED],
-                                     chunk->shared_entry,
-                                     chunk->plan->description.hidden};
+    const vkmoe_combine_push push = {chunk->sum, s->pair_rows, s->results[VKMOE_ROUTED],
+                                     s->results[VKMOE_SHARED], chunk->plan->description.hidden};
     VKMOE_BIND(chunk, VKMOE_JOB_COMBINE, push);
     vkmoe_record_dispatch(chunk,
                           vkmoe_workgroups(chunk, VKMOE_JOB_COMBINE, VKMOE_CEIL(push.hidden, 4U)),
@@ -140,7 +137,7 @@ void vkmoe_record_many(const vkmoe_chunk *chunk) {
     if (narrows) {
         record_narrow(chunk, s->hidden[VKMOE_ROUTED], s->narrow_hidden[VKMOE_ROUTED],
                       chunk->plan->description.top_k);
-        if (chunk->shared_entry)
+        if (chunk->with_shared)
             record_narrow(chunk, s->hidden[VKMOE_SHARED], s->narrow_hidden[VKMOE_SHARED], 1);
         vkmoe_record_barrier(chunk, false);
     }

@@ -53,7 +53,8 @@ vkmoe_expert_layout vkmoe_expert_layout_of(const vkmoe_description *description,
 vkmoe_sizes vkmoe_description_get_sizes(const vkmoe_description *description) {
     vkmoe_sizes sizes = {
         .router_bytes = 4ULL * vkmoe_router_layout_of(description).end,
-        .table_bytes = VKMOE_ROUND_UP((description->experts + 1ULL) * sizeof(uint64_t), 128U),
+        .table_bytes = VKMOE_ROUND_UP(
+            (VKMOE_EMPTY_ENTRY(description->experts) + 1ULL) * sizeof(uint64_t), 128U),
         .expert_bytes = 4ULL * vkmoe_expert_layout_of(description, VKMOE_ROUTED).end,
         .shared_bytes = 4ULL * vkmoe_expert_layout_of(description, VKMOE_SHARED).end,
     };

@@ -1,0 +1,29 @@
+add_library(test-rig STATIC rig.c trial.c)
+target_include_directories(test-rig PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(test-rig PUBLIC vkmoe-static vkmoe-internal PkgConfig::CHECK)
+if(VKMOE_MATRIX_KERNELS)
+  vkmoe_embed_shaders(stand_in stand_in_shaders ${CMAKE_CURRENT_SOURCE_DIR}/stand_in
+    matrix:11 probe:11)
+  target_sources(test-rig PRIVATE ${stand_in})
+endif()
+
+# add_variants(NAME VARIANT...): runs a test program again on kernel variants that rig.c names.
+function(add_variants name)
+  foreach(variant ${ARGN})
+    set(environment VKMOE_TEST_VARIANT=${variant})
+    if(variant MATCHES "^plain-([0-9]+)$")
+      math(EXPR bits "32 * ${CMAKE_MATCH_1}")
+      list(APPEND environment LP_NATIVE_VECTOR_WIDTH=${bits}) # lavapipe's subgroup size
+    endif()
+    add_test(NAME ${name}-${variant} COMMAND test-${name})
+    set_tests_properties(${name}-${variant} PROPERTIES SKIP_RETURN_CODE 77
+      ENVIRONMENT "${environment}")
+  endforeach()
+endfunction()
+
+vkmoe_add_test(gpu-products test-rig test_products.c)
+add_variants(gpu-products plain plain-4 plain-16 no-float16 no-subgroups portable
+  shared-16x16x16 shared-16x8x16 shared-8x16x16 shared-8x8x16 shared-stand-in
+  registers-16x8x16 registers-16x16x16 registers-8x16x16 registers-8x8x16)
+vkmoe_add_test(gpu-routing test-rig test_routing.c)
+add_variants(gpu-routing plain-4 plain-16 portable)

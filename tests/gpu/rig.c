@@ -1,0 +1,204 @@
+#include "gpu/rig.h"
+
+#include "gpu/choice.h"
+#include "gpu/context.h"
+#include <stdio.h>
+#include <stdlib.h>
+
+vkmoe_error error;
+vkmoe_device *device;
+
+enum {
+    MATRIX = VKMOE_FEATURE_MATRIX,
+    FLOAT16 = VKMOE_FEATURE_FLOAT16,
+    SUBGROUPS = VKMOE_FEATURE_SUBGROUPS
+};
+enum { STAND_IN_SHARED_BYTES = 8192 };
+
+typedef struct variant {
+    const char *name;
+    uint32_t disabled;
+    uint32_t subgroup_size;   /* that the device must have; 0: any */
+    bool unprobed;            /* which forces the shared-memory kernel */
+    bool stand_in;            /* for the matrix units */
+    vkmoe_matrix_units units; /* all 0: the device's own */
+} variant;
+
+#define SHAPE(M, N) .unprobed = true, .units = {.m = (M), .n = (N), .k = 16}
+#define STAND_IN(M, N, LANES, REGISTER_BYTES)                                                      \
+    .stand_in = true,                                                                              \
+    .units = {.m = (M), .n = (N), .k = 16, .lanes = (LANES), .register_bytes = (REGISTER_BYTES)}
+
+static const variant VARIANTS[] = {
+    {.name = "default"},
+    {.name = "plain", .disabled = MATRIX},
+    {.name = "plain-4", .disabled = MATRIX, .subgroup_size = 4},
+    {.name = "plain-16", .disabled = MATRIX, .subgroup_size = 16},
+    {.name = "no-float16", .disabled = FLOAT16},
+    {.name = "no-subgroups", .disabled = SUBGROUPS},
+    {.name = "portable", .disabled = MATRIX | FLOAT16 | SUBGROUPS},
+    {.name = "shared-16x16x16", SHAPE(16, 16)},
+    {.name = "shared-16x8x16", SHAPE(16, 8)},
+    {.name = "shared-8x16x16", SHAPE(8, 16)},
+    {.name = "shared-8x8x16", SHAPE(8, 8)},
+    {.name = "shared-stand-in", .unprobed = true, STAND_IN(16, 16, 32, 32768)},
+    {.name = "registers-16x8x16", STAND_IN(16, 8, 32, 32768)},
+    {.name = "registers-16x16x16", STAND_IN(16, 16, 32, 32768)},
+    {.name = "registers-8x16x16", STAND_IN(8, 16, 64, 8192)},
+    {.name = "registers-8x8x16", STAND_IN(8, 8, 16, 4096)},
+};
+
+static const variant *chosen;
+static vkmoe_vulkan vulkan;
+static VkDebugUtilsMessengerEXT messenger;
+static char complaint[1024];
+
+static VKAPI_ATTR VkBool32 VKAPI_CALL note_complaint(
+    VkDebugUtilsMessageSeverityFlagBitsEXT severity, VkDebugUtilsMessageTypeFlagsEXT type,
+    const VkDebugUtilsMessengerCallbackDataEXT *data, void *user) {
+    (void)severity, (void)type, (void)user;
+    if (!*complaint) snprintf(complaint, sizeof complaint, "%s", data->pMessage);
+    return VK_FALSE;
+}
+
+static void require(vkmoe_status status) {
+    if (status == VKMOE_OK) return;
+    fprintf(stderr, "cannot set up the device: %s\n", error.message);
+    exit(1);
+}
+
+static void open_instance(void) {
+    const char *layer = "VK_LAYER_KHRONOS_validation",
+               *extension = VK_EXT_DEBUG_UTILS_EXTENSION_NAME;
+    const VkInstanceCreateInfo extras = {.enabledLayerCount = 1,
+                                         .ppEnabledLayerNames = &layer,
+                                         .enabledExtensionCount = 1,
+                                         .ppEnabledExtensionNames = &extension};
+    const vkmoe_status status = vkmoe_instance_create(&extras, &vulkan, &error);
+    if (status != VKMOE_OK) vkmoe_error_prefix(&error, "with %s", layer);
+    require(status);
+    const VkDebugUtilsMessengerCreateInfoEXT info = {
+        .sType = VK_STRUCTURE_TYPE_DEBUG_UTILS_MESSENGER_CREATE_INFO_EXT,
+        .messageSeverity = VK_DEBUG_UTILS_MESSAGE_SEVERITY_ERROR_BIT_EXT |
+                           VK_DEBUG_UTILS_MESSAGE_SEVERITY_WARNING_BIT_EXT,
+        .messageType = VK_DEBUG_UTILS_MESSAGE_TYPE_VALIDATION_BIT_EXT,
+        .pfnUserCallback = note_complaint};
+    require(vkmoe_vulkan_status(VKMOE_INSTANCE_FUNCTION(&vulkan, CreateDebugUtilsMessengerEXT)(
+                                    vulkan.instance, &info, NULL, &messenger),
+                                "vkCreateDebugUtilsMessengerEXT", &error));
+}
+
+static void close_rig(void) {
+    vkmoe_device_detach(device);
+    VKMOE_INSTANCE_FUNCTION(&vulkan, DestroyDebugUtilsMessengerEXT)
+    (vulkan.instance, messenger, NULL);
+    vkmoe_instance_destroy(&vulkan);
+    if (!*complaint) return;
+    fprintf(stderr, "on closing: %s\n", complaint);
+    fflush(NULL);
+    _Exit(1);
+}
+
+/* With flexible dimensions, lavapipe runs the shapes of other vendors. */
+static bool attach_with_any_shape(const vkmoe_device_info *info) {
+#ifdef VK_NV_cooperative_matrix2
+    const char *extension = VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME;
+    VkPhysicalDeviceCooperativeMatrix2FeaturesNV flexible = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_2_FEATURES_NV,
+        .cooperativeMatrixFlexibleDimensions = VK_TRUE};
+    const VkDeviceCreateInfo extras = {
+        .pNext = &flexible, .enabledExtensionCount = 1, .ppEnabledExtensionNames = &extension};
+    return vkmoe_device_attach(&vulkan, info, &extras, 0, &device, &error) == VKMOE_OK;
+#else
+    (void)info;
+    return false;
+#endif
+}
+
+#if VKMOE_MATRIX_KERNELS
+extern const vkmoe_shader_table stand_in_shaders;
+
+static void use_stand_in(vkmoe_context *context) {
+    context->shaders.builds[VKMOE_SHADER_matrix][1][1] =
+        stand_in_shaders.builds[VKMOE_SHADER_matrix][1][1];
+    context->shaders.builds[VKMOE_SHADER_probe][1][1] =
+        stand_in_shaders.builds[VKMOE_SHADER_probe][1][1];
+    context->capabilities.matrix = chosen->units;
+    context->capabilities.shared_bytes -= STAND_IN_SHARED_BYTES;
+    context->capabilities.max_threads = 256;
+    context->vk.DestroyPipeline(context->device, context->probe, NULL);
+    const vkmoe_kernel probe = vkmoe_choose_probe(&context->capabilities);
+    require(vkmoe_pipeline_create(context, &probe, &context->probe, &error));
+}
+#endif
+
+/* Opens the device, or says why the variant cannot run on it. */
+static const char *open_device(void) {
+    vkmoe_device_info info;
+    require(vkmoe_instance_pick(&vulkan, getenv("VKMOE_TEST_DEVICE"), &info, &error));
+    const bool reshaped = chosen->units.m && !chosen->stand_in;
+    if (chosen->units.m && !VKMOE_MATRIX_KERNELS) return "this build has no matrix kernels";
+    const bool any_shape =
+        reshaped && info.kind == VKMOE_DEVICE_SOFTWARE && attach_with_any_shape(&info);
+    if (!any_shape)
+        require(vkmoe_device_attach(&vulkan, &info, NULL, chosen->disabled, &device, &error));
+    vkmoe_capabilities *found = &device->context->capabilities;
+    if (chosen->subgroup_size && found->subgroup_size != chosen->subgroup_size)
+        return "the device has another subgroup size";
+    if (reshaped) {
+        vkmoe_matrix_units *units = &found->matrix;
+        const bool own_shape = units->m == chosen->units.m && units->n == chosen->units.n &&
+                               units->k == chosen->units.k;
+        if (!units->m || !(any_shape || own_shape))
+            return "the device cannot run this matrix shape";
+        units->m = chosen->units.m, units->n = chosen->units.n, units->k = chosen->units.k;
+    }
+#if VKMOE_MATRIX_KERNELS
+    if (chosen->stand_in) {
+        if (!found->float16 || !found->subgroup_size || chosen->units.lanes % found->subgroup_size)
+            return "the stand-in needs float16, and subgroups that divide its lanes";
+        use_stand_in(device->context);
+    }
+#endif
+    if (!chosen->unprobed) require(vkmoe_device_probe(device, &error));
+    return NULL;
+}
+
+Suite *rig_suite(const char *name) {
+    const char *wanted = getenv("VKMOE_TEST_VARIANT");
+    for (size_t i = 0; i < VKMOE_COUNT(VARIANTS); i++)
+        if (strcmp(VARIANTS[i].name, wanted ? wanted : "default") == 0) chosen = &VARIANTS[i];
+    if (!chosen)
+        require(VKMOE_FAIL(&error, VKMOE_ERROR_ARGUMENT, "no variant is named %s", wanted));
+    /* A device does not survive a fork. */
+    setenv("CK_FORK", "no", 1);
+    open_instance();
+    const char *obstacle = open_device();
+    atexit(close_rig);
+    if (!obstacle) return suite_create(name);
+    printf("skipped %s: %s\n", chosen->name, obstacle);
+    return NULL;
+}
+
+static void require_no_complaint(void) {
+    char said[sizeof complaint];
+    memcpy(said, complaint, sizeof said);
+    *complaint = 0;
+    ck_assert_msg(!*said, "validation: %s", said);
+}
+
+TCase *rig_case(Suite *suite, const char *name) {
+    TCase *tests = tcase_create(name);
+    tcase_add_checked_fixture(tests, NULL, require_no_complaint);
+    suite_add_tcase(suite, tests);
+    return tests;
+}
+
+const char *rig_path(bool few_tokens) {
+    const vkmoe_kernel_report own = vkmoe_device_get_kernels(device);
+    if (few_tokens) return chosen->disabled & FLOAT16 ? "matvec-f32" : own.few_tokens;
+    if (chosen->disabled) return "tiles-f32";
+    return chosen->unprobed   ? "matrix-shared"
+           : chosen->stand_in ? "matrix-registers"
+                              : own.many_tokens;
+}

@@ -1,0 +1,51 @@
+/* A device under the validation layer, forced onto the kernel variant that VKMOE_TEST_VARIANT
+ * names, and layers on it that are compared with the reference. */
+#ifndef VKMOE_TESTS_RIG_H
+#define VKMOE_TESTS_RIG_H
+
+#include "runtime/layer.h"
+#include "support/suite.h"
+#include <string.h>
+#include <vkmoe/vkmoe.h>
+
+extern vkmoe_error error;
+extern vkmoe_device *device;
+
+/* A suite whose tests share one device, or NULL, after saying why, where the variant cannot run. */
+Suite *rig_suite(const char *name);
+
+/* Any message from the validation layer fails the test that caused it. */
+TCase *rig_case(Suite *suite, const char *name);
+
+/* The path that the variant must take for a layer that is large enough for f16. */
+const char *rig_path(bool few_tokens);
+
+/* Generated weights that a test may change before it runs them. */
+typedef struct trial {
+    vkmoe_weights *weights;
+    vkmoe_expert *experts;
+    vkmoe_layer *layer;
+    float *input;
+    int32_t *token_ids;
+    vkmoe_batch batch;
+} trial;
+
+/* Makes weights, and a batch of random tokens with room for results. `params` may be NULL. */
+trial trial_make(const vkmoe_description *description, const vkmoe_generate_params *params,
+                 uint32_t tokens);
+
+/* Loads the weights, unless that is done. */
+void trial_load(trial *t);
+
+/* Runs the first `tokens` on scratch and results that are filled with NaN. */
+void trial_run(trial *t, uint32_t tokens);
+
+/* Runs them, requires the reference's result, and returns the error. */
+double trial_check(trial *t, uint32_t tokens);
+
+/* Checks a token count for each way through the passes, the last being all that were made. */
+void trial_check_paths(trial *t, uint32_t tokens);
+
+void trial_free(trial *t);
+
+#endif

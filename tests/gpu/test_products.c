@@ -1,0 +1,222 @@
+/* The expert products of one kernel variant: every format, every tile, and the numerical promises.
+ */
+#include "gpu/rig.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define FORMATS(gate, up, down)                                                                    \
+    .gate_format = VKMOE_FORMAT_##gate, .up_format = VKMOE_FORMAT_##up,                            \
+    .down_format = VKMOE_FORMAT_##down
+
+enum { MANY = 14, BUCKETED = 150 };
+
+/* Between them, all formats; no size is a whole number of tiles, steps or FP8 blocks. */
+static const vkmoe_description MIXED[] = {
+    {.hidden = 256,
+     .experts = 7,
+     .top_k = 2,
+     .routed = {.width = 96, FORMATS(Q4_K, Q3_K, Q5_0)},
+     .shared = {.width = 160, FORMATS(Q2_K, Q6_K, IQ4_NL)}},
+    {.hidden = 512,
+     .experts = 5,
+     .top_k = 2,
+     .routed = {.width = 32, FORMATS(Q5_K, IQ4_XS, Q4_1)},
+     .shared = {.width = 96, FORMATS(Q4_0, Q5_1, Q8_0)}},
+    {.hidden = 160,
+     .experts = 5,
+     .top_k = 2,
+     .routed = {.width = 137, FORMATS(FP4, MXFP4, FP8)},
+     .shared = {.width = 45, FORMATS(F16, BF16, F32)}},
+};
+
+static const vkmoe_description ODD = {.hidden = 77,
+                                      .experts = 7,
+                                      .top_k = 2,
+                                      .scoring = VKMOE_SCORING_SIGMOID,
+                                      .normalize = true,
+                                      .routed = {.width = 139, FORMATS(BF16, BF16, BF16)},
+                                      .shared = {.width = 50, FORMATS(BF16, BF16, BF16)}};
+
+START_TEST(every_format) {
+    trial t = trial_make(&MIXED[_i], NULL, MANY);
+    trial_check_paths(&t, MANY);
+    ck_assert_str_eq(vkmoe_layer_get_path(t.layer, 1), rig_path(true));
+    ck_assert_str_eq(vkmoe_layer_get_path(t.layer, MANY), rig_path(false));
+    trial_free(&t);
+}
+END_TEST
+
+/* Buckets just inside and just past each tile size, one larger than the batch, and an empty one. */
+static void route_unevenly(trial *t) {
+    static const uint32_t SIZES[] = {1, 0, 16, 17, 33, 65, 168};
+    t->batch.flags = VKMOE_FORWARD_GIVEN_ROUTING | VKMOE_FORWARD_RESIDUAL;
+    vkmoe_values_generate(1, t->batch.expert_weights, 2 * BUCKETED);
+    for (uint32_t expert = 0, pair = 0; expert < VKMOE_COUNT(SIZES); expert++)
+        for (uint32_t i = 0; i < SIZES[expert]; i++)
+            t->batch.expert_ids[pair++ * 7 % (2 * BUCKETED)] = (int32_t)expert;
+}
+
+START_TEST(every_tile_gives_the_same_bits) {
+    const vkmoe_description coded = {.hidden = 256,
+                                     .experts = 7,
+                                     .top_k = 2,
+                                     .routed = {.width = 160, FORMATS(Q4_K, Q4_K, Q8_0)}};
+    trial t = trial_make(_i ? &coded : &ODD, NULL, BUCKETED);
+    route_unevenly(&t);
+    trial_check(&t, BUCKETED);
+    const size_t bytes = sizeof(float) * BUCKETED * t.weights->description.hidden;
+    float *first = memcpy(malloc(bytes), t.batch.output, bytes);
+    trial_run(&t, BUCKETED);
+    ck_assert_mem_eq(t.batch.output, first, bytes);
+    /* On their own, the same tokens all fall in the smallest tiles. */
+    trial_run(&t, MANY);
+    ck_assert_mem_eq(t.batch.output, first, bytes / BUCKETED * MANY);
+    free(first);
+    trial_free(&t);
+}
+END_TEST
+
+START_TEST(all_tokens_on_the_same_experts) {
+    trial t = trial_make(&ODD, NULL, BUCKETED);
+    for (size_t i = ODD.hidden; i < BUCKETED * ODD.hidden; i++)
+        t.input[i] = t.input[i % ODD.hidden] + 1e-3F * t.input[i];
+    trial_check_paths(&t, BUCKETED);
+    for (size_t i = 0; i < 2 * BUCKETED; i++)
+        ck_assert_int_eq(t.batch.expert_ids[i], t.batch.expert_ids[i % 2]);
+    trial_free(&t);
+}
+END_TEST
+
+START_TEST(absent_experts_and_wild_ids_add_nothing) {
+    trial t = trial_make(&ODD, NULL, MANY);
+    t.experts[1] = t.experts[4] = (vkmoe_expert){0};
+    trial_check_paths(&t, MANY);
+    static const int32_t IDS[] = {3, 3, -1, 7, INT32_MAX, 0, 1, 6, INT32_MIN};
+    t.batch.flags = VKMOE_FORWARD_GIVEN_ROUTING | VKMOE_FORWARD_NO_SHARED;
+    for (size_t i = 0; i < 2 * MANY; i++) t.batch.expert_ids[i] = IDS[i % VKMOE_COUNT(IDS)];
+    trial_check_paths(&t, MANY);
+    trial_free(&t);
+}
+END_TEST
+
+START_TEST(biases_clamps_and_the_shared_gate) {
+    const vkmoe_description description = {
+        .hidden = 96,
+        .experts = 4,
+        .top_k = 3,
+        .activation = VKMOE_ACTIVATION_GPT_OSS,
+        .shared_gated = true,
+        .routed = {.width = 64, FORMATS(MXFP4, MXFP4, MXFP4), .clamp = 1, .biased = true},
+        .shared = {.width = 32, FORMATS(MXFP4, MXFP4, MXFP4), .clamp = 0.5F, .biased = true}};
+    trial t = trial_make(&description, NULL, MANY);
+    trial_check_paths(&t, MANY);
+    trial_free(&t);
+}
+END_TEST
+
+/* Tokens of very different sizes lie side by side, so hidden values span 1e-14 to 1e14 and more. */
+START_TEST(values_far_outside_f16) {
+    static const vkmoe_generate_params GAINS[] = {
+        {.gate_gain = 1},
+        {.gate_gain = 3e5F, .up_gain = 1e-6F, .down_gain = 1e6F},
+        {.gate_gain = 1e-5F, .up_gain = 1e6F, .down_gain = 1e-6F}};
+    static const float SIZES[] = {1e7F, 1e-7F, 1, 7e4F, 0, 1e-3F, 300};
+    trial t = trial_make(&MIXED[_i / 3], &GAINS[_i % 3], MANY);
+    const uint32_t hidden = t.weights->description.hidden;
+    for (size_t i = 0; i < MANY * hidden; i++) t.input[i] *= SIZES[i / hidden % VKMOE_COUNT(SIZES)];
+    trial_check_paths(&t, MANY);
+    trial_free(&t);
+}
+END_TEST
+
+/* Gives an expert's BF16 matrix a private copy, with `change` applied to each weight. */
+static void *rewrite(vkmoe_matrix *matrix,
+                     float (*change)(float weight, uint32_t row, uint32_t column)) {
+    uint16_t *copy = malloc(sizeof *copy * matrix->rows * matrix->columns);
+    float *values = malloc(sizeof *values * matrix->columns);
+    for (uint32_t row = 0; row < matrix->rows; row++) {
+        vkmoe_matrix_decode_row(matrix, row, values);
+        for (uint32_t column = 0; column < matrix->columns; column++) {
+            const union {
+                float value;
+                uint32_t bits;
+            } changed = {change(values[column], row, column)};
+            copy[row * matrix->columns + column] = (uint16_t)(changed.bits >> 16);
+        }
+    }
+    free(values);
+    matrix->data = copy;
+    matrix->row_stride_bytes = 0;
+    return copy;
+}
+
+enum { OUTLIER = 5 };
+
+static float outliers(float weight, uint32_t row, uint32_t column) {
+    return weight * (row % 37 == 3 ? 1e3F : 1) * (column == OUTLIER ? 1e-5F : 1);
+}
+static float positive(float weight, uint32_t row, uint32_t column) {
+    return (void)row, (void)column, fabsf(weight);
+}
+static float negative(float weight, uint32_t row, uint32_t column) {
+    return (void)row, (void)column, -0.4F - weight / 20;
+}
+
+/* An outlier channel with outlier rows; terms of one sign; gates so negative that the hidden values
+ * are 1e-10 of what the norms would suggest. */
+START_TEST(hard_weights) {
+    float (*const CHANGES[][2])(float, uint32_t, uint32_t) = {
+        {outliers, outliers}, {positive, positive}, {negative, positive}};
+    trial t = trial_make(&ODD, NULL, MANY);
+    t.batch.flags = VKMOE_FORWARD_NO_SHARED;
+    void *copies[7][2];
+    for (uint32_t i = 0; i < ODD.experts; i++) {
+        copies[i][0] = rewrite(&t.experts[i].gate, CHANGES[_i][0]);
+        copies[i][1] = rewrite(&t.experts[i].up, CHANGES[_i][1]);
+    }
+    for (size_t i = 0; i < MANY * ODD.hidden; i++)
+        t.input[i] = _i ? fabsf(t.input[i]) : t.input[i] * (i % ODD.hidden == OUTLIER ? 1e5F : 1);
+    trial_check_paths(&t, MANY);
+    trial_free(&t);
+    for (uint32_t i = 0; i < ODD.experts; i++) free(copies[i][0]), free(copies[i][1]);
+}
+END_TEST
+
+START_TEST(a_broken_token_spoils_no_other) {
+    trial t = trial_make(&ODD, NULL, MANY);
+    t.input[3] = NAN;
+    t.input[2 * ODD.hidden] = INFINITY;
+    t.input[5 * ODD.hidden + 76] = -INFINITY;
+    trial_check_paths(&t, MANY);
+    ck_assert(isnan(t.batch.output[0]));
+    trial_free(&t);
+}
+END_TEST
+
+START_TEST(small_layers_compute_in_f32) {
+    const vkmoe_description descriptions[] = {
+        {.hidden = 1, .experts = 1, .top_k = 1, .routed.width = 1},
+        {.hidden = 40, .experts = 3, .top_k = 1, .routed = {.width = 31, FORMATS(F16, F16, F16)}}};
+    trial t = trial_make(&descriptions[_i], NULL, MANY);
+    ck_assert_double_lt(trial_check(&t, 1), 1e-5);
+    ck_assert_double_lt(trial_check(&t, MANY), 1e-5);
+    trial_free(&t);
+}
+END_TEST
+
+Suite *test_suite(void) {
+    Suite *suite = rig_suite("products");
+    if (!suite) return NULL;
+    TCase *tests = rig_case(suite, "products");
+    tcase_add_loop_test(tests, every_format, 0, VKMOE_COUNT(MIXED));
+    tcase_add_loop_test(tests, every_tile_gives_the_same_bits, 0, 2);
+    tcase_add_test(tests, all_tokens_on_the_same_experts);
+    tcase_add_test(tests, absent_experts_and_wild_ids_add_nothing);
+    tcase_add_test(tests, biases_clamps_and_the_shared_gate);
+    tcase_add_loop_test(tests, values_far_outside_f16, 0, 3 * VKMOE_COUNT(MIXED));
+    tcase_add_loop_test(tests, hard_weights, 0, 3);
+    tcase_add_test(tests, a_broken_token_spoils_no_other);
+    tcase_add_loop_test(tests, small_layers_compute_in_f32, 0, 2);
+    return suite;
+}
