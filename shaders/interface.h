@@ -65,6 +65,7 @@
 #define VKMOE_STRIP 16U       /* consecutive rows of one side of a tile */
 #define VKMOE_TILE_CLASSES 4U /* tiles of 16, 32, 64 and 128 tokens */
 #define VKMOE_SMALLEST_TILE 16U
+#define VKMOE_LEVELS 16U /* of the nonlinear formats, kept in shared memory */
 #define VKMOE_PACK_THREADS (VKMOE_BAND * VKMOE_SUPER_PIECES)
 
 /* Matrix tiles pad each row in shared memory by one quad (16 bytes) against bank conflicts. */

@@ -4,11 +4,11 @@ Scales scales_IQ4_NL(uint local, uint super) { return scales_Q4_0(local, super);
 Scales scales_IQ4_XS(uint local, uint super) { return one_scale(float(halves(super).x) * signed_byte(local, 0), 0); }
 
 // As f16. Lanes can read 16 different words of shared memory at once, but not of a constant array.
-shared uint levels[16];
+shared uint levels[VKMOE_LEVELS];
 
 void fill_levels() {
-    const int LEVELS[16] = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
-    for (uint i = THREAD; i < 16; i += THREADS) levels[i] = packHalf2x16(vec2(LEVELS[i], 0));
+    const int LEVELS[] = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
+    for (uint i = THREAD; i < VKMOE_LEVELS; i += THREADS) levels[i] = packHalf2x16(vec2(LEVELS[i], 0));
     barrier();
 }
 

@@ -132,7 +132,9 @@ static const char *find_matrix_units(const facts *device, vkmoe_capabilities *ca
     if (!capabilities->float16 || !capabilities->subgroup_size)
         return "they need float16 and subgroups";
     if (emulates_matrices(device)) return "this GPU only emulates matrix units";
-    vkmoe_matrix_units *units = &capabilities->matrix;
+    if (device->v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE && capabilities->subgroup_size != 8)
+ return "lavapipe's matrices crash unless its subgroups are of 8";
+ vkmoe_matrix_units *units = &capabilities->matrix;
 #if VKMOE_MATRIX_KERNELS
     find_shape(device, units);
 #endif

@@ -143,42 +143,42 @@ static void set_operand_order(const inputs *in, vkmoe_constants *c) {
     c->K_ORDER_LOW = map->k_order[0], c->K_ORDER_HIGH = map->k_order[1];
 }
 
-/* Sizes the matrix kernel's shared array, and tells whether the kernel then fits the device. */
-static bool fit_shared(const inputs *in, vkmoe_constants *c) {
-    const uint32_t rows = c->TILE_TOKENS + (c->IN_REGISTERS ? c->TILE_TOKENS : 2 * c->TILE_ROWS);
-    const uint32_t results =
-        c->THREADS / in->device->matrix.lanes * c->MATRIX_M * VKMOE_RESULT_PITCH_QUADS;
-    c->SHARED_QUADS = VKMOE_MAX(rows * VKMOE_PITCH_QUADS(c->STAGE_COLUMNS), results);
-    const uint32_t levels = 16; /* of the nonlinear formats */
-    return 16 * c->SHARED_QUADS + 4 * (c->TILE_TOKENS + levels) <= in->device->shared_bytes;
-}
-
 /* The tokens whose sums take half of a subgroup's registers. */
 static uint32_t subgroup_tokens(const inputs *in) {
     return in->device->matrix.register_bytes / 2 / (2 * VKMOE_STRIP * (uint32_t)sizeof(float));
 }
 
-/* On an H100 the best tiles were 16 tokens by 128 rows on 4 subgroups, and 128 by 256 on 8. */
-static vkmoe_kernel matrix_tile(const inputs *in, uint32_t size_class) {
-    const uint32_t tokens = VKMOE_SMALLEST_TILE << size_class;
-    const uint32_t token_groups = VKMOE_CEIL(tokens, subgroup_tokens(in));
-    const uint32_t strip_threads = token_groups * in->device->matrix.lanes;
-    uint32_t strips = tokens == 128 && token_groups == 1 && in->choice->in_registers ? 8 : 4;
-    while (strips * strip_threads > in->device->max_threads) strips /= 2;
-    vkmoe_kernel kernel =
-        new_kernel(VKMOE_SHADER_matrix, true, in->device->subgroup_size, strips * strip_threads);
+static vkmoe_kernel sized_matrix_tile(const inputs *in, uint32_t tokens, uint32_t strips, uint32_t stage_columns) {
+    const vkmoe_matrix_units *units = &in->device->matrix;
+    const uint32_t token_groups = VKMOE_CEIL(tokens, subgroup_tokens(in)), subgroups = strips * token_groups;
+    vkmoe_kernel kernel = new_kernel(VKMOE_SHADER_matrix, true, in->device->subgroup_size, subgroups * units->lanes);
     vkmoe_constants *c = &kernel.constants;
     set_operand_order(in, c);
     c->TILE_TOKENS = tokens, c->TILE_ROWS = strips * VKMOE_STRIP, c->TOKEN_GROUPS = token_groups;
-    c->STAGE_COLUMNS = VKMOE_MIN(in->choice->step_columns, 64);
-    const bool rolled = in->device->matrix.in_software && !c->IN_REGISTERS;
-    if (rolled || !fit_shared(in, c)) {
-        c->STAGE_COLUMNS = VKMOE_PIECE;
-        if (!c->IN_REGISTERS) c->STEP_PIECES = 1;
-        fit_shared(in, c);
-    }
-    c->UNROLLED_COLUMNS = rolled ? c->MATRIX_K : c->STAGE_COLUMNS;
+    const bool rolled = units->in_software && !c->IN_REGISTERS;
+    c->STAGE_COLUMNS = rolled ? VKMOE_PIECE : VKMOE_MIN(in->choice->step_columns, stage_columns);
+    c->UNROLLED_COLUMNS = rolled ? units->k : c->STAGE_COLUMNS;
+    if (!c->IN_REGISTERS) c->STEP_PIECES = c->STAGE_COLUMNS / VKMOE_PIECE;
+    const uint32_t staged_rows = tokens + (c->IN_REGISTERS ? tokens : 2 * c->TILE_ROWS);
+    c->SHARED_QUADS = VKMOE_MAX(staged_rows * VKMOE_PITCH_QUADS(c->STAGE_COLUMNS), subgroups * units->m * VKMOE_RESULT_PITCH_QUADS);
     return kernel;
+}
+
+static bool fits(const inputs *in, const vkmoe_constants *c) {
+    const uint32_t shared_bytes = 16 * c->SHARED_QUADS + 4 * (c->TILE_TOKENS + VKMOE_LEVELS);
+    return shared_bytes <= in->device->shared_bytes && c->THREADS <= in->device->max_threads;
+}
+
+/* On an H100 the best tiles were 16 tokens by 128 rows on 4 subgroups, and 128 by 256 on 8. A tile
+ * that does not fit takes shorter stages, and then fewer rows. */
+static vkmoe_kernel matrix_tile(const inputs *in, uint32_t size_class) {
+    const uint32_t tokens = VKMOE_SMALLEST_TILE << size_class;
+    uint32_t strips = tokens == 128 && tokens <= subgroup_tokens(in) && in->choice->in_registers ? 8 : 4;
+    for (;; strips /= 2)
+        for (uint32_t columns = 2 * VKMOE_PIECE; columns >= VKMOE_PIECE; columns /= 2) {
+            const vkmoe_kernel kernel = sized_matrix_tile(in, tokens, strips, columns);
+            if (strips == 1 || fits(in, &kernel.constants)) return kernel;
+        }
 }
 
 static bool has_f32_experts(const inputs *in) {

@@ -64,7 +64,9 @@ static vkmoe_status set_up(vkmoe_device *device, const VkDeviceCreateInfo *extra
     vkmoe_additions_destroy(additions);
     VKMOE_TRY(status);
     read_memory_limits(device);
-    return vkmoe_queue_create(device, queue.queueFamilyIndex, error);
+    device->family = queue.queueFamilyIndex;
+device->vk.GetDeviceQueue(device->handle, device->family, 0, &device->queue);
+return VKMOE_OK;
 }
 
 vkmoe_status vkmoe_device_attach(const vkmoe_vulkan *vulkan, const vkmoe_device_info *info,

@@ -75,7 +75,8 @@ struct vkmoe_device {
     VkDeviceSize weight_bytes; /* of the layers that are loaded */
     vkmoe_buffer staging, tokens, scratch;
 
-    VkQueue queue;
+    uint32_t family;
+VkQueue queue;
     vkmoe_slot slots[VKMOE_SLOTS];
     bool lost;
 };
@@ -106,7 +107,7 @@ static inline vkmoe_range vkmoe_buffer_part(const vkmoe_buffer *buffer, VkDevice
     return (vkmoe_range){buffer->range.buffer, offset, bytes};
 }
 
-vkmoe_status vkmoe_queue_create(vkmoe_device *device, uint32_t family, vkmoe_error *error);
+
 void vkmoe_queue_destroy(vkmoe_device *device);
 
 /* Waits for the slot's last work, and starts recording. What is submitted from it then happens

@@ -1,21 +1,22 @@
 /* Recording, submitting and waiting. */
 #include "runtime/device.h"
 
-vkmoe_status vkmoe_queue_create(vkmoe_device *device, uint32_t family, vkmoe_error *error) {
-    device->vk.GetDeviceQueue(device->handle, family, 0, &device->queue);
-    for (vkmoe_slot *slot = device->slots; slot < device->slots + VKMOE_SLOTS; slot++) {
-        const VkCommandPoolCreateInfo pool_info = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, NULL,
-                                                   VK_COMMAND_POOL_CREATE_TRANSIENT_BIT, family};
+/* On first use, so that a device that only compiles needs no fences. */
+static vkmoe_status prepare(vkmoe_device *device, vkmoe_slot *slot, vkmoe_error *error) {
+    if (!slot->pool) {
+        const VkCommandPoolCreateInfo info = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, NULL, VK_COMMAND_POOL_CREATE_TRANSIENT_BIT, device->family};
         VkCommandPool pool;
-        VKMOE_DEVICE_TRY(CreateCommandPool, &pool_info, NULL, &pool);
+        VKMOE_DEVICE_TRY(CreateCommandPool, &info, NULL, &pool);
         slot->pool = pool;
-        const VkCommandBufferAllocateInfo commands = {
-            VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, NULL, pool,
-            VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
-        VKMOE_DEVICE_TRY(AllocateCommandBuffers, &commands, &slot->commands);
-        const VkFenceCreateInfo fence_info = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
+    }
+    if (!slot->commands) {
+        const VkCommandBufferAllocateInfo info = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, NULL, slot->pool, VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
+        VKMOE_DEVICE_TRY(AllocateCommandBuffers, &info, &slot->commands);
+    }
+    if (!slot->fence) {
+        const VkFenceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
         VkFence fence;
-        VKMOE_DEVICE_TRY(CreateFence, &fence_info, NULL, &fence);
+        VKMOE_DEVICE_TRY(CreateFence, &info, NULL, &fence);
         slot->fence = fence;
     }
     return VKMOE_OK;
@@ -47,7 +48,8 @@ static vkmoe_status wait_for(vkmoe_device *device, vkmoe_slot *slot, vkmoe_error
 vkmoe_status vkmoe_queue_begin(vkmoe_device *device, uint32_t slot, VkCommandBuffer *commands,
                                vkmoe_error *error) {
     VKMOE_TRY(wait_for(device, &device->slots[slot], error));
-    VKMOE_DEVICE_TRY(ResetCommandPool, device->slots[slot].pool, 0);
+    VKMOE_TRY(prepare(device, &device->slots[slot], error));
+VKMOE_DEVICE_TRY(ResetCommandPool, device->slots[slot].pool, 0);
     const VkCommandBufferBeginInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
                                            .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
     *commands = device->slots[slot].commands;
