@@ -157,13 +157,27 @@ static void decode_q6_k(const uint8_t *block, float *values) {
 }
 
 /* Enumerator, name, weights and bytes of a block. */
-#define FORMATS(X)                                                                                 \
-    X(F32, f32, 1, 4)                                                                              \
-    X(F16, f16, 1, 2) X(BF16, bf16, 1, 2) X(FP8, fp8, 1, 1) X(FP4, fp4, 32, 16)                    \
-        X(MXFP4, mxfp4, 32, 17) X(Q4_0, q4_0, 32, 18) X(Q4_1, q4_1, 32, 20) X(Q5_0, q5_0, 32, 22)  \
-            X(Q5_1, q5_1, 32, 24) X(Q8_0, q8_0, 32, 34) X(IQ4_NL, iq4_nl, 32, 18)                  \
-                X(IQ4_XS, iq4_xs, 256, 136) X(Q2_K, q2_k, 256, 84) X(Q3_K, q3_k, 256, 110)         \
-                    X(Q4_K, q4_k, 256, 144) X(Q5_K, q5_k, 256, 176) X(Q6_K, q6_k, 256, 210)
+// clang-format off
+#define FORMATS(X) \
+    X(F32, f32, 1, 4) \
+    X(F16, f16, 1, 2) \
+    X(BF16, bf16, 1, 2) \
+    X(FP8, fp8, 1, 1) \
+    X(FP4, fp4, 32, 16) \
+    X(MXFP4, mxfp4, 32, 17) \
+    X(Q4_0, q4_0, 32, 18) \
+    X(Q4_1, q4_1, 32, 20) \
+    X(Q5_0, q5_0, 32, 22) \
+    X(Q5_1, q5_1, 32, 24) \
+    X(Q8_0, q8_0, 32, 34) \
+    X(IQ4_NL, iq4_nl, 32, 18) \
+    X(IQ4_XS, iq4_xs, 256, 136) \
+    X(Q2_K, q2_k, 256, 84) \
+    X(Q3_K, q3_k, 256, 110) \
+    X(Q4_K, q4_k, 256, 144) \
+    X(Q5_K, q5_k, 256, 176) \
+    X(Q6_K, q6_k, 256, 210)
+// clang-format on
 
 /* A loop for each format, so that its decoder is inlined and vectorised. */
 #define DEFINE_RUN(id, name, weights, size)                                                        \
