@@ -1,0 +1,137 @@
+# shellcheck shell=bash
+# Installs and locates what the build needs. The scripts source this in the repository's root.
+
+toolchain=$PWD/.toolchain
+cores=$(getconf _NPROCESSORS_ONLN)
+
+fail() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
+
+has_header() {
+    "${CC:-cc}" -E ${VULKAN_SDK:+"-I$VULKAN_SDK/include"} -include "$1" -x c /dev/null
+}
+
+# Looks for what a Debian package provides, so that a copy from elsewhere counts too.
+is_present() {
+    local PATH=${VULKAN_SDK:+$VULKAN_SDK/bin:}$PATH:/sbin
+    case $1 in
+    gcc) command -v "${CC:-cc}" ;;
+    libc6-dev) has_header stdio.h ;;
+    libvulkan-dev) has_header vulkan/vulkan_core.h ;;
+    libvulkan-volk-dev) has_header volk.h || has_header volk/volk.h ;;
+    glslang-tools) command -v glslang || command -v glslangValidator ;;
+    libjson-c-dev) pkg-config --exists json-c ;;
+    libdrm-dev) pkg-config --exists libdrm ;;
+    check) pkg-config --exists check ;;
+    python3) python3 -c 'import unittest' ;;
+    libvulkan1) ldconfig -p | grep libvulkan.so.1 ;;
+    mesa-vulkan-drivers) ldconfig -p | grep libvulkan_lvp ;;
+    vulkan-validationlayers) [[ ${VULKAN_SDK-} ]] || ldconfig -p | grep VkLayer_khronos_validation ;;
+    *) command -v "$1" ;;
+    esac &>/dev/null
+}
+
+# need PACKAGE...: installs those that are missing.
+need() {
+    local package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+    for package; do is_present "$package" || missing+=("$package"); done
+    ((${#missing[@]})) || return 0
+    is_present apt-get || fail "install what Debian calls ${missing[*]}, then run this again"
+    if ((EUID != 0)); then
+        is_present sudo || fail "as root, run: apt-get install ${missing[*]}"
+        apt=(sudo "${apt[@]}")
+    fi
+    echo "Installing ${missing[*]}"
+    # One unreachable source should not stop the install, which fails by itself if it matters.
+    "${apt[@]}" update || true
+    "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# need_from_conda FOLDER NAME=VERSION...: makes an environment with these, unless it has them.
+need_from_conda() {
+    local folder=$1 package
+    shift
+    for package; do
+        compgen -G "$folder/conda-meta/${package/=/-}*.json" >/dev/null && continue
+        echo "Installing $* from conda-forge into ${folder#"$PWD"/}"
+        rm -rf "$folder"
+        micromamba create -q -y -p "$folder" --override-channels -c conda-forge "$@"
+        return
+    done
+}
+
+# configure FOLDER OPTION...: runs CMake, which is made to forget where it found Vulkan before.
+configure() {
+    cmake --log-level=WARNING -U CMAKE_PREFIX_PATH -U VKMOE_GLSLANG -U VKMOE_VULKAN_INCLUDE \
+        -U VKMOE_VOLK_DIR -B "$@" >/dev/null
+}
+
+system_builds_matrix_kernels() {
+    configure "$toolchain/probe" 2>/dev/null &&
+        grep -q VKMOE_MATRIX_KERNELS=1 "$toolchain/probe/compile_commands.json"
+}
+
+# Writes the file that puts conda-forge's lavapipe and validation layer in place of the system's.
+# Other drivers stay visible, and a list of drivers that the user has set is left alone.
+write_environment() {
+    local from=$1/share/vulkan layer=VkLayer_khronos_validation
+    # The loader hides drivers by file name, so the new lavapipe needs another one.
+    cp "$from"/icd.d/lvp_icd.*.json "$toolchain/lavapipe.json"
+    cat >"$toolchain/env" <<END
+if [ -z "\${VK_DRIVER_FILES-}\${VK_ICD_FILENAMES-}" ]; then
+    export VK_ADD_DRIVER_FILES="$toolchain/lavapipe.json" VK_LOADER_DRIVERS_DISABLE='lvp_icd*'
+fi
+END
+    [[ -f $from/explicit_layer.d/$layer.json ]] || return 0
+    # With a bare library name, the loader would take the system's layer or none.
+    mkdir -p "$toolchain/layers"
+    sed "s|\"lib$layer|\"$1/lib/lib$layer|" "$from/explicit_layer.d/$layer.json" \
+        >"$toolchain/layers/$layer.json"
+    echo "export VK_LAYER_PATH=\"$toolchain/layers\"" >>"$toolchain/env"
+}
+
+# prepare_build [--validation] OPTION...: installs the toolchain, and the validation layer if asked,
+# and configures build/ with the CMake options.
+prepare_build() {
+    local conda=$toolchain/vulkan validation=
+    if [[ ${1-} == --validation ]]; then validation=1 && shift; fi
+    need gcc libc6-dev make cmake pkg-config
+    need libjson-c-dev libvulkan1 libvulkan-dev libvulkan-volk-dev glslang-tools
+    rm -f "$toolchain/env"
+    if is_present micromamba && ! system_builds_matrix_kernels; then
+        need_from_conda "$conda" glslang=16.6 libvulkan-headers=1.4.341 mesa-lavapipe=26.2.3 \
+            ${validation:+vulkan-validation-layers=1.4.341}
+        write_environment "$conda"
+        set -- -DVKMOE_GLSLANG="$conda/bin/glslang" -DVKMOE_VULKAN_INCLUDE="$conda/include" "$@"
+    elif [[ $validation ]]; then
+        need vulkan-validationlayers
+    fi
+    configure build "$@"
+}
+
+# build TARGET: shows the compilers' output only if they fail.
+build() {
+    echo "Building"
+    cmake --build build -j "$cores" --target "$1" &>build/build.log && return
+    cat build/build.log >&2
+    fail "the build failed"
+}
+
+# Sees to it that build/vkmoe finds a device in a plain shell, then adds conda-forge's lavapipe.
+prepare_devices() {
+    build/vkmoe devices &>/dev/null || need mesa-vulkan-drivers
+    # shellcheck source=/dev/null
+    if [[ -f $toolchain/env ]]; then source "$toolchain/env"; fi
+}
+
+say_if_matrix_kernels_are_missing() {
+    grep -q VKMOE_MATRIX_KERNELS=1 build/compile_commands.json && return
+    cat <<END
+
+This build has no matrix kernels, which speed up large batches on GPUs with matrix units: the
+system's glslang or Vulkan headers are too old. Install micromamba or the Vulkan SDK, then run
+this again.
+END
+}
