@@ -42,6 +42,13 @@ const uint NONE = VKMOE_NONE;
 
 bool exists(uvec2 address) { return (address.x | address.y) != 0; }
 
+// Loads at constant indices from here share one address; each variable index costs a 64-bit sum.
+uvec2 offset_by(uvec2 address, uint bytes) {
+    uint carry;
+    const uint low = uaddCarry(address.x, bytes, carry);
+    return uvec2(low, address.y + carry);
+}
+
 uvec2 expert_address(uvec2 table, uint expert) { return Pairs(table).v[expert < EXPERTS ? expert : VKMOE_EMPTY_ENTRY(EXPERTS)]; }
 
 float sigmoid(float z) { return 1 / (1 + exp(min(-z, 88))); }

@@ -17,7 +17,7 @@
     X(GATED, 7, 0)      /* the product is gate and up with the activation, not one matrix */       \
     X(ACTIVATION, 8, 0) /* vkmoe_activation */                                                     \
     X(RAGGED, 9, 0)     /* some row of f32 values is no whole number of vec4 */                    \
-    X(AHEAD, 10, 1)     /* pieces of one matrix that a mat-vec thread loads at once */             \
+    X(AHEAD, 10, 1)     /* pieces of a row that a thread loads before it needs them */             \
     /* Routing, as in vkmoe_description. With EXPERTS 0, a mat-vec selects none itself. */         \
     X(EXPERTS, 11, 1)                                                                              \
     X(TOP_K, 12, 1)                                                                                \
@@ -49,7 +49,8 @@
     X(K_ORDER_HIGH, 36, 0)                                                                         \
     X(UNROLLED_COLUMNS, 37, 64)                                                                    \
     X(ROUTER, 38, 0) /* the weights are a router's, and not reached through the table */           \
-    X(SHARED_GATED, 39, 0)
+    X(SHARED_GATED, 39, 0)                                                                         \
+    X(STRIP, 40, 16) /* consecutive rows of one side of a tile */
 
 /* vkmoe_scoring and vkmoe_activation. */
 #define VKMOE_SOFTMAX 0U
@@ -62,7 +63,6 @@
 #define VKMOE_EMPTY_ENTRY(experts) ((experts) + 1U)
 
 #define VKMOE_BLOCK 16U       /* activations that share a scale in the f16 mat-vec */
-#define VKMOE_STRIP 16U       /* consecutive rows of one side of a tile */
 #define VKMOE_TILE_CLASSES 4U /* tiles of 16, 32, 64 and 128 tokens */
 #define VKMOE_SMALLEST_TILE 16U
 #define VKMOE_LEVELS 16U /* of the nonlinear formats, kept in shared memory */
@@ -70,7 +70,7 @@
 
 /* Matrix tiles pad each row in shared memory by one quad (16 bytes) against bank conflicts. */
 #define VKMOE_PITCH_QUADS(f16_columns) ((f16_columns) / 8U + 1U)
-#define VKMOE_RESULT_PITCH_QUADS (2U * VKMOE_STRIP / 4U + 1U)
+#define VKMOE_RESULT_PITCH_QUADS(strip) (2U * (strip) / 4U + 1U)
 
 /* Rows of activations. As f32, `values` holds rows of `stride` floats. Narrowed to f16, it holds
  * rows of `stride` halves, and `scales` has one f32 a row for the matrix kernels, or a scale and a

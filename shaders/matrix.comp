@@ -5,7 +5,8 @@
 //
 // IN_REGISTERS, a lane decodes its piece straight into its elements of operand B. That needs the
 // device's lane map, from which narrow_rows.comp has ordered the tokens to match. Otherwise pieces are
-// decoded into shared memory, which assumes nothing, and a step is one stage.
+// decoded into shared memory, which assumes nothing, and a step is one stage. That variant may also
+// do without loading AHEAD, to save registers.
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #extension GL_KHR_cooperative_matrix : require
@@ -18,15 +19,15 @@ shared uvec4 stage[SHARED_QUADS];
 shared float token_scales[TILE_TOKENS];
 #include "fragments.glsl"
 
-const uint STRIPS = TILE_ROWS / VKMOE_STRIP, LANES = THREADS / (STRIPS * TOKEN_GROUPS);
-const uint MY_TOKENS = TILE_TOKENS / TOKEN_GROUPS, SLABS = MY_TOKENS / MATRIX_M, PARTS = VKMOE_STRIP / MATRIX_N;
+const uint STRIPS = TILE_ROWS / STRIP, LANES = THREADS / (STRIPS * TOKEN_GROUPS);
+const uint MY_TOKENS = TILE_TOKENS / TOKEN_GROUPS, SLABS = MY_TOKENS / MATRIX_M, PARTS = STRIP / MATRIX_N;
 const uint STAGES = STEP_PIECES * VKMOE_PIECE / STAGE_COLUMNS, STAGE_QUADS = STAGE_COLUMNS / 8;
 const uint PITCH = VKMOE_PITCH_QUADS(STAGE_COLUMNS), TOKEN_QUADS = TILE_TOKENS * PITCH;
 const uint TOKEN_LOADS = VKMOE_CEIL(TILE_TOKENS * STAGE_QUADS, THREADS);
 const uint LANE_PAIRS = MATRIX_K / STEP_PIECES / 2;
 const uint MY_PIECES = IN_REGISTERS != 0 ? PARTS : VKMOE_CEIL(TILE_ROWS * STEP_PIECES, THREADS); // of a side
 
-#define MY_STRIP (GROUP % STRIPS * VKMOE_STRIP)
+#define MY_STRIP (GROUP % STRIPS * STRIP)
 #define MY_TOKEN (GROUP / STRIPS * MY_TOKENS)
 
 SumFragment sums[SLABS][2][PARTS];
@@ -52,12 +53,13 @@ vec2 band_scales(uint side, uint index) {
     return range_scales(Floats(weights).v[planes.peaks + band_of(planes, matrix_row(side, index))], 15);
 }
 
+void fetch_piece(uint side, uint mine, uint step, uint part, inout Piece piece) {
+    const uvec2 place = place_of(mine);
+    load_piece(FORMAT_OF(side), weights, side_planes(side), matrix_row(side, place.x), step * STEP_PIECES + place.y, part, piece);
+}
+
 void fetch_side(uint side, uint step, uint part, inout Piece into[MY_PIECES]) {
-    EACH(mine, MY_PIECES) {
-        const uvec2 place = place_of(mine);
-        if (is_mine(mine))
-            load_piece(FORMAT_OF(side), weights, side_planes(side), matrix_row(side, place.x), step * STEP_PIECES + place.y, part, into[mine]);
-    }
+    if (AHEAD != 0) EACH(mine, MY_PIECES) if (is_mine(mine)) fetch_piece(side, mine, step, part, into[mine]);
 }
 
 // Where two whole pieces would not fit in registers beside the sums, loads run half a step ahead.
@@ -75,7 +77,7 @@ bool has_token_load(uint i) { return TILE_TOKENS * STAGE_QUADS % THREADS == 0 ||
 
 void fetch_tokens(uint stage_number) {
     const uint quad = min(stage_number * STAGE_QUADS, push.source.stride / 8 - STAGE_QUADS);
-    EACH(i, TOKEN_LOADS) if (has_token_load(i)) token_quads[i] = Quads(push.source.values).v[token_places[i] + quad];
+    EACH(i, TOKEN_LOADS) if (has_token_load(i)) token_quads[i] = Quads(offset_by(push.source.values, 16 * (token_places[i] + quad))).v[0];
 }
 
 void stage_tokens(uint at) {
@@ -93,10 +95,11 @@ f16vec2 decode(uint side, uint mine, uint pair) {
 
 uint staged_row(uint side, uint index) { return TOKEN_QUADS + (side * TILE_ROWS + index) * PITCH; }
 
-void stage_weights() {
+void stage_weights(uint step) {
     EACH(side, 2) EACH(mine, MY_PIECES) {
         if (!is_mine(mine)) continue;
         const uvec2 place = place_of(mine);
+        if (AHEAD == 0) fetch_piece(side, mine, step, WHOLE, pieces[side][mine]);
         EACH(quad, 4) {
             uvec4 eight;
             EACH(i, 4) eight[i] = packFloat2x16(decode(side, mine, 4 * quad + i));
@@ -131,7 +134,7 @@ void multiply(uint stage_index, uint tokens_at, uint first_column) {
 
 // Which lane holds which sum is unknown, so each slab passes through the subgroup's shared memory.
 void finish() {
-    const uint STRIP_QUADS = VKMOE_STRIP / 4, RESULT_PITCH = VKMOE_RESULT_PITCH_QUADS;
+    const uint STRIP_QUADS = STRIP / 4, RESULT_PITCH = VKMOE_RESULT_PITCH_QUADS(STRIP);
     const uint at = GROUP * MATRIX_M * RESULT_PITCH, quad = LANE % STRIP_QUADS, index = MY_STRIP + 4 * quad;
     const vec4 biases[2] = {load_bias(0, index), load_bias(1, index)};
     const vec2 side_scales = vec2(band_scales(0, index).y, band_scales(1, index).y);
@@ -173,7 +176,7 @@ void main() {
             if (IN_REGISTERS == 0) {
                 barrier();
                 stage_tokens(0);
-                stage_weights();
+                stage_weights(step);
             }
             fetch_weights(step, stage_index);
             fetch_tokens(number + 1);

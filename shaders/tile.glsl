@@ -27,7 +27,7 @@ uint source_row(uint token) {
 
 uint matrix_row(uint side, uint index) {
     const uint row = gl_WorkGroupID.x * TILE_ROWS + index;
-    return GATED != 0 ? row : row + (row / VKMOE_STRIP + side) * VKMOE_STRIP;
+    return GATED != 0 ? row : row + (row / STRIP + side) * STRIP;
 }
 
 vkmoe_planes side_planes(uint side) {

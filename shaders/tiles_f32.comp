@@ -41,13 +41,14 @@ void main() {
     precise float sums[MY_ROWS][MY_TOKENS][2];
     EACH(r, MY_ROWS) EACH(t, MY_TOKENS) EACH(side, 2) sums[r][t][side] = 0;
 
-    fetch(begin);
+    if (AHEAD != 0) fetch(begin);
     [[dont_unroll]] for (uint index = begin; index < end; index++) {
+        if (AHEAD == 0) fetch(index);
         barrier();
         if (FORMAT_0 == FORMAT_1 || MY_SIDE == 0) stage_weights(FORMAT_0);
         else stage_weights(FORMAT_1);
         EACH(i, TOKEN_LOADS) tile_tokens[i * THREADS + THREAD] = token_values[i];
-        fetch(index + 1);
+        if (AHEAD != 0) fetch(index + 1);
         barrier();
         if (my_token >= token_count) continue;
         [[dont_unroll]] for (uint quad = 0; quad < QUADS; quad++) {

@@ -66,9 +66,9 @@ static const char *why_no_subgroups(const facts *device) {
     return NULL;
 }
 
-/* Intel's threads have few registers, which 32 lanes would have to share. */
+/* An Intel subgroup has the same registers at any size, so the narrowest leaves a lane the most. */
 static uint32_t subgroup_size(const facts *device) {
-    const uint32_t wanted = device->base.vendorID == VENDOR_INTEL ? 16 : 32;
+    const uint32_t wanted = device->base.vendorID == VENDOR_INTEL ? 8 : 32;
     return VKMOE_MIN(VKMOE_MAX(wanted, device->sizes.minSubgroupSize),
                      device->sizes.maxSubgroupSize);
 }
@@ -133,17 +133,13 @@ static const char *find_matrix_units(const facts *device, vkmoe_capabilities *ca
         return "they need float16 and subgroups";
     if (emulates_matrices(device)) return "this GPU only emulates matrix units";
     if (device->v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE && capabilities->subgroup_size != 8)
- return "lavapipe's matrices crash unless its subgroups are of 8";
- vkmoe_matrix_units *units = &capabilities->matrix;
+        return "lavapipe's matrices crash unless its subgroups are of 8";
+    vkmoe_matrix_units *units = &capabilities->matrix;
 #if VKMOE_MATRIX_KERNELS
     find_shape(device, units);
 #endif
     if (!units->m) return "the device lists no f16 matrices with f32 sums and sides of 8 or 16";
     units->lanes = capabilities->subgroup_size;
-    units->in_software = device->base.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
-    /* Intel has 128 registers as wide as its narrowest subgroup, and other GPUs 256 of 32 lanes. */
-    const bool few = device->base.vendorID == VENDOR_INTEL || units->in_software;
-    units->register_bytes = 4 * (few ? 128 * device->sizes.minSubgroupSize : 256 * 32);
     return NULL;
 }
 
@@ -161,6 +157,8 @@ vkmoe_status vkmoe_capabilities_read(const vkmoe_context_params *params,
         .max_threads =
             VKMOE_MIN(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]),
         .max_workgroups = MOST_WORKGROUPS,
+        .lean = device.base.vendorID == VENDOR_INTEL ||
+                device.base.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU,
         .float16_subnormals_declared = device.v12.shaderDenormPreserveFloat16,
         .why_no_subgroups = why_no_subgroups(&device),
         .why_no_float16 = why_no_float16(&device),

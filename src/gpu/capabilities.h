@@ -12,16 +12,18 @@ typedef struct vkmoe_lane_map {
 } vkmoe_lane_map;
 
 typedef struct vkmoe_matrix_units {
-    uint32_t m, n, k;        /* 0: none */
-    uint32_t lanes;          /* that hold one matrix */
-    uint32_t register_bytes; /* that those lanes have between them */
-    bool in_software; /* where each product is hundreds of instructions for the driver to compile */
+    uint32_t m, n, k; /* 0: none */
+    uint32_t lanes;   /* that hold one matrix */
+
     vkmoe_lane_map map;
 } vkmoe_matrix_units;
 
 typedef struct vkmoe_capabilities {
     uint32_t shared_bytes, max_threads, max_workgroups;
     uint32_t subgroup_size; /* that pipelines pin. 0: no subgroup operations */
+    /* Kernels must be small: an Intel lane has 128 registers where others have 256, and for a
+     * software driver each matrix product is hundreds of instructions to compile. */
+    bool lean;
     bool float16;
     bool float16_subnormals_declared; /* a shader may ask for them to be kept */
     vkmoe_matrix_units matrix;

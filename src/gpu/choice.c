@@ -12,7 +12,7 @@ enum {
     MOST_SPLITS = 16,
     SCORE_WORKGROUPS = 256, /* enough to fill a large GPU */
     MOST_ARRAY_FLOATS = 1 << 29,
-    PLAIN_CLASSES = 3,
+
     PLAIN_ROWS = SMALL_THREADS / 2,
 };
 
@@ -121,10 +121,13 @@ static void choose_few(const inputs *in) {
     set_ahead(c, pieces, VKMOE_BAND, 1);
 }
 
+static uint32_t plain_classes(const inputs *in) { return in->device->lean ? 2 : 3; }
+
 static vkmoe_kernel plain_tile(const inputs *in, uint32_t size_class) {
     vkmoe_kernel kernel = new_kernel(VKMOE_SHADER_tiles_f32, false, 0, SMALL_THREADS);
     kernel.constants.TILE_TOKENS = VKMOE_SMALLEST_TILE << size_class;
     kernel.constants.TILE_ROWS = PLAIN_ROWS;
+    kernel.constants.AHEAD = !in->device->lean;
     kernel.constants.RAGGED = is_ragged(in);
     return kernel;
 }
@@ -143,24 +146,37 @@ static void set_operand_order(const inputs *in, vkmoe_constants *c) {
     c->K_ORDER_LOW = map->k_order[0], c->K_ORDER_HIGH = map->k_order[1];
 }
 
-/* The tokens whose sums take half of a subgroup's registers. */
-static uint32_t subgroup_tokens(const inputs *in) {
-    return in->device->matrix.register_bytes / 2 / (2 * VKMOE_STRIP * (uint32_t)sizeof(float));
+static uint32_t strip_rows(const inputs *in) {
+    return in->device->lean ? in->device->matrix.n : 16;
 }
 
-static vkmoe_kernel sized_matrix_tile(const inputs *in, uint32_t tokens, uint32_t strips, uint32_t stage_columns) {
+/* The tokens whose sums a subgroup has the registers for: the most that Mesa 25.0 compiles without
+ * a spill for RDNA3, and for Intel, where it keeps every sum twice. */
+static uint32_t subgroup_tokens(const inputs *in) {
     const vkmoe_matrix_units *units = &in->device->matrix;
-    const uint32_t token_groups = VKMOE_CEIL(tokens, subgroup_tokens(in)), subgroups = strips * token_groups;
-    vkmoe_kernel kernel = new_kernel(VKMOE_SHADER_matrix, true, in->device->subgroup_size, subgroups * units->lanes);
+    const uint32_t lane_sums = in->device->lean ? 16 : in->choice->in_registers ? 128 : 64;
+    return VKMOE_MIN(VKMOE_MAX(units->lanes * lane_sums / (2 * strip_rows(in)), units->m), 128);
+}
+
+static vkmoe_kernel sized_matrix_tile(const inputs *in, uint32_t tokens, uint32_t strips,
+                                      uint32_t stage_columns) {
+    const vkmoe_matrix_units *units = &in->device->matrix;
+    const uint32_t token_groups = VKMOE_CEIL(tokens, subgroup_tokens(in)),
+                   subgroups = strips * token_groups;
+    vkmoe_kernel kernel =
+        new_kernel(VKMOE_SHADER_matrix, true, in->device->subgroup_size, subgroups * units->lanes);
     vkmoe_constants *c = &kernel.constants;
     set_operand_order(in, c);
-    c->TILE_TOKENS = tokens, c->TILE_ROWS = strips * VKMOE_STRIP, c->TOKEN_GROUPS = token_groups;
-    const bool rolled = units->in_software && !c->IN_REGISTERS;
-    c->STAGE_COLUMNS = rolled ? VKMOE_PIECE : VKMOE_MIN(in->choice->step_columns, stage_columns);
-    c->UNROLLED_COLUMNS = rolled ? units->k : c->STAGE_COLUMNS;
+    c->TILE_TOKENS = tokens, c->STRIP = strip_rows(in), c->TILE_ROWS = strips * c->STRIP,
+    c->TOKEN_GROUPS = token_groups;
+    const bool lean = in->device->lean;
+    c->AHEAD = !lean;
+    c->STAGE_COLUMNS = lean ? VKMOE_PIECE : VKMOE_MIN(in->choice->step_columns, stage_columns);
+    c->UNROLLED_COLUMNS = lean ? units->k : c->STAGE_COLUMNS;
     if (!c->IN_REGISTERS) c->STEP_PIECES = c->STAGE_COLUMNS / VKMOE_PIECE;
     const uint32_t staged_rows = tokens + (c->IN_REGISTERS ? tokens : 2 * c->TILE_ROWS);
-    c->SHARED_QUADS = VKMOE_MAX(staged_rows * VKMOE_PITCH_QUADS(c->STAGE_COLUMNS), subgroups * units->m * VKMOE_RESULT_PITCH_QUADS);
+    c->SHARED_QUADS = VKMOE_MAX(staged_rows * VKMOE_PITCH_QUADS(c->STAGE_COLUMNS),
+                                subgroups * units->m * VKMOE_RESULT_PITCH_QUADS(c->STRIP));
     return kernel;
 }
 
@@ -173,7 +189,8 @@ static bool fits(const inputs *in, const vkmoe_constants *c) {
  * that does not fit takes shorter stages, and then fewer rows. */
 static vkmoe_kernel matrix_tile(const inputs *in, uint32_t size_class) {
     const uint32_t tokens = VKMOE_SMALLEST_TILE << size_class;
-    uint32_t strips = tokens == 128 && tokens <= subgroup_tokens(in) && in->choice->in_registers ? 8 : 4;
+    uint32_t strips =
+        tokens == 128 && tokens <= subgroup_tokens(in) && in->choice->in_registers ? 8 : 4;
     for (;; strips /= 2)
         for (uint32_t columns = 2 * VKMOE_PIECE; columns >= VKMOE_PIECE; columns /= 2) {
             const vkmoe_kernel kernel = sized_matrix_tile(in, tokens, strips, columns);
@@ -192,14 +209,14 @@ static bool has_f32_experts(const inputs *in) {
 }
 
 static uint32_t tile_classes(const inputs *in) {
-    if (!in->choice->matrix) return PLAIN_CLASSES;
+    if (!in->choice->matrix) return plain_classes(in);
     /* F32 pieces take the registers that the largest tile's sums need. */
-    return VKMOE_TILE_CLASSES - (has_f32_experts(in) || subgroup_tokens(in) < 32);
+    return VKMOE_TILE_CLASSES - (has_f32_experts(in) || in->device->lean);
 }
 
 static void choose_many(const inputs *in) {
     vkmoe_choice *choice = in->choice;
-    vkmoe_constants *c = assign(in, VKMOE_JOB_SCORE_MANY, plain_tile(in, PLAIN_CLASSES - 1));
+    vkmoe_constants *c = assign(in, VKMOE_JOB_SCORE_MANY, plain_tile(in, plain_classes(in) - 1));
     c->ROUTER = 1, c->FORMAT_0 = c->FORMAT_1 = in->layer->router_format;
     c = assign(in, VKMOE_JOB_CLEAR, new_kernel(VKMOE_SHADER_clear, false, 0, SMALL_THREADS));
     c->EXPERTS = in->layer->experts;

@@ -79,6 +79,8 @@ void vkmoe_probe_accept(vkmoe_context *context, const void *answer) {
     if (!is_product(units, found.loaded)) {
         *units = (vkmoe_matrix_units){0};
         device->why_no_matrix = "the matrix units got a known product wrong";
+    } else if (device->lean) {
+        device->why_no_registers = "that kernel is too large for this device";
     } else if (!is_product(units, found.assigned)) {
         device->why_no_registers = "a known product came out wrong from registers";
     } else {

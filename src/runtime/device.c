@@ -65,8 +65,8 @@ static vkmoe_status set_up(vkmoe_device *device, const VkDeviceCreateInfo *extra
     VKMOE_TRY(status);
     read_memory_limits(device);
     device->family = queue.queueFamilyIndex;
-device->vk.GetDeviceQueue(device->handle, device->family, 0, &device->queue);
-return VKMOE_OK;
+    device->vk.GetDeviceQueue(device->handle, device->family, 0, &device->queue);
+    return VKMOE_OK;
 }
 
 vkmoe_status vkmoe_device_attach(const vkmoe_vulkan *vulkan, const vkmoe_device_info *info,

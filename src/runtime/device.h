@@ -76,7 +76,7 @@ struct vkmoe_device {
     vkmoe_buffer staging, tokens, scratch;
 
     uint32_t family;
-VkQueue queue;
+    VkQueue queue;
     vkmoe_slot slots[VKMOE_SLOTS];
     bool lost;
 };
@@ -106,7 +106,6 @@ static inline vkmoe_range vkmoe_buffer_part(const vkmoe_buffer *buffer, VkDevice
                                             VkDeviceSize bytes) {
     return (vkmoe_range){buffer->range.buffer, offset, bytes};
 }
-
 
 void vkmoe_queue_destroy(vkmoe_device *device);
 

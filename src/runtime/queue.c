@@ -4,13 +4,16 @@
 /* On first use, so that a device that only compiles needs no fences. */
 static vkmoe_status prepare(vkmoe_device *device, vkmoe_slot *slot, vkmoe_error *error) {
     if (!slot->pool) {
-        const VkCommandPoolCreateInfo info = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, NULL, VK_COMMAND_POOL_CREATE_TRANSIENT_BIT, device->family};
+        const VkCommandPoolCreateInfo info = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, NULL,
+                                              VK_COMMAND_POOL_CREATE_TRANSIENT_BIT, device->family};
         VkCommandPool pool;
         VKMOE_DEVICE_TRY(CreateCommandPool, &info, NULL, &pool);
         slot->pool = pool;
     }
     if (!slot->commands) {
-        const VkCommandBufferAllocateInfo info = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, NULL, slot->pool, VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
+        const VkCommandBufferAllocateInfo info = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+                                                  NULL, slot->pool, VK_COMMAND_BUFFER_LEVEL_PRIMARY,
+                                                  1};
         VKMOE_DEVICE_TRY(AllocateCommandBuffers, &info, &slot->commands);
     }
     if (!slot->fence) {
@@ -49,7 +52,7 @@ vkmoe_status vkmoe_queue_begin(vkmoe_device *device, uint32_t slot, VkCommandBuf
                                vkmoe_error *error) {
     VKMOE_TRY(wait_for(device, &device->slots[slot], error));
     VKMOE_TRY(prepare(device, &device->slots[slot], error));
-VKMOE_DEVICE_TRY(ResetCommandPool, device->slots[slot].pool, 0);
+    VKMOE_DEVICE_TRY(ResetCommandPool, device->slots[slot].pool, 0);
     const VkCommandBufferBeginInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
                                            .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
     *commands = device->slots[slot].commands;

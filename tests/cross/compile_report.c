@@ -1,5 +1,6 @@
 /* Compiles the kernels that a device gets for a few real layers, and prints what its driver says of
- * them. Fails on a spill, and on a matrix kernel that does not use the matrix units. Submits nothing.
+ * them. Fails on a spill, and on a matrix kernel that does not use the matrix units. Submits
+ * nothing.
  *
  *   compile-report [--matrix] [--assembly]
  *
@@ -13,14 +14,36 @@
 #include <string.h>
 
 #define EXPERTS(size, gate_and_up, down)                                                           \
-    {.width = (size), .gate_format = VKMOE_FORMAT_##gate_and_up, .up_format = VKMOE_FORMAT_##gate_and_up, .down_format = VKMOE_FORMAT_##down}
+    {                                                                                              \
+        .width = (size), .gate_format = VKMOE_FORMAT_##gate_and_up,                                \
+        .up_format = VKMOE_FORMAT_##gate_and_up, .down_format = VKMOE_FORMAT_##down                \
+    }
 
 static const vkmoe_description LAYERS[] = {
-    {.hidden = 7168, .experts = 256, .top_k = 8, .routed = EXPERTS(2048, Q4_K, Q6_K), .shared = EXPERTS(2048, Q4_K, Q6_K),
-     .scoring = VKMOE_SCORING_SIGMOID, .selection_biased = true, .normalize = true, .groups = 8, .groups_kept = 4, .group_best = 2},
-    {.hidden = 4096, .experts = 256, .top_k = 6, .routed = EXPERTS(2048, FP4, FP4), .shared = EXPERTS(2048, FP8, FP8),
-     .router_format = VKMOE_FORMAT_BF16, .scoring = VKMOE_SCORING_SQRT_SOFTPLUS, .selection_biased = true},
-    {.hidden = 2048, .experts = 64, .top_k = 6, .routed = EXPERTS(1408, BF16, Q8_0), .shared = EXPERTS(2816, Q4_0, F16)},
+    {.hidden = 7168,
+     .experts = 256,
+     .top_k = 8,
+     .routed = EXPERTS(2048, Q4_K, Q6_K),
+     .shared = EXPERTS(2048, Q4_K, Q6_K),
+     .scoring = VKMOE_SCORING_SIGMOID,
+     .selection_biased = true,
+     .normalize = true,
+     .groups = 8,
+     .groups_kept = 4,
+     .group_best = 2},
+    {.hidden = 4096,
+     .experts = 256,
+     .top_k = 6,
+     .routed = EXPERTS(2048, FP4, FP4),
+     .shared = EXPERTS(2048, FP8, FP8),
+     .router_format = VKMOE_FORMAT_BF16,
+     .scoring = VKMOE_SCORING_SQRT_SOFTPLUS,
+     .selection_biased = true},
+    {.hidden = 2048,
+     .experts = 64,
+     .top_k = 6,
+     .routed = EXPERTS(1408, BF16, Q8_0),
+     .shared = EXPERTS(2816, Q4_0, F16)},
 };
 
 static const char *const SHADER_NAMES[] = {"",
@@ -40,11 +63,14 @@ static void require(vkmoe_status status) {
     exit(1);
 }
 
-static VKAPI_ATTR VkResult VKAPI_CALL create_capturing(VkDevice handle, VkPipelineCache cache, uint32_t count,
+static VKAPI_ATTR VkResult VKAPI_CALL create_capturing(VkDevice handle, VkPipelineCache cache,
+                                                       uint32_t count,
                                                        const VkComputePipelineCreateInfo *infos,
-                                                       const VkAllocationCallbacks *allocator, VkPipeline *pipelines) {
+                                                       const VkAllocationCallbacks *allocator,
+                                                       VkPipeline *pipelines) {
     VkComputePipelineCreateInfo info = *infos;
-    info.flags |= VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR | VK_PIPELINE_CREATE_CAPTURE_INTERNAL_REPRESENTATIONS_BIT_KHR;
+    info.flags |= VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR |
+                  VK_PIPELINE_CREATE_CAPTURE_INTERNAL_REPRESENTATIONS_BIT_KHR;
     return create_pipelines(handle, cache, count, &info, allocator, pipelines);
 }
 
@@ -53,27 +79,32 @@ static const struct statistic {
     const char *name, *label;
     bool must_be_zero;
 } STATISTICS[] = {
-    {"VGPRs", "registers", false},      {"Subgroups per SIMD", "occupancy", false},
+    {"VGPRs", "registers", false},           {"Subgroups per SIMD", "occupancy", false},
     {"Instructions", "instructions", false}, {"Spilled VGPRs", "spills", true},
-    {"Scratch size", "scratch", true},  {"Instruction Count", "instructions", false},
-    {"Spill Count", "spills", true},    {"Scratch Memory Size", "scratch", true},
+    {"Scratch size", "scratch", true},       {"Instruction Count", "instructions", false},
+    {"Spill Count", "spills", true},         {"Scratch Memory Size", "scratch", true},
 };
 
 static bool print_statistics(const VkPipelineExecutableInfoKHR *executable) {
     VkPipelineExecutableStatisticKHR found[MOST_ITEMS];
     uint32_t count = MOST_ITEMS, checked = 0, broken = 0;
     for (uint32_t i = 0; i < count; i++)
-        found[i] = (VkPipelineExecutableStatisticKHR){.sType = VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_STATISTIC_KHR};
-    require(vkmoe_vulkan_status(VKMOE_INSTANCE_FUNCTION(&device->vulkan, GetPipelineExecutableStatisticsKHR)(device->handle, executable, &count, found),
-                                "vkGetPipelineExecutableStatisticsKHR", &error));
-    for (const struct statistic *wanted = STATISTICS; wanted < STATISTICS + VKMOE_COUNT(STATISTICS); wanted++)
+        found[i] = (VkPipelineExecutableStatisticKHR){
+            .sType = VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_STATISTIC_KHR};
+    require(vkmoe_vulkan_status(
+        VKMOE_INSTANCE_FUNCTION(&device->vulkan, GetPipelineExecutableStatisticsKHR)(
+            device->handle, executable, &count, found),
+        "vkGetPipelineExecutableStatisticsKHR", &error));
+    for (const struct statistic *wanted = STATISTICS; wanted < STATISTICS + VKMOE_COUNT(STATISTICS);
+         wanted++)
         for (uint32_t i = 0; i < count; i++) {
             if (strcmp(found[i].name, wanted->name) != 0) continue;
             printf("  %s %4u", wanted->label, (unsigned)found[i].value.u64);
             checked += wanted->must_be_zero;
             broken += wanted->must_be_zero && found[i].value.u64;
         }
-    if (broken || !checked) printf(broken ? "  FAILED: spills" : "  FAILED: the driver does not report spills");
+    if (broken || !checked)
+        printf(broken ? "  FAILED: spills" : "  FAILED: the driver does not report spills");
     return checked && !broken;
 }
 
@@ -85,33 +116,43 @@ static char *assembly_of(const VkPipelineExecutableInfoKHR *executable) {
     uint32_t count = 0;
     get(device->handle, executable, &count, NULL);
     char *text = calloc(ASSEMBLY_BYTES + 1, 1);
-    if (!text || !count || count > MOST_ITEMS) require(VKMOE_FAIL(&error, VKMOE_ERROR_DEVICE, "cannot get the assembly"));
+    if (!text || !count || count > MOST_ITEMS)
+        require(VKMOE_FAIL(&error, VKMOE_ERROR_DEVICE, "cannot get the assembly"));
     for (uint32_t i = 0; i < count; i++)
-        forms[i] = (VkPipelineExecutableInternalRepresentationKHR){.sType = VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_INTERNAL_REPRESENTATION_KHR,
-                                                                   .dataSize = ASSEMBLY_BYTES, .pData = i + 1 == count ? text : NULL};
+        forms[i] = (VkPipelineExecutableInternalRepresentationKHR){
+            .sType = VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_INTERNAL_REPRESENTATION_KHR,
+            .dataSize = ASSEMBLY_BYTES,
+            .pData = i + 1 == count ? text : NULL};
     get(device->handle, executable, &count, forms);
     return text;
 }
 
 static void print_name(const vkmoe_kernel *kernel) {
     const vkmoe_constants *c = &kernel->constants;
-    const bool tiled = kernel->shader == VKMOE_SHADER_matrix || kernel->shader == VKMOE_SHADER_tiles_f32;
-    const bool decodes = tiled || strstr(SHADER_NAMES[kernel->shader], "matvec") || kernel->shader == VKMOE_SHADER_pack;
+    const bool tiled =
+        kernel->shader == VKMOE_SHADER_matrix || kernel->shader == VKMOE_SHADER_tiles_f32;
+    const bool decodes = tiled || strstr(SHADER_NAMES[kernel->shader], "matvec") ||
+                         kernel->shader == VKMOE_SHADER_pack;
     char tile[64] = "";
     if (tiled)
-        snprintf(tile, sizeof tile, "%s %ux%u%s", c->GATED ? "up" : c->ROUTER ? "router" : "down", c->TILE_TOKENS,
-                 2 * c->TILE_ROWS, c->IN_REGISTERS ? " registers" : "");
+        snprintf(tile, sizeof tile, "%s %ux%u%s",
+                 c->GATED    ? "up"
+                 : c->ROUTER ? "router"
+                             : "down",
+                 c->TILE_TOKENS, 2 * c->TILE_ROWS, c->IN_REGISTERS ? " registers" : "");
     printf("%-13s %-5s %-22s %4u threads", SHADER_NAMES[kernel->shader],
            decodes ? vkmoe_format_describe((vkmoe_format)c->FORMAT_0)->name : "", tile, c->THREADS);
 }
 
 static bool report(const vkmoe_kernel *kernel) {
-    VkPipelineExecutableInfoKHR executable = {.sType = VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_INFO_KHR};
+    VkPipelineExecutableInfoKHR executable = {.sType =
+                                                  VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_INFO_KHR};
     require(vkmoe_pipeline_create(device->context, kernel, &executable.pipeline, &error));
     print_name(kernel);
     bool good = print_statistics(&executable);
     char *assembly = assembly_of(&executable);
-    if (kernel->shader == VKMOE_SHADER_matrix && !strstr(assembly, "v_wmma") && !strstr(assembly, "dpas")) {
+    if (kernel->shader == VKMOE_SHADER_matrix && !strstr(assembly, "v_wmma") &&
+        !strstr(assembly, "dpas")) {
         printf("  FAILED: no matrix instruction");
         good = false;
     }
@@ -129,9 +170,11 @@ static uint32_t report_layers(void) {
     for (size_t layer = 0; layer < VKMOE_COUNT(LAYERS); layer++) {
         vkmoe_choice choice;
         vkmoe_choose(&device->context->capabilities, &LAYERS[layer], &choice);
-        for (const vkmoe_kernel *kernel = choice.kernels; kernel < choice.kernels + VKMOE_JOB_COUNT; kernel++) {
+        for (const vkmoe_kernel *kernel = choice.kernels; kernel < choice.kernels + VKMOE_JOB_COUNT;
+             kernel++) {
             bool known = kernel->shader == VKMOE_SHADER_NONE;
-            for (size_t i = 0; i < seen_count; i++) known |= memcmp(&seen[i], kernel, sizeof *kernel) == 0;
+            for (size_t i = 0; i < seen_count; i++)
+                known |= memcmp(&seen[i], kernel, sizeof *kernel) == 0;
             if (known) continue;
             seen[seen_count++] = *kernel;
             failures += !report(kernel);
@@ -143,8 +186,10 @@ static uint32_t report_layers(void) {
 static void open_device(vkmoe_vulkan *vulkan) {
     const char *extension = VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME;
     VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR feature = {
-        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR, NULL, VK_TRUE};
-    const VkDeviceCreateInfo extras = {.pNext = &feature, .enabledExtensionCount = 1, .ppEnabledExtensionNames = &extension};
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR, NULL,
+        VK_TRUE};
+    const VkDeviceCreateInfo extras = {
+        .pNext = &feature, .enabledExtensionCount = 1, .ppEnabledExtensionNames = &extension};
     vkmoe_device_info info;
     require(vkmoe_instance_create(NULL, vulkan, &error));
     require(vkmoe_instance_pick(vulkan, NULL, &info, &error));
@@ -159,19 +204,20 @@ int main(int count, char **arguments) {
     for (int i = 1; i < count; i++) {
         if (strcmp(arguments[i], "--matrix") == 0) needs_matrix = true;
         else if (strcmp(arguments[i], "--assembly") == 0) prints_assembly = true;
-        else require(VKMOE_FAIL(&error, VKMOE_ERROR_ARGUMENT, "usage: compile-report [--matrix] [--assembly]"));
+        else
+            require(VKMOE_FAIL(&error, VKMOE_ERROR_ARGUMENT,
+                               "usage: compile-report [--matrix] [--assembly]"));
     }
     vkmoe_vulkan vulkan;
     open_device(&vulkan);
     vkmoe_capabilities *found = &device->context->capabilities;
     if (needs_matrix && !found->matrix.m)
-        require(VKMOE_FAIL(&error, VKMOE_ERROR_UNSUPPORTED, "no matrix kernels: %s", found->why_no_matrix));
+        require(VKMOE_FAIL(&error, VKMOE_ERROR_UNSUPPORTED, "no matrix kernels: %s",
+                           found->why_no_matrix));
     uint32_t failures = report_layers();
-    if (found->matrix.m) {
-        /* The probe cannot run here. Its length of an operand is what decides the kernel's size:
-         * a whole row a lane on AMD, and an equal share of the matrix on Intel. */
-        found->matrix.map.row_lanes = found->matrix.m == 16 ? 1 : found->matrix.lanes / found->matrix.n;
-        found->matrix.map.piece_shift = found->matrix.n == 16 ? 4 : 3;
+    if (found->matrix.m && !found->lean) {
+        /* The probe cannot run here. RDNA3 holds a whole row of weights in a lane. */
+        found->matrix.map.row_lanes = 1;
         failures += report_layers();
     }
     vkmoe_device_close(device);

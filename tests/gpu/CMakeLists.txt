@@ -27,3 +27,7 @@ add_variants(gpu-products plain plain-4 plain-16 no-float16 no-subgroups portabl
   registers-16x8x16 registers-16x16x16 registers-8x16x16 registers-8x8x16)
 vkmoe_add_test(gpu-routing test-rig test_routing.c)
 add_variants(gpu-routing plain-4 plain-16 portable)
+vkmoe_add_test(gpu-core test-rig test_core.c)
+vkmoe_add_test(gpu-runtime test-rig test_runtime.c)
+vkmoe_add_test(gpu-choice vkmoe-core-static test_choice.c)
+vkmoe_add_test(gpu-probe vkmoe-core-static test_probe.c)

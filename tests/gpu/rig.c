@@ -25,9 +25,8 @@ typedef struct variant {
 } variant;
 
 #define SHAPE(M, N) .unprobed = true, .units = {.m = (M), .n = (N), .k = 16}
-#define STAND_IN(M, N, LANES, REGISTER_BYTES)                                                      \
-    .stand_in = true,                                                                              \
-    .units = {.m = (M), .n = (N), .k = 16, .lanes = (LANES), .register_bytes = (REGISTER_BYTES)}
+#define STAND_IN(M, N, LANES)                                                                      \
+    .stand_in = true, .units = {.m = (M), .n = (N), .k = 16, .lanes = (LANES)}
 
 static const variant VARIANTS[] = {
     {.name = "default"},
@@ -41,11 +40,11 @@ static const variant VARIANTS[] = {
     {.name = "shared-16x8x16", SHAPE(16, 8)},
     {.name = "shared-8x16x16", SHAPE(8, 16)},
     {.name = "shared-8x8x16", SHAPE(8, 8)},
-    {.name = "shared-stand-in", .unprobed = true, STAND_IN(16, 16, 32, 32768)},
-    {.name = "registers-16x8x16", STAND_IN(16, 8, 32, 32768)},
-    {.name = "registers-16x16x16", STAND_IN(16, 16, 32, 32768)},
-    {.name = "registers-8x16x16", STAND_IN(8, 16, 64, 8192)},
-    {.name = "registers-8x8x16", STAND_IN(8, 8, 16, 4096)},
+    {.name = "shared-stand-in", .unprobed = true, STAND_IN(16, 16, 32)},
+    {.name = "registers-16x8x16", STAND_IN(16, 8, 32)},
+    {.name = "registers-16x16x16", STAND_IN(16, 16, 32)},
+    {.name = "registers-8x16x16", STAND_IN(8, 16, 64)},
+    {.name = "registers-8x8x16", STAND_IN(8, 8, 16)},
 };
 
 static const variant *chosen;
@@ -145,6 +144,9 @@ static const char *open_device(void) {
     vkmoe_capabilities *found = &device->context->capabilities;
     if (chosen->subgroup_size && found->subgroup_size != chosen->subgroup_size)
         return "the device has another subgroup size";
+    /* A software device is lean. It is also to run the kernels that GPUs get, where it can. */
+    if (chosen->disabled || chosen->stand_in)
+        found->lean &= info.kind != VKMOE_DEVICE_SOFTWARE && !chosen->stand_in;
     if (reshaped) {
         vkmoe_matrix_units *units = &found->matrix;
         const bool own_shape = units->m == chosen->units.m && units->n == chosen->units.n &&

@@ -40,7 +40,10 @@ void trial_load(trial *t);
 /* Runs the first `tokens` on scratch and results that are filled with NaN. */
 void trial_run(trial *t, uint32_t tokens);
 
-/* Runs them, requires the reference's result, and returns the error. */
+/* Requires the reference's result of the batch as it stands, and returns the error. */
+double trial_verify(const trial *t);
+
+/* Both of the above. */
 double trial_check(trial *t, uint32_t tokens);
 
 /* Checks a token count for each way through the passes, the last being all that were made. */

@@ -46,15 +46,18 @@ void trial_run(trial *t, uint32_t tokens) {
     ASSERT_OK(vkmoe_layer_run(t->layer, &t->batch, &error));
 }
 
-double trial_check(trial *t, uint32_t tokens) {
-    trial_run(t, tokens);
+double trial_verify(const trial *t) {
     vkmoe_verdict verdict;
     ASSERT_OK(vkmoe_reference_verify(t->weights, &t->batch, &verdict, &error));
-    ck_assert_msg(verdict.passed,
-                  "%u tokens on %s: %u misrouted from token %u; token %u is off by %.1e", tokens,
-                  vkmoe_layer_get_path(t->layer, tokens), verdict.misrouted,
-                  verdict.first_misrouted, verdict.worst_token, verdict.error);
+    ck_assert_msg(verdict.passed, "%u tokens: %u misrouted from token %u; token %u is off by %.1e",
+                  t->batch.tokens, verdict.misrouted, verdict.first_misrouted, verdict.worst_token,
+                  verdict.error);
     return verdict.error;
+}
+
+double trial_check(trial *t, uint32_t tokens) {
+    trial_run(t, tokens);
+    return trial_verify(t);
 }
 
 void trial_check_paths(trial *t, uint32_t tokens) {
