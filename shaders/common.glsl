@@ -2,13 +2,13 @@
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_buffer_reference_uvec2 : require
 #extension GL_EXT_control_flow_attributes : require
+#extension GL_EXT_spirv_intrinsics : require
 #if SUBGROUPS
 #extension GL_KHR_shader_subgroup_arithmetic : require
 #extension GL_KHR_shader_subgroup_shuffle : require
 #endif
 #if FLOAT16
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
-#extension GL_EXT_spirv_intrinsics : require
 spirv_execution_mode(capabilities = [4464], 4459, 16); // DenormPreserve
 spirv_execution_mode(capabilities = [4467], 4462, 16); // RoundingModeRTE
 #endif
@@ -42,12 +42,11 @@ const uint NONE = VKMOE_NONE;
 
 bool exists(uvec2 address) { return (address.x | address.y) != 0; }
 
-// Loads at constant indices from here share one address; each variable index costs a 64-bit sum.
-uvec2 offset_by(uvec2 address, uint bytes) {
-    uint carry;
-    const uint low = uaddCarry(address.x, bytes, carry);
-    return uvec2(low, address.y + carry);
-}
+// The array that starts at an element (OpBitcast of its pointer). Loads at constant indices from it
+// share one address, where each variable index costs a 64-bit sum. An address that differs between
+// lanes is never made from a uvec2: that crashes lavapipe at a subgroup size of 16.
+spirv_instruction(id = 124) Quads quads_from(spirv_by_reference uvec4 element);
+spirv_instruction(id = 124) Float4s float4s_from(spirv_by_reference vec4 element);
 
 uvec2 expert_address(uvec2 table, uint expert) { return Pairs(table).v[expert < EXPERTS ? expert : VKMOE_EMPTY_ENTRY(EXPERTS)]; }
 

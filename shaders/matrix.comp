@@ -55,7 +55,7 @@ vec2 band_scales(uint side, uint index) {
 
 void fetch_piece(uint side, uint mine, uint step, uint part, inout Piece piece) {
     const uvec2 place = place_of(mine);
-    load_piece(FORMAT_OF(side), weights, side_planes(side), matrix_row(side, place.x), step * STEP_PIECES + place.y, part, piece);
+    load_piece(FORMAT_OF(side), Words(weights), side_planes(side), matrix_row(side, place.x), step * STEP_PIECES + place.y, part, piece);
 }
 
 void fetch_side(uint side, uint step, uint part, inout Piece into[MY_PIECES]) {
@@ -77,7 +77,7 @@ bool has_token_load(uint i) { return TILE_TOKENS * STAGE_QUADS % THREADS == 0 ||
 
 void fetch_tokens(uint stage_number) {
     const uint quad = min(stage_number * STAGE_QUADS, push.source.stride / 8 - STAGE_QUADS);
-    EACH(i, TOKEN_LOADS) if (has_token_load(i)) token_quads[i] = Quads(offset_by(push.source.values, 16 * (token_places[i] + quad))).v[0];
+    EACH(i, TOKEN_LOADS) if (has_token_load(i)) token_quads[i] = Quads(push.source.values).v[token_places[i] + quad];
 }
 
 void stage_tokens(uint at) {

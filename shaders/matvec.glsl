@@ -13,8 +13,8 @@ struct Activations {
 Activations load_activations(vkmoe_rows rows, uint row, uint piece) {
     const uint at = row * VKMOE_CEIL(rows.columns, VKMOE_PIECE) + piece;
     Activations x;
-    EACH(i, 4) x.quads[i] = Quads(offset_by(rows.values, 64 * at)).v[i];
-    x.blocks = Float4s(offset_by(rows.scales, 16 * at)).v[0];
+    EACH(i, 4) x.quads[i] = quads_from(Quads(rows.values).v[4 * at]).v[i];
+    x.blocks = Float4s(rows.scales).v[at];
     return x;
 }
 
@@ -43,7 +43,7 @@ struct Activations {
 
 Activations load_activations(vkmoe_rows rows, uint row, uint piece) {
     Activations x;
-    Float4s whole = Float4s(offset_by(rows.values, 4 * (row * rows.stride + piece * VKMOE_PIECE)));
+    Float4s whole = float4s_from(Float4s(rows.values).v[(row * rows.stride + piece * VKMOE_PIECE) / 4]);
     EACH(i, 8) x.quads[i] = rows.columns % VKMOE_PIECE == 0 ? whole.v[i] : load_values(rows, row, piece * VKMOE_PIECE + 4 * i);
     return x;
 }

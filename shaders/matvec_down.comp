@@ -12,21 +12,25 @@ const uint ROWS = VKMOE_BAND;
 layout(push_constant) uniform Push { vkmoe_down_push push; };
 
 const uint STRIDE = THREADS / ROWS;
-shared uvec2 slot_experts[TOP_K + 1];
+// Pairs, because glslang 12 loads a reference with the alignment of what it refers to.
+layout(buffer_reference, buffer_reference_align = 8) readonly buffer Table { Pairs experts[]; };
+shared uint slot_entries[TOP_K + 1]; // in the table; NONE for an expert that is absent
 shared float slot_weights[TOP_K + 1];
 
 void find_slots(uint token) {
     for (uint slot = THREAD; slot < TOP_K; slot += THREADS) {
         const uint expert = Words(push.ids).v[token * TOP_K + slot];
         slot_weights[slot] = Floats(push.sum.weights).v[token * TOP_K + slot];
-        slot_experts[slot] = expert_address(push.table, expert);
+        slot_entries[slot] = exists(expert_address(push.table, expert)) ? expert : NONE;
     }
     if (THREAD == THREADS - 1) {
         slot_weights[TOP_K] = shared_weight(push.sum, token);
-        slot_experts[TOP_K] = shared_address(push.sum);
+        slot_entries[TOP_K] = exists(shared_address(push.sum)) ? VKMOE_SHARED_ENTRY(EXPERTS) : NONE;
     }
     barrier();
 }
+
+Words expert_at(uint entry) { return Words(Table(push.table).experts[min(entry, VKMOE_EMPTY_ENTRY(EXPERTS))]); }
 
 // The pieces of all slots of one side are dealt out to the threads as one run.
 float multiply(uint side, uint token, uint row) {
@@ -40,8 +44,9 @@ float multiply(uint side, uint token, uint row) {
         bool loaded[AHEAD];
         EACH(i, AHEAD) {
             const uint at = first + i * STRIDE, slot = at / planes.pieces;
-            const uvec2 weights = slot_experts[first_slot + min(slot, slots - 1)];
-            loaded[i] = slot < slots && exists(weights);
+            const uint entry = slot_entries[first_slot + min(slot, slots - 1)];
+            Words weights = expert_at(entry);
+            loaded[i] = slot < slots && entry != NONE;
             if (loaded[i]) load_piece(FORMAT_OF(side), weights, planes, row, at % planes.pieces, WHOLE, pieces[i]);
         }
         EACH(i, AHEAD) {
@@ -53,7 +58,7 @@ float multiply(uint side, uint token, uint row) {
     }
     if (push.product.bias_at[side] == NONE || row >= push.product.rows) return sum;
     for (uint slot = first_slot + THREAD / ROWS; slot < first_slot + slots; slot += STRIDE)
-        if (exists(slot_experts[slot])) sum += slot_weights[slot] * Floats(slot_experts[slot]).v[push.product.bias_at[side] + row];
+        if (slot_entries[slot] != NONE) sum += slot_weights[slot] * Floats(expert_at(slot_entries[slot])).v[push.product.bias_at[side] + row];
     return sum;
 }
 

@@ -18,7 +18,7 @@ void main() {
     float sum = 0;
     for (uint index = THREAD / ROWS; index < planes.pieces; index += THREADS / ROWS) {
         Piece piece;
-        load_piece(FORMAT_0, weights, planes, row, index, WHOLE, piece);
+        load_piece(FORMAT_0, Words(weights), planes, row, index, WHOLE, piece);
         sum += piece_dot(FORMAT_0, piece, load_activations(tokens, token, index));
     }
     sum = sum_rows(sum);

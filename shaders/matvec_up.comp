@@ -44,7 +44,7 @@ vec2 multiply(uvec2 weights, uint token, uint row) {
         Piece pieces[AHEAD][2];
         EACH(i, AHEAD) EACH(side, 2) {
             const vkmoe_planes planes = vkmoe_planes_of(FORMAT_OF(side), push.product.rows, COLUMNS_0, push.product.matrix_at[side]);
-            load_piece(FORMAT_OF(side), weights, planes, row, first + i * STRIDE, WHOLE, pieces[i][side]);
+            load_piece(FORMAT_OF(side), Words(weights), planes, row, first + i * STRIDE, WHOLE, pieces[i][side]);
         }
         EACH(i, AHEAD) {
             const uint index = first + i * STRIDE;

@@ -111,7 +111,7 @@ void main() {
             const Piece piece = read_piece(bits);
             EACH(quad, 8) {
                 if (quad < bits.code / 4)
-                    OutQuads(quads_address(push.destination, planes, bits.code / 4, first_stack + sub_block, band_row)).v[quad * VKMOE_BAND] = piece.quads[quad];
+                    OutQuads(push.destination).v[quad_index(planes, bits.code / 4, first_stack + sub_block, band_row) + quad * VKMOE_BAND] = piece.quads[quad];
             }
             if ((bits.code & 2) != 0) OutPairs(push.destination).v[planes.twos / 2 + slot] = piece.twos;
             if ((bits.code & 1) != 0) words.v[planes.ones + slot] = piece.ones;

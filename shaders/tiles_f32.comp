@@ -21,7 +21,7 @@ vec4 token_values[TOKEN_LOADS];
 
 void fetch(uint index) {
     const uint row = matrix_row(MY_SIDE, THREAD % TILE_ROWS);
-    EACH(side, 2) if (side == MY_SIDE) load_piece(FORMAT_OF(side), weights, side_planes(side), row, index, WHOLE, piece);
+    EACH(side, 2) if (side == MY_SIDE) load_piece(FORMAT_OF(side), Words(weights), side_planes(side), row, index, WHOLE, piece);
     EACH(i, TOKEN_LOADS) token_values[i] = load_values(push.source, token_rows[i], index * VKMOE_PIECE + THREAD % QUADS * 4);
 }
 

@@ -43,32 +43,28 @@ void prepare_formats() {
 
 uint band_of(vkmoe_planes planes, uint row) { return min(row / VKMOE_BAND, planes.bands - 1); }
 
-// The address of a piece's first quad. The others follow at every VKMOE_BAND.
-uvec2 quads_address(uvec2 address, vkmoe_planes planes, uint quads, uint stack, uint row) {
-    return offset_by(address, 4 * planes.quads + 16 * (stack * quads * VKMOE_BAND + row));
-}
-
-uint word_at(uvec2 address, uint word) { return Words(offset_by(address, 4 * word)).v[0]; }
+// Of a piece's first quad. The others follow at every VKMOE_BAND.
+uint quad_index(vkmoe_planes planes, uint quads, uint stack, uint row) { return planes.quads / 4 + stack * quads * VKMOE_BAND + row; }
 
 const uint FIRST_HALF = 1, SECOND_HALF = 2, WHOLE = 3; // halves are for codes of 8 bits or more
 
 // A row or a piece past the matrix's end reads the last band or piece again.
-void load_piece(uint format, uvec2 address, vkmoe_planes planes, uint row, uint index, uint part, inout Piece piece) {
+void load_piece(uint format, Words words, vkmoe_planes planes, uint row, uint index, uint part, inout Piece piece) {
     const vkmoe_format_bits bits = vkmoe_bits_of(format);
     const uint stack = band_of(planes, row) * planes.pieces + min(index, planes.pieces - 1), quads = bits.code / 4;
     piece.row = row % VKMOE_BAND;
     const uint slot = stack * VKMOE_BAND + piece.row;
     EACH(quad, 8) {
         if (quad < quads && (part & (2 * quad < quads ? FIRST_HALF : SECOND_HALF)) != 0)
-            piece.quads[quad] = Quads(quads_address(address, planes, quads, stack, piece.row)).v[quad * VKMOE_BAND];
+            piece.quads[quad] = quads_from(Quads(words).v[quad_index(planes, quads, stack, piece.row)]).v[quad * VKMOE_BAND];
     }
     if (part == SECOND_HALF) return;
-    if ((bits.code & 2) != 0) piece.twos = Pairs(offset_by(address, 4 * planes.twos + 8 * slot)).v[0];
-    if ((bits.code & 1) != 0) piece.ones = word_at(address, planes.ones + slot);
-    if (bits.local != 0) piece.local = word_at(address, planes.locals + slot * bits.local / 32);
+    if ((bits.code & 2) != 0) piece.twos = Pairs(words).v[planes.twos / 2 + slot];
+    if ((bits.code & 1) != 0) piece.ones = words.v[planes.ones + slot];
+    if (bits.local != 0) piece.local = words.v[planes.locals + slot * bits.local / 32];
     if (bits.super != 0) {
         const uint super_slot = stack / VKMOE_SUPER_PIECES * VKMOE_BAND + piece.row;
-        piece.super = word_at(address, planes.supers + super_slot * bits.super / 32);
+        piece.super = words.v[planes.supers + super_slot * bits.super / 32];
     }
 }
 

@@ -6,12 +6,9 @@ Scales scales_IQ4_XS(uint local, uint super) { return one_scale(float(halves(sup
 // As f16. Lanes can read 16 different words of shared memory at once, but not of a constant array.
 shared uint levels[VKMOE_LEVELS];
 
-// For a small integer that is not 0. packHalf2x16 crashes lavapipe at a subgroup size of 16.
-uint half_bits(int value) { return floatBitsToUint(abs(value) * exp2(-112.0)) >> 13 | uint(value) >> 16 & 0x8000; }
-
 void fill_levels() {
     const int LEVELS[] = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
-    for (uint i = THREAD; i < VKMOE_LEVELS; i += THREADS) levels[i] = half_bits(LEVELS[i]);
+    for (uint i = THREAD; i < VKMOE_LEVELS; i += THREADS) levels[i] = packHalf2x16(vec2(LEVELS[i], 0));
     barrier();
 }
 
