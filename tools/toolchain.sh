@@ -9,6 +9,14 @@ fail() {
     exit 1
 }
 
+# Runs a command, and shows its output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) && return
+    echo "$output" >&2
+    fail "this failed: $*"
+}
+
 has_header() {
     "${CC:-cc}" -E ${VULKAN_SDK:+"-I$VULKAN_SDK/include"} -include "$1" -x c /dev/null
 }
@@ -25,6 +33,7 @@ is_present() {
     libjson-c-dev) pkg-config --exists json-c ;;
     libdrm-dev) pkg-config --exists libdrm ;;
     check) pkg-config --exists check ;;
+    ca-certificates) [[ -s /etc/ssl/certs/ca-certificates.crt ]] ;;
     python3) python3 -c 'import unittest' ;;
     libvulkan1) ldconfig -p | grep libvulkan.so.1 ;;
     mesa-vulkan-drivers) ldconfig -p | grep libvulkan_lvp ;;
@@ -55,21 +64,21 @@ need_from_conda() {
     shift
     for package; do
         compgen -G "$folder/conda-meta/${package/=/-}*.json" >/dev/null && continue
+        if is_present apt-get; then need ca-certificates; fi
         echo "Installing $* from conda-forge into ${folder#"$PWD"/}"
         rm -rf "$folder"
-        micromamba create -q -y -p "$folder" --override-channels -c conda-forge "$@"
+        quietly micromamba create -y -p "$folder" --override-channels -c conda-forge "$@"
         return
     done
 }
 
 # configure FOLDER OPTION...: runs CMake, which is made to forget where it found Vulkan before.
 configure() {
-    cmake --log-level=WARNING -U CMAKE_PREFIX_PATH -U VKMOE_GLSLANG -U VKMOE_VULKAN_INCLUDE \
-        -U VKMOE_VOLK_DIR -B "$@" >/dev/null
+    cmake -U CMAKE_PREFIX_PATH -U VKMOE_GLSLANG -U VKMOE_VULKAN_INCLUDE -U VKMOE_VOLK_DIR -B "$@"
 }
 
 system_builds_matrix_kernels() {
-    configure "$toolchain/probe" 2>/dev/null &&
+    configure "$toolchain/probe" &>/dev/null &&
         grep -q VKMOE_MATRIX_KERNELS=1 "$toolchain/probe/compile_commands.json"
 }
 
@@ -86,10 +95,15 @@ fi
 END
     [[ -f $from/explicit_layer.d/$layer.json ]] || return 0
     # With a bare library name, the loader would take the system's layer or none.
-    mkdir -p "$toolchain/layers"
+    mkdir -p "$toolchain/layer"
     sed "s|\"lib$layer|\"$1/lib/lib$layer|" "$from/explicit_layer.d/$layer.json" \
-        >"$toolchain/layers/$layer.json"
-    echo "export VK_LAYER_PATH=\"$toolchain/layers\"" >>"$toolchain/env"
+        >"$toolchain/layer/$layer.json"
+    # The layer fails to load once a system driver has brought in the system's older C++ library.
+    ln -sf "$1"/lib/{libstdc++.so.6,libgcc_s.so.1} "$toolchain/layer"
+    cat >>"$toolchain/env" <<END
+export VK_LAYER_PATH="$toolchain/layer"
+export LD_LIBRARY_PATH="$toolchain/layer\${LD_LIBRARY_PATH:+:\$LD_LIBRARY_PATH}"
+END
 }
 
 # prepare_build [--validation] OPTION...: installs the toolchain, and the validation layer if asked,
@@ -108,15 +122,12 @@ prepare_build() {
     elif [[ $validation ]]; then
         need vulkan-validationlayers
     fi
-    configure build "$@"
+    quietly configure build "$@"
 }
 
-# build TARGET: shows the compilers' output only if they fail.
 build() {
-    echo "Building"
-    cmake --build build -j "$cores" --target "$1" &>build/build.log && return
-    cat build/build.log >&2
-    fail "the build failed"
+    echo "Building $1"
+    quietly cmake --build build -j "$cores" --target "$1"
 }
 
 # Sees to it that build/vkmoe finds a device in a plain shell, then adds conda-forge's lavapipe.
