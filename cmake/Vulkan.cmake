@@ -11,7 +11,7 @@ file(STRINGS ${VKMOE_VULKAN_INCLUDE}/vulkan/vulkan_core.h headers_have_matrices
 file(WRITE ${PROJECT_BINARY_DIR}/has_matrices.comp
   "#version 460\n#extension GL_KHR_cooperative_matrix : require\nvoid main() {}\n")
 execute_process(COMMAND ${VKMOE_GLSLANG} --target-env vulkan1.2 has_matrices.comp -o has_matrices.spv
-  WORKING_DIRECTORY ${PROJECT_BINARY_DIR} RESULT_VARIABLE glslang_lacks_matrices OUTPUT_QUIET)
+  WORKING_DIRECTORY ${PROJECT_BINARY_DIR} RESULT_VARIABLE glslang_lacks_matrices OUTPUT_QUIET ERROR_QUIET)
 if(headers_have_matrices AND NOT glslang_lacks_matrices)
   set(VKMOE_MATRIX_KERNELS 1)
 else()

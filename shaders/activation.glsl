@@ -2,6 +2,8 @@
 VALUES activate(VALUES gate, VALUES up, float limit) {
     if (limit != 0) gate = min(gate, limit), up = clamp(up, -limit, limit);
     const bool gpt_oss = ACTIVATION == VKMOE_GPT_OSS;
-    precise const VALUES hidden = gate / (1 + exp(min(gate * (gpt_oss ? -1.702 : -1), 87))) * (gpt_oss ? up + 1 : up);
+    // Past 87, exp() would overflow, and the result is 0.
+    const VALUES power = gate * (gpt_oss ? -1.702 : -1);
+    precise const VALUES hidden = gate * step(power, VALUES(87)) / (1 + exp(min(power, 87))) * (gpt_oss ? up + 1 : up);
     return hidden;
 }

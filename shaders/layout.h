@@ -46,7 +46,7 @@ VKMOE_FUNCTION vkmoe_format_bits vkmoe_bits_of(VKMOE_UINT format) {
     vkmoe_format_bits bits = {0U, 0U, 0U};
 #define VKMOE_CASE(name, id, code_bits, local_bits, super_bits)                                    \
     case id: bits.code = (code_bits), bits.local = (local_bits), bits.super = (super_bits); break;
-    switch (format) { VKMOE_FORMATS(VKMOE_CASE) }
+    switch (format) { VKMOE_FORMATS(VKMOE_CASE) } /* NOLINT(bugprone-branch-clone): a table */
 #undef VKMOE_CASE
     return bits;
 }

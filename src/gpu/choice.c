@@ -12,6 +12,7 @@ enum {
     MOST_SPLITS = 16,
     SCORE_WORKGROUPS = 256, /* enough to fill a large GPU */
     MOST_ARRAY_FLOATS = 1 << 29,
+    MOST_PADDING = 128, /* of a row */
 
     PLAIN_ROWS = SMALL_THREADS / 2,
 };
@@ -77,11 +78,12 @@ static void set_product(const inputs *in, uint32_t bank, uint32_t product, vkmoe
 static void set_ahead(vkmoe_constants *c, uint32_t row_pieces, uint32_t rows, uint32_t matrices) {
     const uint32_t pieces = VKMOE_CEIL(row_pieces * rows, c->THREADS);
     const uint32_t most = VKMOE_MAX(32 / (matrices * VKMOE_MAX(code_bits(c), 4)), 1);
-    c->AHEAD = VKMOE_CEIL(pieces, VKMOE_CEIL(pieces, most));
+    const uint32_t rounds = VKMOE_MAX(VKMOE_CEIL(pieces, most), 1);
+    c->AHEAD = VKMOE_CEIL(pieces, rounds);
 }
 
 static void choose_score(const inputs *in, uint32_t job, vkmoe_format format) {
-    const uint32_t threads = threads_for(in, pieces_of(in->layer->hidden) * VKMOE_BAND, 1024);
+    const uint32_t threads = threads_for(in, pieces_of(in->layer->hidden) * VKMOE_BAND, 512);
     vkmoe_constants *c = assign(
         in, job, new_kernel(VKMOE_SHADER_matvec_score, false, in->device->subgroup_size, threads));
     c->ROUTER = job == VKMOE_JOB_SCORE_FEW;
@@ -253,7 +255,7 @@ static uint32_t chunk_tokens(const inputs *in) {
     const uint32_t workgroups = in->device->max_workgroups;
     const uint32_t widest =
         VKMOE_MAX(VKMOE_MAX(d->hidden, d->experts), VKMOE_MAX(d->routed.width, d->shared.width));
-    const uint32_t by_arrays = MOST_ARRAY_FLOATS / (d->top_k * VKMOE_ROUND_UP(widest, 128U));
+    const uint32_t by_arrays = MOST_ARRAY_FLOATS / d->top_k / (widest + MOST_PADDING);
     const uint32_t by_tiles = (workgroups - d->experts) * VKMOE_SMALLEST_TILE / d->top_k;
     return VKMOE_MIN(VKMOE_MIN(by_arrays, by_tiles), workgroups);
 }

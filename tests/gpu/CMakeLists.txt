@@ -23,8 +23,14 @@ endfunction()
 
 vkmoe_add_test(gpu-products test-rig test_products.c)
 add_variants(gpu-products plain plain-4 plain-16 no-float16 no-subgroups portable
-  shared-16x16x16 shared-16x8x16 shared-8x16x16 shared-8x8x16 shared-stand-in
-  registers-16x8x16 registers-16x16x16 registers-8x16x16 registers-8x8x16)
+  shared-16x16x16 registers-16x8x16)
+# A shape does not change how formats are decoded, and each format takes lavapipe long to compile.
+set(other_shapes shared-16x8x16 shared-8x16x16 shared-8x8x16 shared-stand-in
+  registers-16x16x16 registers-8x16x16 registers-8x8x16)
+add_variants(gpu-products ${other_shapes})
+list(TRANSFORM other_shapes PREPEND gpu-products-)
+set_property(TEST ${other_shapes} APPEND PROPERTY ENVIRONMENT CK_RUN_CASE=products)
+set_tests_properties(gpu-products-registers-16x8x16 PROPERTIES COST 100) # the longest starts first
 vkmoe_add_test(gpu-routing test-rig test_routing.c)
 add_variants(gpu-routing plain-4 plain-16 portable)
 vkmoe_add_test(gpu-core test-rig test_core.c)

@@ -41,8 +41,7 @@ static const vkmoe_description ODD = {.hidden = 77,
 START_TEST(every_format) {
     trial t = trial_make(&MIXED[_i], NULL, MANY);
     trial_check_paths(&t, MANY);
-    ck_assert_str_eq(vkmoe_layer_get_path(t.layer, 1), rig_path(true));
-    ck_assert_str_eq(vkmoe_layer_get_path(t.layer, MANY), rig_path(false));
+
     trial_free(&t);
 }
 END_TEST
@@ -65,6 +64,8 @@ START_TEST(every_tile_gives_the_same_bits) {
     trial t = trial_make(_i ? &coded : &ODD, NULL, BUCKETED);
     route_unevenly(&t);
     trial_check(&t, BUCKETED);
+    ck_assert_str_eq(vkmoe_layer_get_path(t.layer, 1), rig_path(true));
+    ck_assert_str_eq(vkmoe_layer_get_path(t.layer, BUCKETED), rig_path(false));
     const size_t bytes = sizeof(float) * BUCKETED * t.weights->description.hidden;
     float *first = memcpy(malloc(bytes), t.batch.output, bytes);
     trial_run(&t, BUCKETED);
@@ -122,7 +123,7 @@ START_TEST(values_far_outside_f16) {
         {.gate_gain = 3e5F, .up_gain = 1e-6F, .down_gain = 1e6F},
         {.gate_gain = 1e-5F, .up_gain = 1e6F, .down_gain = 1e-6F}};
     static const float SIZES[] = {1e7F, 1e-7F, 1, 7e4F, 0, 1e-3F, 300};
-    trial t = trial_make(&MIXED[_i / 3], &GAINS[_i % 3], MANY);
+    trial t = trial_make(_i < 3 ? &ODD : &MIXED[_i / 3 - 1], &GAINS[_i % 3], MANY);
     const uint32_t hidden = t.weights->description.hidden;
     for (size_t i = 0; i < MANY * hidden; i++) t.input[i] *= SIZES[i / hidden % VKMOE_COUNT(SIZES)];
     trial_check_paths(&t, MANY);
@@ -209,14 +210,18 @@ Suite *test_suite(void) {
     Suite *suite = rig_suite("products");
     if (!suite) return NULL;
     TCase *tests = rig_case(suite, "products");
-    tcase_add_loop_test(tests, every_format, 0, VKMOE_COUNT(MIXED));
+
     tcase_add_loop_test(tests, every_tile_gives_the_same_bits, 0, 2);
     tcase_add_test(tests, all_tokens_on_the_same_experts);
     tcase_add_test(tests, absent_experts_and_wild_ids_add_nothing);
-    tcase_add_test(tests, biases_clamps_and_the_shared_gate);
-    tcase_add_loop_test(tests, values_far_outside_f16, 0, 3 * VKMOE_COUNT(MIXED));
+
+    tcase_add_loop_test(tests, values_far_outside_f16, 0, 3);
     tcase_add_loop_test(tests, hard_weights, 0, 3);
     tcase_add_test(tests, a_broken_token_spoils_no_other);
+    tests = rig_case(suite, "formats");
+    tcase_add_loop_test(tests, every_format, 0, VKMOE_COUNT(MIXED));
+    tcase_add_loop_test(tests, values_far_outside_f16, 3, 3 + 3 * VKMOE_COUNT(MIXED));
+    tcase_add_test(tests, biases_clamps_and_the_shared_gate);
     tcase_add_loop_test(tests, small_layers_compute_in_f32, 0, 2);
     return suite;
 }
