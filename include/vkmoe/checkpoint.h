@@ -11,6 +11,7 @@ typedef struct vkmoe_checkpoint_params {
     /* Sets the group limit of every layer, which some GGUF files lack: 8 and 4 for DeepSeek-V3,
      * 1 and 1 for no limit. 0: as the checkpoint says. */
     uint32_t groups, groups_kept;
+    const vkmoe_extension *next;
 } vkmoe_checkpoint_params;
 
 typedef struct vkmoe_checkpoint_info {

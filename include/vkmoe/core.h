@@ -57,6 +57,13 @@ typedef struct vkmoe_context_params {
     const VkDeviceCreateInfo *device_info; /* as the device was created; read in this call only */
     VkPipelineCache pipeline_cache;        /* may be null */
     uint32_t disabled;                     /* vkmoe_feature bits to hide from kernel choice */
+    /* The instance has VK_EXT_debug_utils enabled: name the pipelines and label the passes. */
+    bool debug_utils;
+    /* Told which kernels each plan gets, and why not faster ones, on the thread that makes the
+     * plan. May be NULL. Failures go to vkmoe_error instead. */
+    void (*log)(void *user, const char *message);
+    void *log_user;
+    const vkmoe_extension *next;
 } vkmoe_context_params;
 
 VKMOE_API vkmoe_status vkmoe_context_create(const vkmoe_context_params *params,
@@ -79,9 +86,21 @@ VKMOE_API vkmoe_status vkmoe_probe_record(const vkmoe_context *context, VkComman
  * No other call may use the context meanwhile. */
 VKMOE_API void vkmoe_probe_accept(vkmoe_context *context, const void *answer);
 
-/* Builds every pipeline that the description can need. It is slow, and safe on any thread. */
+/* How a plan's tokens lie in the host's buffers. */
+typedef struct vkmoe_plan_params {
+    /* Of input and output: F32 or F16. An F16 output is rounded, and overflows past 65504. */
+    vkmoe_format token_format;
+    /* From one token to the next: a multiple of 4, and fastest at one of 16. What lies between two
+     * tokens is left as it is. 0: the least such stride. */
+    uint32_t input_stride_bytes, output_stride_bytes;
+    const vkmoe_extension *next;
+} vkmoe_plan_params;
+
+/* Builds every pipeline that the description can need. It is slow, and safe on any thread. `params`
+ * may be NULL. */
 VKMOE_API vkmoe_status vkmoe_plan_create(const vkmoe_context *context,
-                                         const vkmoe_description *description, vkmoe_plan **plan,
+                                         const vkmoe_description *description,
+                                         const vkmoe_plan_params *params, vkmoe_plan **plan,
                                          vkmoe_error *error);
 
 /* Accepts NULL. The work recorded with the plan must have finished. */
@@ -93,6 +112,10 @@ VKMOE_API const char *vkmoe_plan_get_path(const vkmoe_plan *plan, uint32_t token
 /* The scratch with which up to `tokens` run at full speed. With less, down to that of one token,
  * a forward works in chunks. */
 VKMOE_API VkDeviceSize vkmoe_plan_get_scratch_bytes(const vkmoe_plan *plan, uint32_t tokens);
+
+/* Into how many chunks a forward of `tokens` is cut, with at least the scratch of one token. */
+VKMOE_API uint32_t vkmoe_plan_get_chunks(const vkmoe_plan *plan, uint32_t tokens,
+                                         VkDeviceSize scratch_bytes);
 
 /* Parts of a layer other than the routed experts, which go by their index. */
 #define VKMOE_PART_ROUTER 0xffffffffU
@@ -114,6 +137,7 @@ typedef struct vkmoe_upload {
     vkmoe_range destination; /* of the part's size in vkmoe_sizes */
     bool done;
     uint32_t next_item, next_row;
+    const vkmoe_extension *next;
 } vkmoe_upload;
 
 /* Copies as much of the part as fits into the unused staging, and records its repacking. Call it
@@ -129,24 +153,58 @@ VKMOE_API vkmoe_status vkmoe_table_record(const vkmoe_plan *plan, VkCommandBuffe
                                           const vkmoe_range *experts, vkmoe_range shared,
                                           vkmoe_range table, vkmoe_error *error);
 
+/* The passes of a forward, in order. A kernel path may do one's work in another, and leave it
+ * empty. */
+typedef enum vkmoe_pass {
+    VKMOE_PASS_SCORE = 0, /* the router's product */
+    VKMOE_PASS_SELECT,    /* each token's experts and weights */
+    VKMOE_PASS_BUCKET,    /* sorting the tokens by expert */
+    VKMOE_PASS_UP,        /* gate, up and the activation */
+    VKMOE_PASS_DOWN,
+    VKMOE_PASS_COMBINE, /* the weighted sum and the residual */
+    VKMOE_PASS_COUNT
+} vkmoe_pass;
+
+/* "score", "select" and so on, as the debug labels have them. NULL for a value that is no pass. */
+VKMOE_API const char *vkmoe_pass_name(vkmoe_pass pass);
+
 /* As vkmoe_batch, on the device. A token whose id is outside the hash table gets expert ids of -1.
  */
 typedef struct vkmoe_forward {
-    uint32_t tokens;
+    /* The forward takes tokens first_token to first_token + tokens - 1 of every array, and touches
+     * no others. */
+    uint32_t tokens, first_token;
     uint32_t flags;             /* vkmoe_forward_flags */
     vkmoe_range router;         /* not used with given routing */
     vkmoe_range table;          /* not used when routing only */
     vkmoe_range scratch;        /* holds nothing between forwards */
-    vkmoe_range input;          /* f32 [tokens, hidden] */
-    vkmoe_range token_ids;      /* i32 [tokens]. Hash routing only */
-    vkmoe_range output;         /* f32 [tokens, hidden]. The input itself, or apart from it */
-    vkmoe_range expert_ids;     /* i32 [tokens, top_k]. May be none unless a flag needs it */
+    vkmoe_range input;          /* rows of `hidden` values, as the plan's params say */
+    vkmoe_range token_ids;      /* i32 a token. Hash routing only */
+    vkmoe_range output;         /* the input itself, with the same stride, or apart from it */
+    vkmoe_range expert_ids;     /* top_k i32 a token. May be none unless a flag needs it */
     vkmoe_range expert_weights; /* f32, likewise */
+    /* May be none. A u32, aligned to 4 bytes only and read when the work runs: tokens from that
+     * index on are left out too. Kernels are still chosen for `tokens`. */
+    vkmoe_range token_count;
+
+    /* Record only pass_count passes from first_pass on; a count of 0 means all the rest. The parts
+     * of such a forward must run in order with all else the same, the contents of the ranges and of
+     * the scratch included. It must be one chunk. */
+    vkmoe_pass first_pass;
+    uint32_t pass_count;
+
+    /* May be null. Timestamps go to queries that the host has reset, from first_query on: one at
+     * the start, then for each chunk one after each recorded pass. query_count must cover them.
+     * Passes that are timed do not overlap, which costs some microseconds. */
+    VkQueryPool query_pool;
+    uint32_t first_query, query_count;
+    const vkmoe_extension *next;
 } vkmoe_forward;
 
 /* Records the layer. The first and the last access to every range, and to the experts, is by a
  * compute shader: a read of what the forward takes, a read or write of what it gives and of the
- * scratch. The barriers before and after are the host's, also between forwards on one scratch. */
+ * scratch. The barriers before and after are the host's, also between forwards on one scratch and
+ * between the parts of one forward. */
 VKMOE_API vkmoe_status vkmoe_forward_record(const vkmoe_plan *plan, VkCommandBuffer commands,
                                             const vkmoe_forward *forward, vkmoe_error *error);
 

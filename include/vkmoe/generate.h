@@ -11,6 +11,7 @@ typedef struct vkmoe_generate_params {
     float router_gain, gate_gain, up_gain, down_gain;
     /* Make the router, its biases and the hash table alone, and leave every expert absent. */
     bool router_only;
+    const vkmoe_extension *next;
 } vkmoe_generate_params;
 
 /* Makes weights for any valid description. All experts differ, yet they are overlapping views of

@@ -53,6 +53,7 @@ typedef struct vkmoe_description {
     uint32_t hash_rows; /* nonzero: a token takes the experts in the table's row for its id */
     bool normalize;     /* the chosen scores are divided by their sum plus 1e-20 */
     float scale;        /* and then multiplied by this. 0 means 1 */
+    const vkmoe_extension *next;
 } vkmoe_description;
 
 typedef struct vkmoe_expert {
@@ -72,6 +73,7 @@ typedef struct vkmoe_weights {
     const vkmoe_expert *experts; /* `experts` of them. One with no gate data adds nothing */
     vkmoe_expert shared;
     vkmoe_matrix shared_gate; /* vector of `hidden` */
+    const vkmoe_extension *next;
 } vkmoe_weights;
 
 /* The parts of a forward that a caller can switch. */
@@ -93,6 +95,7 @@ typedef struct vkmoe_batch {
     float *output;            /* [tokens, hidden]. May be the input */
     int32_t *expert_ids;      /* [tokens, top_k]. May be NULL unless a flag needs it */
     float *expert_weights;    /* likewise */
+    const vkmoe_extension *next;
 } vkmoe_batch;
 
 /* Checks every field against the others and against the limits above. */

@@ -34,6 +34,7 @@ VKMOE_API vkmoe_status vkmoe_devices_list(vkmoe_device_info *devices, uint32_t *
 typedef struct vkmoe_device_params {
     const char *device; /* an index, or part of a name in either case. NULL: the best real GPU */
     uint32_t disabled;  /* vkmoe_feature bits to hide from kernel choice */
+    const vkmoe_extension *next;
 } vkmoe_device_params;
 
 /* `params` may be NULL. */
@@ -54,6 +55,7 @@ typedef struct vkmoe_layer_params {
     /* Load the router alone, and run the experts of this layer, which must have the same
      * description and outlive the new one. May be NULL. */
     const vkmoe_layer *experts_of;
+    const vkmoe_extension *next;
 } vkmoe_layer_params;
 
 /* Copies the weights to the device; the views are not used afterwards. Layers of one description

@@ -2,6 +2,8 @@
 #ifndef VKMOE_STATUS_H
 #define VKMOE_STATUS_H
 
+#include <stdint.h>
+
 #if defined(_WIN32) && defined(VKMOE_BUILDING_SHARED)
 #define VKMOE_EXPORT __declspec(dllexport)
 #elif defined(__GNUC__) && !defined(_WIN32)
@@ -30,6 +32,14 @@ typedef enum vkmoe_status {
 typedef struct vkmoe_error {
     char message[1024];
 } vkmoe_error;
+
+/* How the ABI grows. No struct that a caller allocates changes within a major version. Those that
+ * describe work end in `next`, a chain of further structs that each start with this one. No such
+ * struct exists yet, so `next` is NULL; a type that the library does not know is refused. */
+typedef struct vkmoe_extension {
+    uint32_t type;
+    const struct vkmoe_extension *next;
+} vkmoe_extension;
 
 /* "MAJOR.MINOR.PATCH" of the library that is running. */
 VKMOE_API const char *vkmoe_version(void);

@@ -1,5 +1,6 @@
 #include "checkpoint/layer.h"
 #include "checkpoint/sources.h"
+#include "model/validate.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -61,6 +62,7 @@ vkmoe_status vkmoe_checkpoint_open(const char *path, const vkmoe_checkpoint_para
         (params->groups_kept > params->groups || (params->groups && !params->groups_kept)))
         return VKMOE_REFUSE(error, "groups_kept is %u, but must be from 1 to groups, which is %u",
                             params->groups_kept, params->groups);
+    if (params) VKMOE_TRY(vkmoe_extensions_validate("params", params->next, error));
     vkmoe_checkpoint *opened = calloc(1, sizeof *opened);
     if (!opened) return VKMOE_FAIL_MEMORY(error);
     if (params) opened->outline.params = *params;

@@ -1,6 +1,7 @@
 #include "gpu/context.h"
 
 #include "gpu/choice.h"
+#include "model/validate.h"
 #include <inttypes.h>
 
 #define FITS(push) _Static_assert(sizeof(push) <= VKMOE_PUSH_BYTES, #push " is too large")
@@ -36,6 +37,7 @@ static vkmoe_status set_up(vkmoe_context *context, const vkmoe_context_params *p
 vkmoe_status vkmoe_context_create(const vkmoe_context_params *params, vkmoe_context **context,
                                   vkmoe_error *error) {
     *context = NULL;
+    VKMOE_TRY(vkmoe_extensions_validate("params", params->next, error));
     if (!params->device || !params->device_info)
         return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT, "device and device_info are both required");
     vkmoe_capabilities capabilities;

@@ -21,7 +21,9 @@ static vkmoe_status create_pipelines(vkmoe_plan *plan, vkmoe_error *error) {
 }
 
 vkmoe_status vkmoe_plan_create(const vkmoe_context *context, const vkmoe_description *description,
-                               vkmoe_plan **plan, vkmoe_error *error) {
+                               const vkmoe_plan_params *params, vkmoe_plan **plan,
+                               vkmoe_error *error) {
+    (void)params;
     *plan = NULL;
     VKMOE_TRY(vkmoe_description_validate(description, error));
     vkmoe_plan *made = vkmoe_allocate(context->allocator, sizeof *made);

@@ -174,6 +174,7 @@ static vkmoe_status list_expert(job *j, vkmoe_error *error) {
 
 static vkmoe_status prepare(job *j, vkmoe_error *error) {
     const vkmoe_upload *upload = j->upload;
+    VKMOE_TRY(vkmoe_extensions_validate("the upload", upload->next, error));
     if (!upload->weights ||
         !vkmoe_descriptions_equal(&upload->weights->description, &j->plan->description))
         return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT,

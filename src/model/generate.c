@@ -7,6 +7,7 @@
 #include "model/error.h"
 #include "model/formats.h"
 #include "model/random.h"
+#include "model/validate.h"
 #include "model/view.h"
 
 enum {
@@ -181,6 +182,7 @@ vkmoe_status vkmoe_weights_generate(const vkmoe_description *description,
     *weights = NULL;
     VKMOE_TRY(vkmoe_description_validate(description, error));
     vkmoe_generate_params settled = params ? *params : (vkmoe_generate_params){0};
+    VKMOE_TRY(vkmoe_extensions_validate("params", settled.next, error));
     VKMOE_TRY(settle_gain("router_gain", &settled.router_gain, error));
     VKMOE_TRY(settle_gain("gate_gain", &settled.gate_gain, error));
     VKMOE_TRY(settle_gain("up_gain", &settled.up_gain, error));

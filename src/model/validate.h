@@ -13,6 +13,10 @@ vkmoe_status vkmoe_router_validate(const vkmoe_weights *weights, vkmoe_error *er
 vkmoe_status vkmoe_expert_validate(const vkmoe_weights *weights, uint32_t index,
                                    vkmoe_error *error);
 
+/* That the chain of the struct so named holds nothing unknown. */
+vkmoe_status vkmoe_extensions_validate(const char *name, const vkmoe_extension *next,
+                                       vkmoe_error *error);
+
 /* That the flags are known and agree. */
 vkmoe_status vkmoe_flags_validate(uint32_t flags, vkmoe_error *error);
 

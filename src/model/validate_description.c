@@ -4,6 +4,15 @@
 
 #include "model/error.h"
 #include "model/formats.h"
+#include "model/validate.h"
+
+vkmoe_status vkmoe_extensions_validate(const char *name, const vkmoe_extension *next,
+                                       vkmoe_error *error) {
+    if (!next) return VKMOE_OK;
+    return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
+                      "%s chains a struct of type %u, which vkmoe " VKMOE_VERSION " does not know",
+                      name, next->type);
+}
 
 /* `limit_name` says where the limit comes from. */
 static vkmoe_status check_count(const char *field, uint32_t value, uint32_t limit,
@@ -103,6 +112,7 @@ static vkmoe_status check_routing(const vkmoe_description *layer, vkmoe_error *e
 
 vkmoe_status vkmoe_description_validate(const vkmoe_description *description, vkmoe_error *error) {
     VKMOE_REQUIRE(description, error);
+    VKMOE_TRY(vkmoe_extensions_validate("the description", description->next, error));
     CHECK_LIMIT("hidden", description->hidden, VKMOE_MAX_SIZE);
     VKMOE_TRY(check_routing(description, error));
     return check_experts(description, error);

@@ -108,6 +108,7 @@ static vkmoe_status check_hash_table(const vkmoe_weights *weights, vkmoe_error *
 
 vkmoe_status vkmoe_router_validate(const vkmoe_weights *weights, vkmoe_error *error) {
     const vkmoe_description *layer = &weights->description;
+    VKMOE_TRY(vkmoe_extensions_validate("the weights", weights->next, error));
     VKMOE_TRY(check_matrix("router", &weights->router, layer->router_format, layer->experts,
                            layer->hidden, error));
     if (layer->router_biased)
@@ -142,6 +143,7 @@ static vkmoe_status check_shared(const vkmoe_weights *weights, vkmoe_error *erro
 vkmoe_status vkmoe_expert_validate(const vkmoe_weights *weights, uint32_t index,
                                    vkmoe_error *error) {
     const vkmoe_description *layer = &weights->description;
+    VKMOE_TRY(vkmoe_extensions_validate("the weights", weights->next, error));
     if (index == layer->experts) return check_shared(weights, error);
     if (index > layer->experts)
         return VKMOE_REFUSE(error, "the expert index is %u, but must be at most %u", index,

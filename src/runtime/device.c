@@ -1,6 +1,7 @@
 #include "runtime/device.h"
 
 #include "model/description.h"
+#include "model/validate.h"
 #include "shared.h"
 #include <stdlib.h>
 
@@ -118,6 +119,7 @@ vkmoe_status vkmoe_device_open(const vkmoe_device_params *params, vkmoe_device *
     vkmoe_vulkan vulkan;
     vkmoe_device_info info = {0};
     *device = NULL;
+    VKMOE_TRY(vkmoe_extensions_validate("params", given.next, error));
     VKMOE_TRY(vkmoe_instance_create(NULL, &vulkan, error));
     vkmoe_status status = vkmoe_instance_pick(&vulkan, given.device, &info, error);
     if (status == VKMOE_OK)
@@ -154,7 +156,7 @@ vkmoe_status vkmoe_device_plan(vkmoe_device *device, const vkmoe_description *de
         if (!known) return VKMOE_FAIL_MEMORY(error);
         *known = (vkmoe_known_plan){.next = device->plans, .description = *description};
         const vkmoe_status status =
-            vkmoe_plan_create(device->context, description, &known->plan, error);
+            vkmoe_plan_create(device->context, description, NULL, &known->plan, error);
         if (status != VKMOE_OK) {
             free(known);
             return status;

@@ -137,6 +137,7 @@ vkmoe_status vkmoe_layer_load(vkmoe_device *device, const vkmoe_weights *weights
                               vkmoe_error *error) {
     loading load = {.weights = weights, .params = params ? *params : (vkmoe_layer_params){0}};
     *layer = NULL;
+    VKMOE_TRY(vkmoe_extensions_validate("params", load.params.next, error));
     VKMOE_TRY(check(device, &load, error));
     load.layer = calloc(1, sizeof *load.layer);
     if (!load.layer) return VKMOE_FAIL_MEMORY(error);

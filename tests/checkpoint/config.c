@@ -159,11 +159,11 @@ START_TEST(json_that_would_fill_memory_is_refused) {
 START_TEST(params_override_groups) {
     vkmoe_description layer;
     write_config("deepseek_v3", GROUPS);
-    ASSERT_OK(open_model(MODEL, &(vkmoe_checkpoint_params){1, 1}));
+    ASSERT_OK(open_model(MODEL, &(vkmoe_checkpoint_params){.groups = 1, .groups_kept = 1}));
     ck_assert_str_eq(rules_of(0), "sigmoid bias norm");
-    ASSERT_REFUSED(open_model(MODEL, &(vkmoe_checkpoint_params){2, 3}), VKMOE_ERROR_ARGUMENT,
-                   "groups_kept is 3");
-    ASSERT_OK(open_model(MODEL, &(vkmoe_checkpoint_params){3, 1}));
+    ASSERT_REFUSED(open_model(MODEL, &(vkmoe_checkpoint_params){.groups = 2, .groups_kept = 3}),
+                   VKMOE_ERROR_ARGUMENT, "groups_kept is 3");
+    ASSERT_OK(open_model(MODEL, &(vkmoe_checkpoint_params){.groups = 3, .groups_kept = 1}));
     ASSERT_REFUSED(vkmoe_checkpoint_describe(checkpoint, 0, &layer, &error), VKMOE_ERROR_ARGUMENT,
                    "must divide");
 }

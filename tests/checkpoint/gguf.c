@@ -88,9 +88,9 @@ START_TEST(lost_groups_are_never_guessed) {
     write_gguf(FILE_NAME, keys_of("deepseek2", V3_KEYS), 0, 1);
     ASSERT_REFUSED(load_model(FILE_NAME), VKMOE_ERROR_ARGUMENT, "--groups 8,4");
     ck_assert(strstr(error.message, "--groups none") && strstr(error.message, "groups_kept"));
-    ASSERT_OK(open_model(FILE_NAME, &(vkmoe_checkpoint_params){2, 1}));
+    ASSERT_OK(open_model(FILE_NAME, &(vkmoe_checkpoint_params){.groups = 2, .groups_kept = 1}));
     ck_assert_str_eq(rules_of(0), "sigmoid bias 2/1 best 2 norm x2.5");
-    ASSERT_OK(open_model(FILE_NAME, &(vkmoe_checkpoint_params){1, 1}));
+    ASSERT_OK(open_model(FILE_NAME, &(vkmoe_checkpoint_params){.groups = 1, .groups_kept = 1}));
     ck_assert_str_eq(rules_of(0), "sigmoid bias norm x2.5");
     write_gguf("kimi.gguf", keys_of("deepseek2", V3_KEYS "expert_count=384"), 0, 1);
     ASSERT_OK(open_model("kimi.gguf", NULL));

@@ -42,7 +42,8 @@ test_batch random_batch(const vkmoe_description *description, uint32_t tokens, u
                                made.token_ids,
                                calloc(values, sizeof(float)),
                                calloc(pairs, sizeof(int32_t)),
-                               calloc(pairs, sizeof(float))};
+                               calloc(pairs, sizeof(float)),
+                               NULL};
     return made;
 }
 

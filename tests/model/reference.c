@@ -26,7 +26,7 @@ static void build(vkmoe_scoring scoring, const float *logits) {
                               .shared = experts[EXPERTS],
                               .shared_gate = one};
     input = 1;
-    batch = (vkmoe_batch){1, 0, &input, NULL, &output, ids, gates};
+    batch = (vkmoe_batch){1, 0, &input, NULL, &output, ids, gates, NULL};
 }
 
 static const float LOGITS[EXPERTS] = {3, -4, 2, 1.5F, 0, 2.5F};

@@ -35,6 +35,9 @@ static const struct {
      0,
      {SIZES(2880, 2880, 32, 4, 0), .normalize = true, .router_biased = true, .routed.biased = true,
       .routed.clamp = 7, .activation = VKMOE_ACTIVATION_GPT_OSS}},
+    {"pixel-32", 0, {SIZES(32, 64, 8, 2, 0), .normalize = true}},
+    {"pixel-64", 0, {SIZES(64, 64, 16, 2, 0), .normalize = true}},
+    {"pixel-128", 0, {SIZES(128, 256, 64, 2, 0), .normalize = true}},
 };
 
 const char *shape_name(uint32_t index) { return index < COUNT(SHAPES) ? SHAPES[index].name : NULL; }

@@ -70,7 +70,8 @@ static int report_all(const options *given, json_object *list) {
     if (!count) return FAIL("there is no Vulkan device: install your GPU's Vulkan driver");
     for (uint32_t i = 0; i < count; i++) {
         const line index = line_of("%u", devices[i].index);
-        const vkmoe_device_params params = {index.text, given->device.disabled};
+        const vkmoe_device_params params = {.device = index.text,
+                                            .disabled = given->device.disabled};
         vkmoe_device *device = NULL;
         const bool opened = vkmoe_device_open(&params, &device, &error) == VKMOE_OK;
         report_device(&devices[i], opened ? device : NULL, opened ? NULL : error.message, list);
