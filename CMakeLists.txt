@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(vkmoe VERSION 0.1.0 LANGUAGES C)
 
 option(VKMOE_TESTS "Build the tests (needs Check and Python 3)" OFF)
+option(VKMOE_EXAMPLES "Build the examples" ${VKMOE_TESTS})
 option(VKMOE_WERROR "Treat compiler warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -52,6 +53,9 @@ vkmoe_add_libraries(vkmoe-core vkmoe-model vkmoe-gpu)
 vkmoe_add_libraries(vkmoe vkmoe-model vkmoe-gpu vkmoe-checkpoint vkmoe-runtime)
 
 add_subdirectory(tools/vkmoe)
+if(VKMOE_EXAMPLES)
+  add_subdirectory(examples)
+endif()
 if(VKMOE_TESTS)
   enable_testing()
   add_subdirectory(tests)

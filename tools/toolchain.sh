@@ -32,6 +32,8 @@ is_present() {
     glslang-tools) command -v glslang || command -v glslangValidator ;;
     libjson-c-dev) pkg-config --exists json-c ;;
     libdrm-dev) pkg-config --exists libdrm ;;
+    libglfw3-dev) pkg-config --exists glfw3 ;;
+    xvfb) command -v xvfb-run ;;
     check) pkg-config --exists check ;;
     ca-certificates) [[ -s /etc/ssl/certs/ca-certificates.crt ]] ;;
     python3) python3 -c 'import unittest' ;;
