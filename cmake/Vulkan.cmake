@@ -2,7 +2,10 @@
 # system. Defines the target vkmoe-vulkan, and VKMOE_MATRIX_KERNELS where they are new enough.
 find_path(VKMOE_VULKAN_INCLUDE vulkan/vulkan_core.h HINTS ENV VULKAN_SDK PATH_SUFFIXES include
   REQUIRED)
-find_path(VKMOE_VOLK_DIR volk.c HINTS ENV VULKAN_SDK PATH_SUFFIXES volk include/volk REQUIRED)
+if(NOT VKMOE_CORE_ONLY)
+  find_path(VKMOE_VOLK_DIR volk.c HINTS ENV VULKAN_SDK PATH_SUFFIXES volk include/volk Include/Volk
+    REQUIRED)
+endif()
 find_program(VKMOE_GLSLANG NAMES glslang glslangValidator NAMES_PER_DIR HINTS ENV VULKAN_SDK
   PATH_SUFFIXES bin REQUIRED)
 

@@ -4,9 +4,8 @@
 
 #include <stdint.h>
 
-#if defined(_WIN32) && defined(VKMOE_BUILDING_SHARED)
-#define VKMOE_EXPORT __declspec(dllexport)
-#elif defined(__GNUC__) && !defined(_WIN32)
+/* A DLL gets its exports from a list, so that no host has to say how it links. */
+#if defined(__GNUC__) && !defined(_WIN32)
 #define VKMOE_EXPORT __attribute__((visibility("default")))
 #else
 #define VKMOE_EXPORT

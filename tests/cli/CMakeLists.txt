@@ -10,4 +10,4 @@ vkmoe_add_test(cli-bench-rules vkmoe-model bench_rules.c scripted_device.c
   ${program}/batch.c ${program}/bench_chain.c ${program}/bench_measure.c ${program}/bench_samples.c
   ${program}/bench_shapes.c ${program}/describe.c ${program}/output.c ${program}/progress.c)
 target_include_directories(test-cli-bench-rules PRIVATE ${program})
-target_link_libraries(test-cli-bench-rules PRIVATE PkgConfig::JSON_C)
+target_link_libraries(test-cli-bench-rules PRIVATE json-c::json-c)

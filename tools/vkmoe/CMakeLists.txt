@@ -3,7 +3,7 @@ add_executable(vkmoe-program
   batch.c describe.c layer_report.c overwrite.c
   devices.c inspect.c run.c
   bench.c bench_chain.c bench_measure.c bench_report.c bench_samples.c bench_shapes.c)
-target_link_libraries(vkmoe-program PRIVATE vkmoe-static PkgConfig::JSON_C)
+target_link_libraries(vkmoe-program PRIVATE vkmoe-static json-c::json-c)
 # The generator expression keeps multi-configuration builds from adding a folder.
 set_target_properties(vkmoe-program PROPERTIES OUTPUT_NAME vkmoe
   RUNTIME_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}>)
