@@ -30,6 +30,10 @@ is_present() {
     libvulkan-dev) has_header vulkan/vulkan_core.h ;;
     libvulkan-volk-dev) has_header volk.h || has_header volk/volk.h ;;
     glslang-tools) command -v glslang || command -v glslangValidator ;;
+    g++) command -v "${CXX:-c++}" ;;
+    dpkg-dev) command -v dpkg-shlibdeps || ! command -v dpkg ;;
+    gcc-mingw-w64-x86-64-win32) command -v x86_64-w64-mingw32-gcc ;;
+    wine64) [[ -x /usr/lib/wine/wine64 ]] || command -v wine64 ;;
     libjson-c-dev) pkg-config --exists json-c ;;
     libdrm-dev) pkg-config --exists libdrm ;;
     libglfw3-dev) pkg-config --exists glfw3 ;;
@@ -58,6 +62,27 @@ need() {
     # One unreachable source should not stop the install, which fails by itself if it matters.
     "${apt[@]}" update || true
     "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# apt-get with the sources and the state in the current folder, apart from the system's.
+private_apt() {
+    apt-get -qq -o Dir::Etc::SourceList="$PWD/sources.list" -o Dir::Etc::SourceParts=- \
+        -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD" "$@"
+}
+
+# enter_private_apt FOLDER deb|deb-src SUITE: goes to a new folder, where private_apt sees that
+# suite of the system's own mirror.
+enter_private_apt() {
+    local mirror
+    # shellcheck disable=SC2016 # apt expands it
+    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' |
+        sed -n 1p)
+    [[ $mirror ]] || fail "needs Debian 12: apt has no source for bookworm"
+    rm -rf "$1"
+    mkdir -p "$1/lists/partial"
+    cd "$1" || exit
+    echo "$2 $mirror $3 main" >sources.list
+    quietly private_apt update
 }
 
 # need_from_conda FOLDER NAME=VERSION...: makes an environment with these, unless it has them.

@@ -1,9 +1,9 @@
 /* The vkmoe program: picks a command and runs it. */
-#include <locale.h>
 #include <string.h>
 
 #include "options.h"
 #include "progress.h"
+#include "system.h"
 
 static const command *const COMMANDS[] = {&DEVICES_COMMAND, &INSPECT_COMMAND, &RUN_COMMAND,
                                           &BENCH_COMMAND};
@@ -45,7 +45,7 @@ static int dispatch(int count, char **arguments) {
 }
 
 int main(int argc, char **argv) {
-    setlocale(LC_CTYPE, ""); /* which characters are printable; numbers keep the C locale */
+    if (!system_start(&argc, &argv)) return FAIL("out of host memory");
     const int code = dispatch(argc - 1, argv + 1);
     progress_clear();
     if (fflush(stdout) || ferror(stdout)) return FAIL("cannot write to standard output");

@@ -3,17 +3,14 @@
 #include <math.h>
 #include <stdarg.h>
 #include <string.h>
-#include <wchar.h>
-#include <wctype.h>
 
 #include "progress.h"
+#include "system.h"
 
 static void hide_unprintable(char *text) {
-    for (const char *end = text + strlen(text); text < end;) {
-        mbstate_t state = {0};
-        wchar_t character;
-        const size_t left = (size_t)(end - text), bytes = mbrtowc(&character, text, left, &state);
-        if (bytes <= left && iswprint((wint_t)character)) text += bytes;
+    while (*text) {
+        const size_t bytes = system_printable_bytes(text);
+        if (bytes) text += bytes;
         else *text++ = '?';
     }
 }

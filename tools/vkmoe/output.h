@@ -7,7 +7,8 @@
 #include <stdio.h>
 #include <vkmoe/status.h>
 
-#define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
+#include "compat/printf.h"
+
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 enum { EXIT_OK = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
@@ -18,9 +19,9 @@ typedef struct line {
 } line;
 
 /* Unprintable characters become '?': names from files, drivers and arguments reach terminals. */
-void line_append(line *to, const char *format, ...) PRINTF_LIKE(2);
+void line_append(line *to, const char *format, ...) VKMOE_PRINTF(2);
 
-line line_of(const char *format, ...) PRINTF_LIKE(1);
+line line_of(const char *format, ...) VKMOE_PRINTF(1);
 
 /* Adds an item to a list that `separator` divides. */
 void line_add_item(line *list, const char *separator, const char *item);
@@ -30,10 +31,10 @@ line bytes_line(uint64_t bytes);
 line count_line(uint64_t count);
 
 /* One line to standard output. */
-void print_line(const char *format, ...) PRINTF_LIKE(1);
+void print_line(const char *format, ...) VKMOE_PRINTF(1);
 
 /* One line to standard error, after the program's name. */
-void complain(const char *format, ...) PRINTF_LIKE(1);
+void complain(const char *format, ...) VKMOE_PRINTF(1);
 
 /* Macros, so that analysers see the exit code. */
 #define FAIL(...) (complain(__VA_ARGS__), EXIT_FAILED)

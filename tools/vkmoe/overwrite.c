@@ -2,20 +2,24 @@
 
 #include <stdbool.h>
 #include <string.h>
-#include <sys/stat.h>
 
+#include "checkpoint/platform.h"
 #include "output.h"
+#include "system.h"
 
 enum {
     LENGTH_BYTES = 8,  /* before the JSON of a safetensors file */
     START_BYTES = 4096 /* far more than the header of a result */
 };
 
-/* Size and time tell files apart where a system reports no inodes. */
-static bool is_same_file(const struct stat *file, const char *path) {
-    struct stat other;
-    return !stat(path, &other) && file->st_dev == other.st_dev && file->st_ino == other.st_ino &&
-           file->st_size == other.st_size && file->st_mtime == other.st_mtime;
+static bool is_at(FILE *file, const char *path) {
+    /* Opening a pipe could wait for ever. */
+    if (vkmoe_platform_classify(path) != VKMOE_PATH_FILE) return false;
+    FILE *other = vkmoe_platform_open(path, "rb");
+    if (!other) return false;
+    const bool same = system_is_same_file(file, other);
+    fclose(other);
+    return same;
 }
 
 static bool is_result_header(const char *text) {
@@ -29,12 +33,9 @@ static bool is_result_header(const char *text) {
 }
 
 /* Judging by content protects every model's files, under any name and through any link. */
-static const char *model_file_kind(const char *path) {
+static const char *model_file_kind(FILE *file) {
     char start[START_BYTES + 1] = "";
-    FILE *file = fopen(path, "rb");
-    if (!file) return "a file that cannot be read";
     start[fread(start, 1, START_BYTES, file)] = '\0';
-    fclose(file);
     if (!memcmp(start, "GGUF", 4)) return "a GGUF file";
     if (start[LENGTH_BYTES - 1] == '\0' && start[LENGTH_BYTES] == '{')
         return is_result_header(start + LENGTH_BYTES) ? NULL
@@ -42,11 +43,18 @@ static const char *model_file_kind(const char *path) {
     return start[strspn(start, " \t\r\n\xef\xbb\xbf")] == '{' ? "a JSON file" : NULL;
 }
 
+static const char *protected_kind(const char *output, const char *input) {
+    const vkmoe_path_kind found = vkmoe_platform_classify(output);
+    if (found == VKMOE_PATH_ABSENT) return NULL;
+    if (found != VKMOE_PATH_FILE) return "not a regular file";
+    FILE *file = vkmoe_platform_open(output, "rb");
+    if (!file) return "a file that cannot be read";
+    const char *kind = input && is_at(file, input) ? "the input" : model_file_kind(file);
+    fclose(file);
+    return kind;
+}
+
 int overwrite_check(const char *output, const char *input) {
-    struct stat file;
-    if (stat(output, &file)) return EXIT_OK;
-    const char *kind = !S_ISREG(file.st_mode)                ? "not a regular file"
-                       : input && is_same_file(&file, input) ? "the input"
-                                                             : model_file_kind(output);
+    const char *kind = protected_kind(output, input);
     return kind ? FAIL("--output will not replace %s, which is %s", output, kind) : EXIT_OK;
 }

@@ -1,0 +1,82 @@
+#include "system.h"
+
+#include <string.h>
+#include <wchar.h>
+#include <wctype.h>
+
+#ifdef _WIN32
+
+#include <io.h>
+#include <stdlib.h>
+#include <windows.h>
+
+static UINT console_code_page;
+
+/* The console outlives the program. */
+static void restore_console(void) { SetConsoleOutputCP(console_code_page); }
+
+static char *narrow(const wchar_t *wide) {
+    const int bytes = WideCharToMultiByte(CP_UTF8, 0, wide, -1, NULL, 0, NULL, NULL);
+    char *text = malloc((size_t)bytes);
+    if (text) WideCharToMultiByte(CP_UTF8, 0, wide, -1, text, bytes, NULL, NULL);
+    return text;
+}
+
+bool system_start(int *count, char ***arguments) {
+    console_code_page = GetConsoleOutputCP();
+    if (SetConsoleOutputCP(CP_UTF8)) atexit(restore_console);
+
+    /* What main is given has lost every letter outside the system's code page. */
+    wchar_t **wide = CommandLineToArgvW(GetCommandLineW(), count);
+    *arguments = wide ? calloc((size_t)*count + 1, sizeof **arguments) : NULL;
+    bool converted = *arguments;
+    for (int i = 0; converted && i < *count; i++) converted = ((*arguments)[i] = narrow(wide[i]));
+    LocalFree(wide);
+    return converted;
+}
+
+size_t system_printable_bytes(const char *text) {
+    wchar_t units[2];
+    for (int bytes = 1; bytes <= 4 && text[bytes - 1]; bytes++)
+        if (MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, text, bytes, units, 2))
+            return iswcntrl(units[0]) ? 0 : (size_t)bytes;
+    return 0;
+}
+
+static bool identify(FILE *file, BY_HANDLE_FILE_INFORMATION *about) {
+    return GetFileInformationByHandle((HANDLE)_get_osfhandle(_fileno(file)), about);
+}
+
+bool system_is_same_file(FILE *one, FILE *other) {
+    BY_HANDLE_FILE_INFORMATION a, b;
+    return identify(one, &a) && identify(other, &b) &&
+           a.dwVolumeSerialNumber == b.dwVolumeSerialNumber &&
+           a.nFileIndexHigh == b.nFileIndexHigh && a.nFileIndexLow == b.nFileIndexLow;
+}
+
+#else
+
+#include <locale.h>
+#include <sys/stat.h>
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): written on Windows */
+bool system_start(int *count, char ***arguments) {
+    (void)count, (void)arguments;
+    setlocale(LC_CTYPE, ""); /* which characters are printable; numbers keep the C locale */
+    return true;
+}
+
+size_t system_printable_bytes(const char *text) {
+    mbstate_t state = {0};
+    wchar_t character;
+    const size_t left = strlen(text), bytes = mbrtowc(&character, text, left, &state);
+    return bytes <= left && iswprint((wint_t)character) ? bytes : 0;
+}
+
+bool system_is_same_file(FILE *one, FILE *other) {
+    struct stat a, b;
+    return !fstat(fileno(one), &a) && !fstat(fileno(other), &b) && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+#endif

@@ -1,0 +1,16 @@
+/* What the program does differently on Windows, where its text is always UTF-8. */
+#ifndef VKMOE_PROGRAM_SYSTEM_H
+#define VKMOE_PROGRAM_SYSTEM_H
+
+#include <stdbool.h>
+#include <stdio.h>
+
+/* Sets the encoding of the arguments and of the output. False if memory ran out. */
+bool system_start(int *count, char ***arguments);
+
+/* The length of the character that `text` starts with, or 0 if it is broken or unprintable. */
+size_t system_printable_bytes(const char *text);
+
+bool system_is_same_file(FILE *one, FILE *other);
+
+#endif
