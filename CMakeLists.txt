@@ -56,6 +56,8 @@ endif()
 foreach(part ${parts})
   add_subdirectory(src/${part})
   target_link_libraries(vkmoe-${part} PRIVATE vkmoe-internal)
+  # MSVC has neither GCC's extensions nor variable-length arrays.
+  target_compile_options(vkmoe-${part} PRIVATE "$<$<C_COMPILER_ID:GNU,Clang>:-Wpedantic;-Wvla>")
 endforeach()
 
 if(VKMOE_PROGRAM)

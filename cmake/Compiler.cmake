@@ -16,6 +16,7 @@ else()
 endif()
 if(MINGW)
   add_compile_definitions(__USE_MINGW_ANSI_STDIO=1) # msvcrt's printf predates C99
+  add_link_options(-static-libgcc) # or libvkmoe.dll would need a DLL of the compiler's
 endif()
 
 if(WIN32)

@@ -52,7 +52,7 @@ static vkmoe_status create_temporary(const char *path, char **name, FILE **file,
     for (unsigned attempt = 0;; attempt++) {
         *name = vkmoe_text_print("%s.%u.tmp", path, attempt);
         if (!*name) return VKMOE_FAIL_MEMORY(error);
-        *file = vkmoe_platform_open(*name, "wbx");
+        *file = vkmoe_platform_create(*name);
         if (*file) return VKMOE_OK;
         if (errno != EEXIST || attempt == TEMPORARY_NAMES) return fail_with_errno("create", error);
         free(*name);

@@ -22,12 +22,22 @@ static const wchar_t *widen(const char *text, wide_text *wide) {
     return wide->units;
 }
 
+/* Not _wstat, which refuses a folder that ends in a separator and does not follow links. */
 vkmoe_path_kind vkmoe_platform_classify(const char *path) {
     wide_text wide;
-    struct _stat64 status;
-    if (_wstat64(widen(path, &wide), &status)) return VKMOE_PATH_ABSENT;
-    if (status.st_mode & _S_IFDIR) return VKMOE_PATH_FOLDER;
-    return status.st_mode & _S_IFREG ? VKMOE_PATH_FILE : VKMOE_PATH_SPECIAL;
+    HANDLE file =
+        CreateFileW(widen(path, &wide), 0, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE,
+                    NULL, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS, NULL);
+    if (file == INVALID_HANDLE_VALUE) {
+        errno = GetLastError() == ERROR_ACCESS_DENIED ? EACCES : ENOENT;
+        return VKMOE_PATH_ABSENT;
+    }
+    BY_HANDLE_FILE_INFORMATION about;
+    const bool on_disk =
+        GetFileType(file) == FILE_TYPE_DISK && GetFileInformationByHandle(file, &about);
+    CloseHandle(file);
+    if (!on_disk) return VKMOE_PATH_SPECIAL;
+    return about.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY ? VKMOE_PATH_FOLDER : VKMOE_PATH_FILE;
 }
 
 char *vkmoe_platform_resolve(const char *path) { return _strdup(path); }
@@ -54,6 +64,17 @@ void vkmoe_platform_unmap(vkmoe_bytes mapping) {
 FILE *vkmoe_platform_open(const char *path, const char *mode) {
     wide_text wide_path, wide_mode;
     return _wfopen(widen(path, &wide_path), widen(mode, &wide_mode));
+}
+
+/* The fopen of msvcrt has no mode "x". */
+FILE *vkmoe_platform_create(const char *path) {
+    wide_text wide;
+    const int file = _wopen(widen(path, &wide), _O_WRONLY | _O_CREAT | _O_EXCL | _O_BINARY,
+                            _S_IREAD | _S_IWRITE);
+    if (file < 0) return NULL;
+    FILE *stream = _fdopen(file, "wb");
+    if (!stream) _close(file);
+    return stream;
 }
 
 bool vkmoe_platform_sync(FILE *file) { return _commit(_fileno(file)) == 0; }
@@ -112,6 +133,8 @@ void vkmoe_platform_unmap(vkmoe_bytes mapping) {
 }
 
 FILE *vkmoe_platform_open(const char *path, const char *mode) { return fopen(path, mode); }
+
+FILE *vkmoe_platform_create(const char *path) { return fopen(path, "wbx"); }
 
 bool vkmoe_platform_sync(FILE *file) { return fsync(fileno(file)) == 0; }
 

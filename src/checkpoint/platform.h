@@ -37,6 +37,9 @@ void vkmoe_platform_unmap(vkmoe_bytes mapping);
 
 FILE *vkmoe_platform_open(const char *path, const char *mode);
 
+/* Opens a new file for writing, or fails with EEXIST. */
+FILE *vkmoe_platform_create(const char *path);
+
 /* Waits until a flushed file is on the disk. */
 bool vkmoe_platform_sync(FILE *file);
 

@@ -4,11 +4,7 @@
 
 #include <vkmoe/status.h>
 
-#ifdef __GNUC__
-#define VKMOE_PRINTF(at) __attribute__((format(printf, at, (at) + 1)))
-#else
-#define VKMOE_PRINTF(at)
-#endif
+#include "compat/printf.h"
 
 /* Control characters and broken UTF-8 become '?', since names from files end up in terminals. */
 void vkmoe_error_write(vkmoe_error *error, const char *format, ...) VKMOE_PRINTF(2);

@@ -1,4 +1,4 @@
-"""Runs the program that VKMOE_PROGRAM names."""
+"""Runs the program that VKMOE_PROGRAM names, through VKMOE_EMULATOR if that is set."""
 
 import json
 import os
@@ -8,6 +8,7 @@ import unittest
 from pathlib import Path
 
 CASES = Path(__file__).resolve().parents[1] / "cases"
+EMULATOR = os.environ.get("VKMOE_EMULATOR", "").split()
 
 
 class ProgramTest(unittest.TestCase):
@@ -17,7 +18,7 @@ class ProgramTest(unittest.TestCase):
         self.folder = Path(folder.name)
 
     def vkmoe(self, *arguments, code=0):
-        command = [os.environ["VKMOE_PROGRAM"], *map(str, arguments)]
+        command = [*EMULATOR, os.environ["VKMOE_PROGRAM"], *map(str, arguments)]
         done = subprocess.run(
             command, capture_output=True, encoding="utf-8", timeout=600, check=False
         )
