@@ -37,6 +37,7 @@ is_present() {
     libjson-c-dev) pkg-config --exists json-c ;;
     libdrm-dev) pkg-config --exists libdrm ;;
     libglfw3-dev) pkg-config --exists glfw3 ;;
+    libpng-dev) pkg-config --exists libpng ;;
     xvfb) command -v xvfb-run ;;
     check) pkg-config --exists check ;;
     ca-certificates) [[ -s /etc/ssl/certs/ca-certificates.crt ]] ;;
