@@ -48,6 +48,10 @@ bool exists(uvec2 address) { return (address.x | address.y) != 0; }
 spirv_instruction(id = 124) Quads quads_from(spirv_by_reference uvec4 element);
 spirv_instruction(id = 124) Float4s float4s_from(spirv_by_reference vec4 element);
 
+uint token_count_of(vkmoe_extent extent) {
+    return extent.first == NONE ? extent.most : min(max(Words(extent.count).v[0], extent.first) - extent.first, extent.most);
+}
+
 uvec2 expert_address(uvec2 table, uint expert) { return Pairs(table).v[expert < EXPERTS ? expert : VKMOE_EMPTY_ENTRY(EXPERTS)]; }
 
 float sigmoid(float z) { return 1 / (1 + exp(min(-z, 88))); }

@@ -9,48 +9,55 @@
 #define VKMOE_CONSTANTS(X)                                                                         \
     X(THREADS, 1, 128)                                                                             \
     X(SUBGROUP_SIZE, 2, 32)                                                                        \
-    /* The two matrices of a product: gate and up, or for down the routed and the shared one. */   \
+    /* Gate, up and down. The mat-vec's down has the routed and then the shared matrix. */         \
     X(FORMAT_0, 3, 0)                                                                              \
     X(FORMAT_1, 4, 0)                                                                              \
-    X(COLUMNS_0, 5, 32)                                                                            \
-    X(COLUMNS_1, 6, 32)                                                                            \
-    X(GATED, 7, 0)      /* the product is gate and up with the activation, not one matrix */       \
-    X(ACTIVATION, 8, 0) /* vkmoe_activation */                                                     \
-    X(RAGGED, 9, 0)     /* some row of f32 values is no whole number of vec4 */                    \
-    X(AHEAD, 10, 1)     /* pieces of a row that a thread loads before it needs them */             \
-    /* Routing, as in vkmoe_description. With EXPERTS 0, a mat-vec selects none itself. */         \
-    X(EXPERTS, 11, 1)                                                                              \
-    X(TOP_K, 12, 1)                                                                                \
-    X(SCORING, 13, 0)                                                                              \
-    X(GROUPS, 14, 0)                                                                               \
-    X(GROUPS_KEPT, 15, 0)                                                                          \
-    X(GROUP_BEST, 16, 0)                                                                           \
-    X(HASH_ROWS, 17, 0)                                                                            \
-    X(NORMALIZE, 18, 0)                                                                            \
-    X(ROUTER_BIAS_AT, 19, 0)                                                                       \
-    X(SELECTION_BIAS_AT, 20, 0)                                                                    \
-    X(HASH_TABLE_AT, 21, 0)                                                                        \
-    X(MOST_SPLITS, 22, 1)                                                                          \
-    /* A tile: its tokens, its rows in each of two sides, and how many subgroups share a row. */   \
-    X(TILE_TOKENS, 23, 16)                                                                         \
-    X(TILE_ROWS, 24, 64)                                                                           \
-    X(TOKEN_GROUPS, 25, 1)                                                                         \
+    X(FORMAT_2, 5, 0)                                                                              \
+    X(COLUMNS_0, 6, 32)                                                                            \
+    X(COLUMNS_1, 7, 32)                                                                            \
+    X(GATED, 8, 0)       /* the product is gate and up with the activation, not one matrix */      \
+    X(ROUTER, 9, 0)      /* the weights are a router's, and not reached through the table */       \
+    X(ACTIVATION, 10, 0) /* vkmoe_activation */                                                    \
+    X(SHARED_GATED, 11, 0)                                                                         \
+    X(AHEAD, 12, 1) /* pieces of a row that a thread loads before it needs them */                 \
+    /* The rows that are read, and the output. Strides count values. */                            \
+    X(HALF_SOURCE, 13, 0)                                                                          \
+    X(HALF_OUTPUT, 14, 0)                                                                          \
+    X(INPUT_STRIDE, 15, 32)                                                                        \
+    X(OUTPUT_STRIDE, 16, 32)                                                                       \
+    X(RAGGED, 17, 0) /* a length or a stride is no multiple of 4 */                                \
+    /* Routing, as in vkmoe_description. EXPERTS is 0 for the shared expert's mat-vec. */          \
+    X(EXPERTS, 18, 1)                                                                              \
+    X(TOP_K, 19, 1)                                                                                \
+    X(SCORING, 20, 0)                                                                              \
+    X(GROUPS, 21, 0)                                                                               \
+    X(GROUPS_KEPT, 22, 0)                                                                          \
+    X(GROUP_BEST, 23, 0)                                                                           \
+    X(HASH_ROWS, 24, 0)                                                                            \
+    X(NORMALIZE, 25, 0)                                                                            \
+    X(ROUTER_BIAS_AT, 26, 0)                                                                       \
+    X(SELECTION_BIAS_AT, 27, 0)                                                                    \
+    X(HASH_TABLE_AT, 28, 0)                                                                        \
+    X(MOST_SPLITS, 29, 1)                                                                          \
+    X(SOLO, 30, 0) /* each thread selects for a token of its own */                                \
+    /* A workgroup's tokens, and a tile's rows in each of its two sides. */                        \
+    X(TILE_TOKENS, 31, 16)                                                                         \
+    X(TILE_ROWS, 32, 64)                                                                           \
+    X(STRIP, 33, 16) /* consecutive rows of one side */                                            \
     /* Matrix units: see matrix.comp. */                                                           \
-    X(MATRIX_M, 26, 16)                                                                            \
-    X(MATRIX_N, 27, 16)                                                                            \
-    X(MATRIX_K, 28, 16)                                                                            \
-    X(IN_REGISTERS, 29, 0)                                                                         \
-    X(STEP_PIECES, 30, 2)                                                                          \
-    X(STAGE_COLUMNS, 31, 64)                                                                       \
-    X(SHARED_QUADS, 32, 1)                                                                         \
-    X(LANE_ROW_SHIFT, 33, 0)                                                                       \
-    X(LANE_PIECE_SHIFT, 34, 0)                                                                     \
-    X(K_ORDER_LOW, 35, 0)                                                                          \
-    X(K_ORDER_HIGH, 36, 0)                                                                         \
-    X(UNROLLED_COLUMNS, 37, 64)                                                                    \
-    X(ROUTER, 38, 0) /* the weights are a router's, and not reached through the table */           \
-    X(SHARED_GATED, 39, 0)                                                                         \
-    X(STRIP, 40, 16) /* consecutive rows of one side of a tile */
+    X(TOKEN_GROUPS, 34, 1)                                                                         \
+    X(MATRIX_M, 35, 16)                                                                            \
+    X(MATRIX_N, 36, 16)                                                                            \
+    X(MATRIX_K, 37, 16)                                                                            \
+    X(IN_REGISTERS, 38, 0)                                                                         \
+    X(STEP_PIECES, 39, 2)                                                                          \
+    X(STAGE_COLUMNS, 40, 64)                                                                       \
+    X(UNROLLED_COLUMNS, 41, 64)                                                                    \
+    X(SHARED_QUADS, 42, 1)                                                                         \
+    X(LANE_ROW_SHIFT, 43, 0)                                                                       \
+    X(LANE_PIECE_SHIFT, 44, 0)                                                                     \
+    X(K_ORDER_LOW, 45, 0)                                                                          \
+    X(K_ORDER_HIGH, 46, 0)
 
 /* vkmoe_scoring and vkmoe_activation. */
 #define VKMOE_SOFTMAX 0U
@@ -63,8 +70,8 @@
 #define VKMOE_EMPTY_ENTRY(experts) ((experts) + 1U)
 
 #define VKMOE_BLOCK 16U       /* activations that share a scale in the f16 mat-vec */
-#define VKMOE_TILE_CLASSES 4U /* tiles of 16, 32, 64 and 128 tokens */
-#define VKMOE_SMALLEST_TILE 16U
+#define VKMOE_TILE_CLASSES 4U /* the most sizes of tile in a plan */
+
 #define VKMOE_LEVELS 16U /* of the nonlinear formats, kept in shared memory */
 #define VKMOE_PACK_THREADS (VKMOE_BAND * VKMOE_SUPER_PIECES)
 
@@ -72,9 +79,24 @@
 #define VKMOE_PITCH_QUADS(f16_columns) ((f16_columns) / 8U + 1U)
 #define VKMOE_RESULT_PITCH_QUADS(strip) (2U * (strip) / 4U + 1U)
 
-/* Rows of activations. As f32, `values` holds rows of `stride` floats. Narrowed to f16, it holds
- * rows of `stride` halves, and `scales` has one f32 a row for the matrix kernels, or a scale and a
- * sum for each block for the mat-vec. */
+/* The fused kernel's shared memory: staged weights, and each subgroup's tokens, hidden values and
+ * results. It takes the expert's width in blocks. */
+#define VKMOE_FUSED_BLOCK 64U
+#define VKMOE_FUSED_WEIGHT_QUADS(rows, depth)                                                      \
+    ((rows)*VKMOE_PITCH_QUADS(VKMOE_MAX(depth, VKMOE_FUSED_BLOCK)))
+#define VKMOE_FUSED_TOKEN_QUADS(depth, strip)                                                      \
+    (VKMOE_PITCH_QUADS(depth) + VKMOE_PITCH_QUADS(VKMOE_FUSED_BLOCK) +                             \
+     VKMOE_RESULT_PITCH_QUADS(strip))
+
+/* The tokens of a chunk: `most`, or as many of them as lie below a count on the device. */
+VKMOE_STRUCT(vkmoe_extent) {
+    VKMOE_ADDRESS count; /* readable even where it is not used */
+    VKMOE_UINT first;    /* the chunk's place in that count. VKMOE_NONE: there is no count */
+    VKMOE_UINT most;
+};
+
+/* Rows of activations, `stride` values apart. Where they were narrowed to f16, `scales` has one f32
+ * a row for the matrix kernels, or a scale and a sum for each block for the mat-vec. */
 VKMOE_STRUCT(vkmoe_rows) {
     VKMOE_ADDRESS values, scales;
     VKMOE_UINT columns, stride;
@@ -100,7 +122,7 @@ VKMOE_STRUCT(vkmoe_routing) {
 
 /* What a token's output is made of, besides its routed experts' products. */
 VKMOE_STRUCT(vkmoe_output) {
-    VKMOE_ADDRESS values, residual; /* [token][hidden]; residual may be 0 */
+    VKMOE_ADDRESS values, residual; /* residual may be 0 */
     VKMOE_ADDRESS weights;          /* of the routed experts */
     VKMOE_ADDRESS shared_entry;     /* of the table: the shared expert's, or the empty one */
     VKMOE_ADDRESS shared_logits;    /* of its gate */
@@ -112,9 +134,13 @@ VKMOE_STRUCT(vkmoe_pack_push) {
     VKMOE_UINT source_pitch_words, scale_pitch_words, block_weights, block_bytes;
 };
 
-VKMOE_STRUCT(vkmoe_narrow_push) { vkmoe_rows source, result; };
+VKMOE_STRUCT(vkmoe_narrow_push) {
+    vkmoe_extent extent;
+    vkmoe_rows source, result;
+};
 
 VKMOE_STRUCT(vkmoe_select_push) {
+    vkmoe_extent extent;
     vkmoe_routing routing;
     VKMOE_ADDRESS counts; /* 0: no bucketing follows */
     VKMOE_ADDRESS table, ranks;
@@ -123,36 +149,42 @@ VKMOE_STRUCT(vkmoe_select_push) {
 VKMOE_STRUCT(vkmoe_clear_push) { VKMOE_ADDRESS counts; };
 
 VKMOE_STRUCT(vkmoe_bucket_push) {
+    vkmoe_extent extent;
     VKMOE_ADDRESS counts, ids, ranks, row_tokens, tiles;
     VKMOE_ADDRESS dispatches; /* [class][up, down] of a VkDispatchIndirectCommand in 16 bytes */
-    VKMOE_UINT pairs, classes, tiles_per_class;
+    VKMOE_UINT classes, tiles_per_class;
     VKMOE_UINT row_blocks[VKMOE_TILE_CLASSES * 2U];
 };
 
 VKMOE_STRUCT(vkmoe_tile_push) {
+    vkmoe_extent extent;
     vkmoe_rows source;
     VKMOE_ADDRESS result;
     VKMOE_ADDRESS table; /* or a ROUTER's weights */
     VKMOE_ADDRESS tiles;
     VKMOE_ADDRESS row_tokens; /* 0: the source's rows are the result's */
     vkmoe_product product;
-    VKMOE_UINT tokens; /* nonzero: not the tiles, but so many rows in order, on the first entry */
+    VKMOE_UINT listed; /* 0: not the tiles, but all tokens in order, on the first entry */
+    VKMOE_UINT down_at, down_bias_at; /* for the fused kernel */
     VKMOE_UINT result_stride;
 };
 
 VKMOE_STRUCT(vkmoe_combine_push) {
+    vkmoe_extent extent;
     vkmoe_output sum;
     VKMOE_ADDRESS pair_rows, routed_results, shared_results;
     VKMOE_UINT hidden;
 };
 
 VKMOE_STRUCT(vkmoe_score_push) {
+    vkmoe_extent extent;
     VKMOE_ADDRESS tokens, logits;
     VKMOE_ADDRESS entry; /* of the table, or a ROUTER's weights */
     VKMOE_UINT rows, matrix_at;
 };
 
 VKMOE_STRUCT(vkmoe_up_push) {
+    vkmoe_extent extent;
     VKMOE_ADDRESS source, source_scales, result, result_scales;
     VKMOE_ADDRESS table; /* for the shared expert, which has no ids, it starts at its entry */
     vkmoe_routing routing;
@@ -160,10 +192,10 @@ VKMOE_STRUCT(vkmoe_up_push) {
 };
 
 VKMOE_STRUCT(vkmoe_down_push) {
+    vkmoe_extent extent;
     vkmoe_output sum;
     VKMOE_ADDRESS sources[2], source_scales[2];
     VKMOE_ADDRESS table, ids;
-
     vkmoe_product product;
 };
 

@@ -18,6 +18,7 @@
 shared uvec4 stage[SHARED_QUADS];
 shared float token_scales[TILE_TOKENS];
 #include "fragments.glsl"
+#include "operands.glsl"
 
 const uint STRIPS = TILE_ROWS / STRIP, LANES = THREADS / (STRIPS * TOKEN_GROUPS);
 const uint MY_TOKENS = TILE_TOKENS / TOKEN_GROUPS, SLABS = MY_TOKENS / MATRIX_M, PARTS = STRIP / MATRIX_N;
@@ -46,12 +47,7 @@ uvec2 place_of(uint mine) {
 
 bool is_mine(uint mine) { return IN_REGISTERS != 0 || TILE_ROWS * STEP_PIECES % THREADS == 0 || place_of(mine).y < STEP_PIECES; }
 
-// What brings a row's weights into f16's range, and what undoes it.
-vec2 band_scales(uint side, uint index) {
-    if (FORMAT_OF(side) == F16) return vec2(1);
-    const vkmoe_planes planes = side_planes(side);
-    return range_scales(Floats(weights).v[planes.peaks + band_of(planes, matrix_row(side, index))], 15);
-}
+vec2 side_scales(uint side, uint index) { return band_scales(FORMAT_OF(side), side_planes(side), matrix_row(side, index)); }
 
 void fetch_piece(uint side, uint mine, uint step, uint part, inout Piece piece) {
     const uvec2 place = place_of(mine);
@@ -87,12 +83,6 @@ void stage_tokens(uint at) {
     }
 }
 
-f16vec2 decode(uint side, uint mine, uint pair) {
-    const Scales scales = scales_of(FORMAT_OF(side), pieces[side][mine]);
-    const float scale = weight_scales[side][mine];
-    return weight_pair(FORMAT_OF(side), pieces[side][mine], Scales(scales.scale * scale, scales.offset * scale), pair);
-}
-
 uint staged_row(uint side, uint index) { return TOKEN_QUADS + (side * TILE_ROWS + index) * PITCH; }
 
 void stage_weights(uint step) {
@@ -100,11 +90,7 @@ void stage_weights(uint step) {
         if (!is_mine(mine)) continue;
         const uvec2 place = place_of(mine);
         if (AHEAD == 0) fetch_piece(side, mine, step, WHOLE, pieces[side][mine]);
-        EACH(quad, 4) {
-            uvec4 eight;
-            EACH(i, 4) eight[i] = packFloat2x16(decode(side, mine, 4 * quad + i));
-            stage[staged_row(side, place.x) + 4 * place.y + quad] = eight;
-        }
+        stage_piece(FORMAT_OF(side), pieces[side][mine], weight_scales[side][mine], staged_row(side, place.x) + 4 * place.y);
     }
 }
 
@@ -120,7 +106,7 @@ void multiply(uint stage_index, uint tokens_at, uint first_column) {
                 continue;
             }
             EACH(i, LANE_PAIRS) {
-                const f16vec2 two = decode(side, part, first_pair + i);
+                const f16vec2 two = operand_pair(FORMAT_OF(side), pieces[side][part], weight_scales[side][part], first_pair + i);
                 b[side][part][2 * i] = two.x, b[side][part][2 * i + 1] = two.y;
             }
         }
@@ -137,7 +123,7 @@ void finish() {
     const uint STRIP_QUADS = STRIP / 4, RESULT_PITCH = VKMOE_RESULT_PITCH_QUADS(STRIP);
     const uint at = GROUP * MATRIX_M * RESULT_PITCH, quad = LANE % STRIP_QUADS, index = MY_STRIP + 4 * quad;
     const vec4 biases[2] = {load_bias(0, index), load_bias(1, index)};
-    const vec2 side_scales = vec2(band_scales(0, index).y, band_scales(1, index).y);
+    const vec2 scales = vec2(side_scales(0, index).y, side_scales(1, index).y);
     barrier();
     EACH_FRAGMENT(slab, SLABS) {
         EACH(side, 2) EACH(part, PARTS) store_sums(sums[slab][side][part], at + side * STRIP_QUADS + part * (MATRIX_N / 4), RESULT_PITCH);
@@ -147,7 +133,7 @@ void finish() {
             precise vec4 products[2];
             EACH(side, 2) {
                 const vec4 sum = uintBitsToFloat(stage[at + row * RESULT_PITCH + side * STRIP_QUADS + quad]);
-                products[side] = fma(sum * side_scales[side], vec4(token_scales[token]), biases[side]);
+                products[side] = fma(sum * scales[side], vec4(token_scales[token]), biases[side]);
             }
             store_results(token, index, products);
         }
@@ -159,7 +145,7 @@ void main() {
     prepare_formats();
     if (!find_tile()) return;
     EACH(side, 2) fetch_side(side, 0, by_halves(side) ? FIRST_HALF : WHOLE, next_pieces[side]);
-    EACH(side, 2) EACH(mine, MY_PIECES) weight_scales[side][mine] = band_scales(side, place_of(mine).x).x;
+    EACH(side, 2) EACH(mine, MY_PIECES) weight_scales[side][mine] = side_scales(side, place_of(mine).x).x;
     EACH(i, TOKEN_LOADS) token_places[i] = source_row((i * THREADS + THREAD) / STAGE_QUADS) * (push.source.stride / 8) + THREAD % STAGE_QUADS;
     fetch_tokens(0);
     for (uint token = THREAD; token < TILE_TOKENS; token += THREADS) token_scales[token] = Floats(push.source.scales).v[source_row(token)];

@@ -43,8 +43,9 @@ struct Activations {
 
 Activations load_activations(vkmoe_rows rows, uint row, uint piece) {
     Activations x;
+    const bool is_whole = RAGGED == 0 && HALF_SOURCE == 0 && rows.columns % VKMOE_PIECE == 0;
     Float4s whole = float4s_from(Float4s(rows.values).v[(row * rows.stride + piece * VKMOE_PIECE) / 4]);
-    EACH(i, 8) x.quads[i] = rows.columns % VKMOE_PIECE == 0 ? whole.v[i] : load_values(rows, row, piece * VKMOE_PIECE + 4 * i);
+    EACH(i, 8) x.quads[i] = is_whole ? whole.v[i] : load_values(rows, row, piece * VKMOE_PIECE + 4 * i);
     return x;
 }
 

@@ -15,7 +15,7 @@ const uint STRIDE = THREADS / ROWS;
 // Pairs, because glslang 12 loads a reference with the alignment of what it refers to.
 layout(buffer_reference, buffer_reference_align = 8) readonly buffer Table { Pairs experts[]; };
 shared uint slot_entries[TOP_K + 1]; // in the table; NONE for an expert that is absent
-shared float slot_weights[TOP_K + 1];
+shared float slot_weights[TOP_K + 1], band_sums[ROWS];
 
 void find_slots(uint token) {
     for (uint slot = THREAD; slot < TOP_K; slot += THREADS) {
@@ -65,9 +65,15 @@ float multiply(uint side, uint token, uint row) {
 void main() {
     prepare_formats();
     const uint token = gl_WorkGroupID.x, row = gl_WorkGroupID.y * ROWS + THREAD % ROWS;
+    if (token >= token_count_of(push.extent)) return;
     find_slots(token);
     float sum = multiply(0, token, row);
     if (COLUMNS_1 != 0) sum += multiply(1, token, row);
     sum = sum_rows(sum);
-    if (THREAD < ROWS && row < push.product.rows) store_output(push.sum, token * push.product.rows + row, sum);
+    if (THREAD < ROWS) band_sums[THREAD] = sum;
+    barrier();
+    if (THREAD >= ROWS || THREAD % 4 != 0 || row >= push.product.rows) return;
+    vec4 values;
+    EACH(i, 4) values[i] = band_sums[THREAD + i];
+    store_output(push.sum, push.product.rows, token, row, values);
 }

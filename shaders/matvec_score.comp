@@ -11,10 +11,10 @@ layout(push_constant) uniform Push { vkmoe_score_push push; };
 
 void main() {
     const uvec2 weights = ROUTER != 0 ? push.entry : Pairs(push.entry).v[0];
-    if (!exists(weights)) return;
+    if (!exists(weights) || gl_WorkGroupID.x >= token_count_of(push.extent)) return;
     const uint token = gl_WorkGroupID.x, row = gl_WorkGroupID.y * ROWS + THREAD % ROWS;
     const vkmoe_planes planes = vkmoe_planes_of(FORMAT_0, push.rows, COLUMNS_0, push.matrix_at);
-    const vkmoe_rows tokens = vkmoe_rows(push.tokens, uvec2(0), COLUMNS_0, COLUMNS_0);
+    const vkmoe_rows tokens = vkmoe_rows(push.tokens, uvec2(0), COLUMNS_0, INPUT_STRIDE);
     float sum = 0;
     for (uint index = THREAD / ROWS; index < planes.pieces; index += THREADS / ROWS) {
         Piece piece;

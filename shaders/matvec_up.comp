@@ -30,7 +30,7 @@ uvec2 find_weights(uint token, uint slot) {
     if (exists(push.routing.router)) {
         select_experts(push.routing, token, slot + 1);
         if (ON_TEAM && slot == TOP_K - 1 && gl_WorkGroupID.y == 0) write_routing(push.routing, token);
-        expert = chosen[slot];
+        expert = CHOSEN(slot);
     } else
 #endif
     expert = Words(push.routing.ids).v[token * TOP_K + slot];
@@ -38,7 +38,7 @@ uvec2 find_weights(uint token, uint slot) {
 }
 
 vec2 multiply(uvec2 weights, uint token, uint row) {
-    const vkmoe_rows tokens = vkmoe_rows(push.source, push.source_scales, COLUMNS_0, COLUMNS_0);
+    const vkmoe_rows tokens = vkmoe_rows(push.source, push.source_scales, COLUMNS_0, INPUT_STRIDE);
     vec2 sums = vec2(0);
     [[dont_unroll]] for (uint first = THREAD / ROWS; first < PIECES; first += AHEAD * STRIDE) {
         Piece pieces[AHEAD][2];
@@ -59,6 +59,7 @@ vec2 multiply(uvec2 weights, uint token, uint row) {
 void main() {
     prepare_formats();
     const uint pair = gl_WorkGroupID.x, token = pair / TOP_K, row = gl_WorkGroupID.y * ROWS + THREAD % ROWS;
+    if (token >= token_count_of(push.extent)) return;
     const uvec2 weights = find_weights(token, pair % TOP_K);
     if (!exists(weights)) return;
     vec2 sums = sum_rows(multiply(weights, token, row));

@@ -1,4 +1,4 @@
-// Reads rows of f32 activations; writes them as the matrix kernel's f16 operand. Each row is scaled
+// Reads rows of activations; writes them as the matrix kernel's f16 operand. Each row is scaled
 // by a power of two from its own largest value, so no range of values is too wide. A workgroup does
 // one row.
 #version 460
@@ -22,6 +22,7 @@ uint column_at(uint position) {
 
 void main() {
     const uint row = gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x, words = push.result.stride / 2;
+    if (gl_WorkGroupID.y >= token_count_of(push.extent)) return;
     if (THREAD == 0) row_peak = 0;
     barrier();
     float peak = 0;
@@ -38,7 +39,7 @@ void main() {
     if (THREAD == 0) OutFloats(push.result.scales).v[row] = scales.y;
     for (uint quad = THREAD; quad < words / 4; quad += THREADS) {
         vec2 values[4];
-        EACH(i, 4) values[i] = load_pair(push.source, row, column_at(8 * quad + 2 * i));
+        EACH(i, 4) values[i] = load_pair(HALF_SOURCE != 0, push.source, row, column_at(8 * quad + 2 * i));
         uvec4 eight;
         EACH(i, 4) eight[i] = packFloat2x16(f16vec2(values[i] * scales.x));
         OutQuads(push.result.values).v[row * (words / 4) + quad] = eight;

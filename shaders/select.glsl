@@ -5,7 +5,10 @@
 // numbers. The key of one that is taken or dropped is lower still, so K experts are always found.
 const uint OUT = 0, NAN_KEY = 1;
 const uint GROUP_SIZE = EXPERTS / VKMOE_MAX(GROUPS, 1), SHARE = VKMOE_CEIL(EXPERTS, TEAM);
-shared uint keys[EXPERTS + 1], group_keys[GROUPS + 1], chosen[TOP_K];
+shared uint keys[VKMOE_MAX(EXPERTS, 1) * TEAMS], group_keys[VKMOE_MAX(GROUPS, 1) * TEAMS], chosen[TOP_K * TEAMS];
+#define KEY(expert) keys[(expert) * TEAMS + MY_TEAM]
+#define GROUP_KEY(group) group_keys[(group) * TEAMS + MY_TEAM]
+#define CHOSEN(slot) chosen[(slot) * TEAMS + MY_TEAM]
 
 uint key_of(float score) {
     const uint bits = floatBitsToUint(score), size = bits & 0x7fffffffu;
@@ -14,7 +17,7 @@ uint key_of(float score) {
 
 float score_of(uint key) { return uintBitsToFloat(key >= 0x80000000u ? key - 0x80000000u : -key); }
 
-// This member's experts. The last ones may lie past the end, at the spare key.
+// This member's experts. Those past the end count as EXPERTS.
 #define MY_EXPERTS(expert) for (uint i = 0, expert; expert = min(i * TEAM + MEMBER, EXPERTS), i < SHARE; i++)
 
 float logit_of(vkmoe_routing routing, uint token, uint expert) {
@@ -48,18 +51,18 @@ void score_experts(vkmoe_routing routing, uint token) {
     uint peak = OUT;
     MY_EXPERTS(expert) {
         const uint key = key_of(logit_of(routing, token, min(expert, EXPERTS - 1)));
-        if (expert < EXPERTS) keys[expert] = key;
+        if (expert < EXPERTS) KEY(expert) = key;
         peak = max(peak, key);
     }
     if (SCORING == VKMOE_SOFTMAX) {
         const float top = score_of(team_max(peak));
         float sum = 0;
-        MY_EXPERTS(expert) if (expert < EXPERTS) sum += exp(score_of(keys[expert]) - top);
+        MY_EXPERTS(expert) if (expert < EXPERTS) sum += exp(score_of(KEY(expert)) - top);
         softmax_peak_and_sum = vec2(top, team_sum(sum));
     }
     MY_EXPERTS(expert) {
         const float bias = SELECTION_BIAS_AT != NONE ? Floats(routing.router).v[SELECTION_BIAS_AT + min(expert, EXPERTS - 1)] : 0;
-        if (expert < EXPERTS) keys[expert] = key_of(score_from(score_of(keys[expert])) + bias);
+        if (expert < EXPERTS) KEY(expert) = key_of(score_from(score_of(KEY(expert))) + bias);
     }
 }
 
@@ -71,7 +74,7 @@ float group_score(uint group) {
         uint best = OUT, copies = 0;
         for (uint i = 0; i < GROUP_SIZE; i++) {
             // Each group starts elsewhere, or all would read the same bank of shared memory.
-            const uint key = keys[group * GROUP_SIZE + (i + group) % GROUP_SIZE];
+            const uint key = KEY(group * GROUP_SIZE + (i + group) % GROUP_SIZE);
             if (key < ceiling && key >= best) copies = key == best ? copies + 1 : 1, best = key;
         }
         copies = min(copies, wanted);
@@ -83,14 +86,14 @@ float group_score(uint group) {
 
 void drop_groups() {
     barrier();
-    for (uint group = THREAD; group < GROUPS; group += THREADS) group_keys[group] = key_of(group_score(group));
+    for (uint group = THREAD / TEAMS; group < GROUPS; group += THREADS / TEAMS) GROUP_KEY(group) = key_of(group_score(group));
     barrier();
-    for (uint group = THREAD; group < GROUPS; group += THREADS) {
+    for (uint group = THREAD / TEAMS; group < GROUPS; group += THREADS / TEAMS) {
         uint better = 0;
         for (uint other = 0; other < GROUPS; other++)
-            better += uint(group_keys[other] > group_keys[group] || group_keys[other] == group_keys[group] && other < group);
+            better += uint(GROUP_KEY(other) > GROUP_KEY(group) || GROUP_KEY(other) == GROUP_KEY(group) && other < group);
         if (better >= GROUPS_KEPT)
-            for (uint i = 0; i < GROUP_SIZE; i++) keys[group * GROUP_SIZE + (i + group) % GROUP_SIZE] = OUT;
+            for (uint i = 0; i < GROUP_SIZE; i++) KEY(group * GROUP_SIZE + (i + group) % GROUP_SIZE) = OUT;
     }
     barrier();
 }
@@ -98,16 +101,16 @@ void drop_groups() {
 void take_best(uint count) {
     for (uint slot = 0; slot < count; slot++) {
         uint best = OUT, mine = EXPERTS;
-        MY_EXPERTS(expert) if (expert < EXPERTS && keys[expert] > best) best = keys[expert], mine = expert;
+        MY_EXPERTS(expert) if (expert < EXPERTS && KEY(expert) > best) best = KEY(expert), mine = expert;
         const uint top = team_max(best);
-        if (team_min(best == top ? mine : EXPERTS) == mine) keys[mine] = OUT, chosen[slot] = mine;
+        if (team_min(best == top ? mine : EXPERTS) == mine) KEY(mine) = OUT, CHOSEN(slot) = mine;
     }
 }
 
 void look_up(vkmoe_routing routing, uint token) {
     const uint id = Words(routing.token_ids).v[token];
     for (uint slot = MEMBER; slot < TOP_K; slot += TEAM)
-        chosen[slot] = id < HASH_ROWS ? Words(routing.router).v[HASH_TABLE_AT + id * TOP_K + slot] : NONE;
+        CHOSEN(slot) = id < HASH_ROWS ? Words(routing.router).v[HASH_TABLE_AT + id * TOP_K + slot] : NONE;
 }
 
 // The whole workgroup calls this to fill the first `count` slots of `chosen`. An entry of EXPERTS or
@@ -125,14 +128,14 @@ void write_routing(vkmoe_routing routing, uint token) {
     float scores[VKMOE_CEIL(TOP_K, TEAM)], sum = 0;
     EACH(i, VKMOE_CEIL(TOP_K, TEAM)) {
         const uint slot = i * TEAM + MEMBER;
-        scores[i] = slot < TOP_K && chosen[slot] < EXPERTS ? score_from(logit_of(routing, token, chosen[slot])) : 0;
+        scores[i] = slot < TOP_K && CHOSEN(slot) < EXPERTS ? score_from(logit_of(routing, token, CHOSEN(slot))) : 0;
         sum += scores[i];
     }
     sum = NORMALIZE != 0 ? team_sum(sum) + 1e-20 : 1;
     EACH(i, VKMOE_CEIL(TOP_K, TEAM)) {
         const uint slot = i * TEAM + MEMBER;
         if (slot >= TOP_K) continue;
-        OutWords(routing.ids).v[token * TOP_K + slot] = chosen[slot];
+        OutWords(routing.ids).v[token * TOP_K + slot] = CHOSEN(slot);
         OutFloats(routing.weights).v[token * TOP_K + slot] = scores[i] / sum * routing.scale;
     }
 }

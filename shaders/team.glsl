@@ -1,5 +1,8 @@
-// A team is the threads that work on one token together: the first subgroup, or without
-// subgroups the whole workgroup. All of its members make each call, and all get the result.
+// A team is the threads that work on one token together: SOLO each thread by itself, else the first
+// subgroup, or without subgroups the whole workgroup. All members make each call, and get the result.
+const uint TEAMS = SOLO != 0 ? THREADS : 1;
+#define MY_TEAM (THREAD % TEAMS)
+
 #if SUBGROUPS
 const uint TEAM = SUBGROUP_SIZE;
 #define MEMBER gl_SubgroupInvocationID
@@ -8,13 +11,14 @@ const uint TEAM = SUBGROUP_SIZE;
 #define team_min subgroupMin
 #define team_sum subgroupAdd
 #else
-const uint TEAM = THREADS;
-#define MEMBER THREAD
+const uint TEAM = THREADS / TEAMS;
+#define MEMBER (THREAD / TEAMS)
 #define ON_TEAM true
-shared uint team_values[THREADS];
+shared uint team_values[TEAM];
 
 #define TEAM_REDUCTION(type, name, to_bits, from_bits, combined) \
     type name(type mine) { \
+        if (SOLO != 0) return mine; \
         barrier(); \
         team_values[MEMBER] = to_bits(mine); \
         barrier(); \

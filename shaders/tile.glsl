@@ -1,4 +1,4 @@
-// What the two grouped products share: finding a workgroup's tile, and finishing its results.
+// What the grouped products share: finding a workgroup's tile, and finishing its results.
 // A tile is some tokens of one expert by two sides of TILE_ROWS rows. The sides are gate and up
 // where the product is GATED, and else alternate strips of one matrix. VALUES is the includer's.
 #include "activation.glsl"
@@ -9,14 +9,18 @@ layout(push_constant) uniform Push { vkmoe_tile_push push; };
 uvec2 weights;
 uint first_token, token_count; // as rows of the result
 
-// False where the expert is absent.
+// False where there is nothing to do.
 bool find_tile() {
-    const uint first = gl_WorkGroupID.y * TILE_TOKENS;
-    uvec3 tile = uvec3(0, first, min(push.tokens - first, TILE_TOKENS));
-    if (ROUTER == 0 && push.tokens == 0) tile = Quads(push.tiles).v[gl_WorkGroupID.y].xyz;
+    uvec3 tile;
+    if (ROUTER == 0 && push.listed != 0) {
+        tile = Quads(push.tiles).v[gl_WorkGroupID.y].xyz;
+    } else {
+        const uint first = gl_WorkGroupID.y * TILE_TOKENS;
+        tile = uvec3(0, first, min(max(token_count_of(push.extent), first) - first, TILE_TOKENS));
+    }
     weights = ROUTER != 0 ? push.table : Pairs(push.table).v[tile.x];
     first_token = tile.y, token_count = tile.z;
-    return exists(weights);
+    return exists(weights) && token_count != 0;
 }
 
 // Places past the tile's last token repeat it.

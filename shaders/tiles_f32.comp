@@ -1,5 +1,5 @@
 // The grouped product without matrix units, all in f32, and the router's product for many tokens.
-// Reads f32 rows and one expert's weights; writes f32 rows. A workgroup does one tile over its split
+// Reads rows and one expert's weights; writes f32 rows. A workgroup does one tile over its split
 // of the columns, a piece at a time through shared memory. A thread sums 8 tokens by 2 to 8 rows.
 #version 460
 #extension GL_GOOGLE_include_directive : require
@@ -11,9 +11,9 @@
 const uint QUADS = VKMOE_PIECE / 4, MY_TOKENS = 8;
 const uint ROW_LANES = THREADS / (TILE_TOKENS / MY_TOKENS), MY_ROWS = TILE_ROWS / ROW_LANES;
 const uint TOKEN_LOADS = TILE_TOKENS * QUADS / THREADS;
-shared vec4 tile_weights[QUADS][THREADS], tile_tokens[TILE_TOKENS * QUADS];
+shared vec4 tile_weights[QUADS][2 * TILE_ROWS], tile_tokens[TILE_TOKENS * QUADS];
 
-// A thread stages one row, so THREADS is 2 * TILE_ROWS.
+// Each of the first 2 * TILE_ROWS threads stages one row.
 #define MY_SIDE (THREAD / TILE_ROWS)
 Piece piece;
 uint token_rows[TOKEN_LOADS];
@@ -45,8 +45,8 @@ void main() {
     [[dont_unroll]] for (uint index = begin; index < end; index++) {
         if (AHEAD == 0) fetch(index);
         barrier();
-        if (FORMAT_0 == FORMAT_1 || MY_SIDE == 0) stage_weights(FORMAT_0);
-        else stage_weights(FORMAT_1);
+        if (MY_SIDE < (FORMAT_0 == FORMAT_1 ? 2 : 1)) stage_weights(FORMAT_0);
+        else if (FORMAT_0 != FORMAT_1 && MY_SIDE == 1) stage_weights(FORMAT_1);
         EACH(i, TOKEN_LOADS) tile_tokens[i * THREADS + THREAD] = token_values[i];
         if (AHEAD != 0) fetch(index + 1);
         barrier();

@@ -38,7 +38,7 @@ bool has_offset(uint format) { return format == Q4_1 || format == Q5_1 || format
 
 // The whole workgroup calls this before it decodes.
 void prepare_formats() {
-    if (is_nonlinear(FORMAT_0) || is_nonlinear(FORMAT_1)) fill_levels();
+    if (is_nonlinear(FORMAT_0) || is_nonlinear(FORMAT_1) || is_nonlinear(FORMAT_2)) fill_levels();
 }
 
 uint band_of(vkmoe_planes planes, uint row) { return min(row / VKMOE_BAND, planes.bands - 1); }

@@ -180,7 +180,7 @@ typedef struct vkmoe_forward {
     vkmoe_range scratch;        /* holds nothing between forwards */
     vkmoe_range input;          /* rows of `hidden` values, as the plan's params say */
     vkmoe_range token_ids;      /* i32 a token. Hash routing only */
-    vkmoe_range output;         /* the input itself, with the same stride, or apart from it */
+    vkmoe_range output;         /* the input itself, or rows that do not overlap its rows */
     vkmoe_range expert_ids;     /* top_k i32 a token. May be none unless a flag needs it */
     vkmoe_range expert_weights; /* f32, likewise */
     /* May be none. A u32, aligned to 4 bytes only and read when the work runs: tokens from that

@@ -14,8 +14,10 @@ typedef enum vkmoe_feature {
 
 /* Strings are static. */
 typedef struct vkmoe_kernel_report {
-    const char *few_tokens;                /* "matvec-f16" or "matvec-f32" */
-    const char *many_tokens;               /* "matrix-registers", "matrix-shared" or "tiles-f32" */
+    const char *few_tokens; /* "matvec-f16" or "matvec-f32" */
+    /* "matrix-registers", "matrix-shared" or "tiles-f32". Small layers take "matrix-fused" or
+     * "tiles-f32". */
+    const char *many_tokens;
     uint32_t subgroup_size;                /* 0 where subgroup operations are not used */
     uint32_t matrix_m, matrix_n, matrix_k; /* 0 without matrix kernels */
     /* Why a faster path is not taken, as a phrase; NULL where nothing is lacking. */

@@ -159,6 +159,7 @@ vkmoe_status vkmoe_capabilities_read(const vkmoe_context_params *params,
         .max_workgroups = MOST_WORKGROUPS,
         .lean = device.base.vendorID == VENDOR_INTEL ||
                 device.base.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU,
+        .software = device.base.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU,
         .float16_subnormals_declared = device.v12.shaderDenormPreserveFloat16,
         .why_no_subgroups = why_no_subgroups(&device),
         .why_no_float16 = why_no_float16(&device),

@@ -23,7 +23,7 @@ typedef struct vkmoe_capabilities {
     uint32_t subgroup_size; /* that pipelines pin. 0: no subgroup operations */
     /* Kernels must be small: an Intel lane has 128 registers where others have 256, and for a
      * software driver each matrix product is hundreds of instructions to compile. */
-    bool lean;
+    bool lean, software;
     bool float16;
     bool float16_subnormals_declared; /* a shader may ask for them to be kept */
     vkmoe_matrix_units matrix;

@@ -10,22 +10,24 @@ enum { VKMOE_UP, VKMOE_DOWN, VKMOE_PRODUCTS };
 
 /* What a plan needs a kernel for. Some jobs are the first of a run. */
 enum {
-    VKMOE_JOB_SELECT,
     VKMOE_JOB_SHARED_GATE,
-    /* A few tokens. */
+    /* A few tokens. Up has a job for each bank. */
     VKMOE_JOB_SCORE_FEW,
+    VKMOE_JOB_SELECT_FEW,
     VKMOE_JOB_NARROW_BLOCKS,
     VKMOE_JOB_DOWN_FEW,
-    VKMOE_JOB_UP_FEW, /* by bank */
-    /* Many tokens. */
+    VKMOE_JOB_UP_FEW,
+    /* Many tokens. Tiles have a job for each vkmoe_tile_job. */
     VKMOE_JOB_SCORE_MANY = VKMOE_JOB_UP_FEW + VKMOE_BANKS,
+    VKMOE_JOB_SELECT_MANY,
     VKMOE_JOB_CLEAR,
     VKMOE_JOB_BUCKET,
-    VKMOE_JOB_NARROW_ROWS,
+    VKMOE_JOB_NARROW_TOKENS,
+    VKMOE_JOB_NARROW_HIDDEN,
     VKMOE_JOB_COMBINE,
-    VKMOE_JOB_TILES, /* vkmoe_tile_job */
-    VKMOE_JOB_PACK =
-        VKMOE_JOB_TILES + VKMOE_BANKS * VKMOE_PRODUCTS * VKMOE_TILE_CLASSES, /* by format */
+    VKMOE_JOB_TILES,
+    /* One for each format. */
+    VKMOE_JOB_PACK = VKMOE_JOB_TILES + VKMOE_BANKS * VKMOE_PRODUCTS * VKMOE_TILE_CLASSES,
     VKMOE_JOB_COUNT = VKMOE_JOB_PACK + VKMOE_FORMAT_COUNT
 };
 
@@ -33,36 +35,58 @@ static inline uint32_t vkmoe_tile_job(uint32_t bank, uint32_t product, uint32_t 
     return VKMOE_JOB_TILES + (bank * VKMOE_PRODUCTS + product) * VKMOE_TILE_CLASSES + size_class;
 }
 
+/* The kernel for the expert products of many tokens. */
+typedef enum vkmoe_tiling {
+    VKMOE_TILES_F32,
+    VKMOE_TILES_SHARED,
+    VKMOE_TILES_REGISTERS,
+    VKMOE_TILES_FUSED, /* whose up does the down product too */
+} vkmoe_tiling;
+
+/* The host's tokens. Strides count values. */
+typedef struct vkmoe_token_layout {
+    bool float16;
+    uint32_t input_stride, output_stride;
+} vkmoe_token_layout;
+
 typedef struct vkmoe_choice {
-    bool float16, matrix, in_registers;
+    bool float16;
+    vkmoe_tiling tiling;
     uint32_t few_tokens;       /* up to here, the mat-vec */
     uint32_t selecting_tokens; /* up to here, its up kernel selects the experts too */
     uint32_t chunk_tokens;     /* the most that one round of the passes can take */
-    uint32_t classes;          /* of tiles */
-    uint32_t step_columns;     /* to which narrowed rows are padded */
+    uint32_t classes;          /* of tiles, each of twice the tokens of the one before */
+    uint32_t step_columns;     /* to which narrowed rows are padded; 0 where none are narrowed */
     vkmoe_kernel kernels[VKMOE_JOB_COUNT];
 } vkmoe_choice;
 
 /* The description must be valid. */
 void vkmoe_choose(const vkmoe_capabilities *device, const vkmoe_description *description,
-                  vkmoe_choice *choice);
+                  vkmoe_token_layout tokens, vkmoe_choice *choice);
 
 vkmoe_kernel vkmoe_choose_probe(const vkmoe_capabilities *device);
+
+uint32_t vkmoe_class_tokens(const vkmoe_choice *choice, uint32_t size_class);
 
 /* The smallest class of tile that holds `tokens`, or the largest that there is. */
 uint32_t vkmoe_choose_class(const vkmoe_choice *choice, uint32_t tokens);
 
+/* The most tiles of any one class that a chunk can need. */
+uint32_t vkmoe_most_tiles(const vkmoe_choice *choice, const vkmoe_description *description,
+                          uint32_t tokens);
+
 /* The workgroups across a product's rows, for a tile kernel. */
 uint32_t vkmoe_row_blocks(const vkmoe_kernel *kernel, uint32_t rows);
 
-/* Into how many runs of columns the router's product for many tokens is split. The tokens times
- * their splits never exceed vkmoe_most_split_rows, which grows with the tokens. */
-uint32_t vkmoe_choose_splits(const vkmoe_choice *choice, const vkmoe_description *description,
-                             uint32_t tokens);
+/* The router's product for many tokens is split into runs of columns. This many rows of logits,
+ * which grows with the tokens, bounds the tokens times their splits. */
 uint32_t vkmoe_most_split_rows(const vkmoe_choice *choice, const vkmoe_description *description,
                                uint32_t tokens);
 
+/* For a layer that is not small. */
+vkmoe_tiling vkmoe_device_tiling(const vkmoe_capabilities *device);
+
 const char *vkmoe_few_path_name(bool float16);
-const char *vkmoe_many_path_name(bool matrix, bool in_registers);
+const char *vkmoe_many_path_name(vkmoe_tiling tiling);
 
 #endif

@@ -19,6 +19,15 @@ static vkmoe_status set_up(vkmoe_context *context, const vkmoe_context_params *p
     context->allocator = params->vulkan.allocator;
     context->pipeline_cache = params->pipeline_cache;
     context->shaders = vkmoe_shaders;
+    context->log = params->log, context->log_user = params->log_user;
+    if (params->debug_utils) {
+        context->set_name = VKMOE_INSTANCE_FUNCTION(&params->vulkan, SetDebugUtilsObjectNameEXT);
+        context->begin_label = VKMOE_INSTANCE_FUNCTION(&params->vulkan, CmdBeginDebugUtilsLabelEXT);
+        context->end_label = VKMOE_INSTANCE_FUNCTION(&params->vulkan, CmdEndDebugUtilsLabelEXT);
+        if (!context->set_name || !context->begin_label || !context->end_label)
+            return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT,
+                              "debug_utils is set, but the instance lacks VK_EXT_debug_utils");
+    }
 
     const VkPushConstantRange push = {VK_SHADER_STAGE_COMPUTE_BIT, 0, VKMOE_PUSH_BYTES};
     const VkPipelineLayoutCreateInfo info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
@@ -64,7 +73,7 @@ vkmoe_kernel_report vkmoe_context_get_kernels(const vkmoe_context *context) {
     const vkmoe_matrix_units *units = &device->matrix;
     return (vkmoe_kernel_report){
         .few_tokens = vkmoe_few_path_name(device->float16),
-        .many_tokens = vkmoe_many_path_name(units->m != 0, units->map.row_lanes != 0),
+        .many_tokens = vkmoe_many_path_name(vkmoe_device_tiling(device)),
         .subgroup_size = device->subgroup_size,
         .matrix_m = units->m,
         .matrix_n = units->n,
@@ -78,6 +87,7 @@ vkmoe_kernel_report vkmoe_context_get_kernels(const vkmoe_context *context) {
 
 vkmoe_status vkmoe_range_address(const vkmoe_context *context, const char *name, vkmoe_range range,
                                  VkDeviceSize bytes, uint64_t *address, vkmoe_error *error) {
+    const bool word = bytes == sizeof(uint32_t);
     if (!range.buffer) return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT, "%s has no buffer", name);
     if (range.bytes < bytes)
         return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT,
@@ -88,9 +98,11 @@ vkmoe_status vkmoe_range_address(const vkmoe_context *context, const char *name,
     const VkBufferDeviceAddressInfo info = {.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
                                             .buffer = range.buffer};
     *address = context->vk.GetBufferDeviceAddress(context->device, &info) + range.offset;
-    if (*address % 16 == 0) return VKMOE_OK;
+    const uint32_t alignment = word ? 4 : 16;
+    if (*address % alignment == 0) return VKMOE_OK;
     return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT,
-                      "%s, at offset %" PRIu64 ", is not aligned to 16 bytes", name, range.offset);
+                      "%s, at offset %" PRIu64 ", is not aligned to %u bytes", name, range.offset,
+                      alignment);
 }
 
 void vkmoe_record_bind(const vkmoe_context *context, VkCommandBuffer commands, VkPipeline pipeline,

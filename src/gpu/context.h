@@ -17,12 +17,19 @@ struct vkmoe_context {
     vkmoe_shader_table shaders;
     VkPipelineLayout pipeline_layout;
     VkPipeline probe; /* null without matrix units */
+    /* All null without debug utils. */
+    PFN_vkSetDebugUtilsObjectNameEXT set_name;
+    PFN_vkCmdBeginDebugUtilsLabelEXT begin_label;
+    PFN_vkCmdEndDebugUtilsLabelEXT end_label;
+    void (*log)(void *user, const char *message);
+    void *log_user;
 };
 
 vkmoe_status vkmoe_pipeline_create(const vkmoe_context *context, const vkmoe_kernel *kernel,
                                    VkPipeline *pipeline, vkmoe_error *error);
 
-/* Checks that a range is there, aligned and of at least `bytes`, and gives its address. */
+/* Checks that a range is there, aligned and of at least `bytes`, and gives its address. A range for
+ * a single word need only be aligned as one. */
 vkmoe_status vkmoe_range_address(const vkmoe_context *context, const char *name, vkmoe_range range,
                                  VkDeviceSize bytes, uint64_t *address, vkmoe_error *error);
 

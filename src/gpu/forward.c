@@ -1,69 +1,120 @@
-/* Checks a forward's ranges, and cuts it into chunks that fit the scratch and the device's limits.
- */
+/* Checks a forward, cuts it into chunks that fit the scratch and the device's limits, and takes
+ * each through the passes. */
 #include "gpu/passes.h"
 #include "model/validate.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 /* 0 for each range that this forward does not use. */
 typedef struct addresses {
-    uint64_t router, table, scratch, input, token_ids, output, expert_ids, expert_weights;
+    uint64_t router, table, scratch, input, token_ids, output, expert_ids, expert_weights,
+        token_count;
 } addresses;
+
+const char *vkmoe_pass_name(vkmoe_pass pass) {
+    static const char *const NAMES[] = {"score", "select", "bucket", "up", "down", "combine"};
+    return (uint32_t)pass < VKMOE_COUNT(NAMES) ? NAMES[pass] : NULL;
+}
+
+static uint64_t value_bytes(const vkmoe_plan *plan) { return plan->tokens.float16 ? 2 : 4; }
+
+/* Up to the last word of the last token. */
+static uint64_t rows_bytes(const vkmoe_plan *plan, uint64_t rows, uint32_t stride) {
+    return VKMOE_ROUND_UP(((rows - 1) * stride + plan->description.hidden) * value_bytes(plan), 4U);
+}
+
+/* An output may be the input, lie apart from it, or with the same stride lie between its rows. */
+static bool clashes(const vkmoe_plan *plan, const addresses *at, uint64_t first, uint64_t tokens) {
+    const uint64_t input_stride = plan->tokens.input_stride * value_bytes(plan),
+                   output_stride = plan->tokens.output_stride * value_bytes(plan);
+    const uint64_t input = at->input + first * input_stride,
+                   output = at->output + first * output_stride;
+    if (input >= output + rows_bytes(plan, tokens, plan->tokens.output_stride) ||
+        output >= input + rows_bytes(plan, tokens, plan->tokens.input_stride))
+        return false;
+    if (input_stride != output_stride) return true;
+    const uint64_t apart = (VKMOE_MAX(input, output) - VKMOE_MIN(input, output)) % input_stride,
+                   row = rows_bytes(plan, 1, 0);
+    return input != output && (apart < row || input_stride - apart < row);
+}
 
 static vkmoe_status find_addresses(const vkmoe_plan *plan, const vkmoe_forward *forward,
                                    addresses *at, vkmoe_error *error) {
     const vkmoe_description *d = &plan->description;
     const bool routes = !(forward->flags & VKMOE_FORWARD_GIVEN_ROUTING);
     const bool computes = !(forward->flags & VKMOE_FORWARD_ROUTE_ONLY);
-    const uint64_t column_bytes = 4ULL * forward->tokens;
+    const uint64_t rows = (uint64_t)forward->first_token + forward->tokens;
+    if (rows > UINT32_MAX)
+        return VKMOE_REFUSE(error, "first_token + tokens is %" PRIu64 ", but must be at most %u",
+                            rows, UINT32_MAX);
 #define FIND(used, name, bytes)                                                                    \
     if (used)                                                                                      \
     VKMOE_TRY(vkmoe_range_address(plan->context, #name, forward->name, bytes, &at->name, error))
     FIND(routes, router, plan->sizes.router_bytes);
     FIND(computes, table, plan->sizes.table_bytes);
     FIND(true, scratch, vkmoe_plan_get_scratch_bytes(plan, 1));
-    FIND(true, input, column_bytes * d->hidden);
-    FIND(routes && d->hash_rows, token_ids, column_bytes);
-    FIND(computes, output, column_bytes * d->hidden);
-    FIND(!routes || !computes || forward->expert_ids.buffer, expert_ids, column_bytes * d->top_k);
+    FIND(true, input, rows_bytes(plan, rows, plan->tokens.input_stride));
+    FIND(routes && d->hash_rows, token_ids, 4 * rows);
+    FIND(computes, output, rows_bytes(plan, rows, plan->tokens.output_stride));
+    FIND(!routes || !computes || forward->expert_ids.buffer, expert_ids, 4 * rows * d->top_k);
     FIND(!routes || !computes || forward->expert_weights.buffer, expert_weights,
-         column_bytes * d->top_k);
-    const uint64_t apart = VKMOE_MAX(at->input, at->output) - VKMOE_MIN(at->input, at->output);
-    if (computes && apart && apart < column_bytes * d->hidden)
-        return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT,
-                          "output overlaps input without being the same range");
+         4 * rows * d->top_k);
+    FIND(forward->token_count.buffer, token_count, 4);
+    if (computes && clashes(plan, at, forward->first_token, forward->tokens))
+        return VKMOE_REFUSE(
+            error, "output overlaps input without being the same range with the same stride");
     return VKMOE_OK;
 }
 
-/* Chunks of nearly equal size, so that the last is not a slow remnant. */
-static uint32_t chunk_size(const vkmoe_plan *plan, const vkmoe_forward *forward) {
-    uint32_t size = VKMOE_MIN(forward->tokens, plan->choice.chunk_tokens);
-    while (vkmoe_plan_get_scratch_bytes(plan, size) > forward->scratch.bytes)
-        size -= VKMOE_CEIL(size, 8U);
-    const uint32_t chunks = (forward->tokens - 1) / size + 1;
-    return (forward->tokens - 1) / chunks + 1;
+static uint32_t passes_of(const vkmoe_forward *forward) {
+    return forward->pass_count ? forward->pass_count
+                               : VKMOE_PASS_COUNT - (uint32_t)forward->first_pass;
+}
+
+static vkmoe_status check_passes(const vkmoe_forward *forward, uint32_t chunks,
+                                 vkmoe_error *error) {
+    const uint32_t first = forward->first_pass, count = passes_of(forward);
+    if (first >= VKMOE_PASS_COUNT || count > VKMOE_PASS_COUNT - first)
+        return VKMOE_REFUSE(error, "first_pass is %u and pass_count %u, but there are %d passes",
+                            first, forward->pass_count, VKMOE_PASS_COUNT);
+    if (count < VKMOE_PASS_COUNT && chunks > 1)
+        return VKMOE_REFUSE(error,
+                            "a forward that is split by pass must be one chunk, and this is %u: "
+                            "give it more scratch or fewer tokens",
+                            chunks);
+    const uint64_t queries = 1 + (uint64_t)chunks * count;
+    if (forward->query_pool && forward->query_count < queries)
+        return VKMOE_REFUSE(error, "query_count is %u, but the forward writes %" PRIu64,
+                            forward->query_count, queries);
+    return VKMOE_OK;
 }
 
 static vkmoe_chunk chunk_at(const vkmoe_plan *plan, const vkmoe_forward *forward,
-                            const addresses *at, uint64_t first, uint32_t tokens) {
+                            const addresses *at, uint32_t first, uint32_t tokens) {
     const vkmoe_description *d = &plan->description;
-    const uint64_t values = 4 * first * d->hidden, slots = 4 * first * d->top_k;
-    vkmoe_chunk chunk = {.plan = plan,
-                         .tokens = tokens,
-                         .input = {at->input + values, 0, d->hidden, d->hidden},
-                         .table = at->table,
-                         .scratch = vkmoe_scratch_of(plan, tokens, at->scratch),
-                         .dispatch_buffer = forward->scratch.buffer};
+    const uint64_t slots = 4ULL * first * d->top_k;
+    vkmoe_chunk chunk = {
+        .plan = plan,
+        .passes_apart = forward->query_pool || passes_of(forward) < VKMOE_PASS_COUNT,
+        .extent = {at->token_count ? at->token_count : at->scratch,
+                   at->token_count ? first : VKMOE_NONE, tokens},
+        .input = {at->input + value_bytes(plan) * first * plan->tokens.input_stride, 0, d->hidden,
+                  plan->tokens.input_stride},
+        .table = at->table,
+        .scratch = vkmoe_scratch_of(plan, tokens, at->scratch),
+        .dispatch_buffer = forward->scratch.buffer};
     chunk.dispatch_offset = forward->scratch.offset + (chunk.scratch.dispatches - at->scratch);
     chunk.routing = (vkmoe_routing){
         .ids = at->expert_ids ? at->expert_ids + slots : chunk.scratch.ids,
         .weights = at->expert_weights ? at->expert_weights + slots : chunk.scratch.weights,
         .router = at->router,
         .logits = chunk.scratch.logits,
-        .token_ids = at->token_ids + 4 * first,
-        .splits =
-            tokens <= plan->choice.few_tokens ? 1 : vkmoe_choose_splits(&plan->choice, d, tokens),
+        .token_ids = at->token_ids + 4ULL * first,
+        .splits = vkmoe_most_split_rows(&plan->choice, d, tokens) / tokens,
         .scale = d->scale != 0 ? d->scale : 1};
     if (!at->output) return chunk;
-    chunk.sum.values = at->output + values;
+    chunk.sum.values = at->output + value_bytes(plan) * first * plan->tokens.output_stride;
     chunk.sum.weights = chunk.routing.weights;
     if (forward->flags & VKMOE_FORWARD_RESIDUAL) chunk.sum.residual = chunk.input.values;
     chunk.with_shared = d->shared.width && !(forward->flags & VKMOE_FORWARD_NO_SHARED);
@@ -74,19 +125,51 @@ static vkmoe_chunk chunk_at(const vkmoe_plan *plan, const vkmoe_forward *forward
     return chunk;
 }
 
+static void record_pass(const vkmoe_chunk *chunk, vkmoe_pass pass) {
+    const vkmoe_context *context = chunk->plan->context;
+    if (context->begin_label) {
+        char name[32];
+        snprintf(name, sizeof name, "vkmoe %s", vkmoe_pass_name(pass));
+        const VkDebugUtilsLabelEXT label = {.sType = VK_STRUCTURE_TYPE_DEBUG_UTILS_LABEL_EXT,
+                                            .pLabelName = name};
+        context->begin_label(chunk->recording->commands, &label);
+    }
+    if (chunk->sum.values || pass <= VKMOE_PASS_SELECT)
+        (chunk->extent.most <= chunk->plan->choice.few_tokens ? vkmoe_record_few
+                                                              : vkmoe_record_many)(chunk, pass);
+    vkmoe_require_barrier(chunk);
+    if (context->end_label) context->end_label(chunk->recording->commands);
+}
+
+static void record_timestamp(const vkmoe_plan *plan, VkCommandBuffer commands,
+                             const vkmoe_forward *forward, uint32_t *query) {
+    if (forward->query_pool)
+        plan->context->vk.CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
+                                            forward->query_pool, (*query)++);
+}
+
 vkmoe_status vkmoe_forward_record(const vkmoe_plan *plan, VkCommandBuffer commands,
                                   const vkmoe_forward *forward, vkmoe_error *error) {
+    VKMOE_TRY(vkmoe_extensions_validate("the forward", forward->next, error));
     VKMOE_TRY(vkmoe_flags_validate(forward->flags, error));
-    if (!forward->tokens) return VKMOE_OK;
     addresses at = {0};
-    VKMOE_TRY(find_addresses(plan, forward, &at, error));
-    const uint32_t size = chunk_size(plan, forward);
-    for (uint64_t first = 0; first < forward->tokens; first += size) {
-        vkmoe_chunk chunk =
-            chunk_at(plan, forward, &at, first, (uint32_t)VKMOE_MIN(size, forward->tokens - first));
-        chunk.commands = commands;
-        if (first) vkmoe_record_barrier(&chunk, false);
-        (chunk.tokens <= plan->choice.few_tokens ? vkmoe_record_few : vkmoe_record_many)(&chunk);
+    if (forward->tokens) VKMOE_TRY(find_addresses(plan, forward, &at, error));
+    const uint64_t chunks = vkmoe_plan_get_chunks(plan, forward->tokens, forward->scratch.bytes);
+    VKMOE_TRY(check_passes(forward, (uint32_t)chunks, error));
+
+    vkmoe_recording recording = {.commands = commands};
+    uint32_t query = forward->first_query;
+    record_timestamp(plan, commands, forward, &query);
+    for (uint64_t i = 0; i < chunks; i++) {
+        /* Of nearly equal size, so that the last is not a slow remnant. */
+        const uint32_t begin = (uint32_t)(i * forward->tokens / chunks),
+                       end = (uint32_t)((i + 1) * forward->tokens / chunks);
+        vkmoe_chunk chunk = chunk_at(plan, forward, &at, forward->first_token + begin, end - begin);
+        chunk.recording = &recording;
+        for (uint32_t pass = 0; pass < passes_of(forward); pass++) {
+            record_pass(&chunk, (vkmoe_pass)(forward->first_pass + pass));
+            record_timestamp(plan, commands, forward, &query);
+        }
     }
     return VKMOE_OK;
 }

@@ -22,6 +22,7 @@
     X(CmdPipelineBarrier)                                                                          \
     X(CmdPushConstants)                                                                            \
     X(CmdUpdateBuffer)                                                                             \
+    X(CmdWriteTimestamp)                                                                           \
     X(CreateComputePipelines)                                                                      \
     X(CreatePipelineLayout)                                                                        \
     X(CreateShaderModule)                                                                          \

@@ -15,6 +15,8 @@ typedef enum vkmoe_shader {
         VKMOE_SHADER_COUNT
 } vkmoe_shader;
 
+const char *vkmoe_shader_name(vkmoe_shader shader);
+
 /* The members are in the order of their constant ids. */
 typedef struct vkmoe_constants {
     uint32_t workgroup_size;

@@ -1,14 +1,6 @@
 #include "gpu/passes.h"
 
-void vkmoe_record_dispatch(const vkmoe_chunk *chunk, uint32_t x, uint32_t y, uint32_t z) {
-    chunk->plan->context->vk.CmdDispatch(chunk->commands, x, y, z);
-}
-
-uint32_t vkmoe_workgroups(const vkmoe_chunk *chunk, uint32_t job, uint32_t items) {
-    return VKMOE_CEIL(items, chunk->plan->choice.kernels[job].constants.THREADS);
-}
-
-void vkmoe_record_barrier(const vkmoe_chunk *chunk, bool indirect) {
+static void record_barrier(const vkmoe_chunk *chunk, bool indirect) {
     const VkMemoryBarrier barrier = {.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
                                      .srcAccessMask = VK_ACCESS_SHADER_WRITE_BIT,
                                      .dstAccessMask =
@@ -16,8 +8,32 @@ void vkmoe_record_barrier(const vkmoe_chunk *chunk, bool indirect) {
                                          (indirect ? VK_ACCESS_INDIRECT_COMMAND_READ_BIT : 0)};
     const VkPipelineStageFlags compute = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT;
     chunk->plan->context->vk.CmdPipelineBarrier(
-        chunk->commands, compute, compute | (indirect ? VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT : 0), 0,
-        1, &barrier, 0, NULL, 0, NULL);
+        chunk->recording->commands, compute,
+        compute | (indirect ? VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT : 0), 0, 1, &barrier, 0, NULL, 0,
+        NULL);
+    chunk->recording->barrier_due = false;
+}
+
+void vkmoe_require_barrier(const vkmoe_chunk *chunk) {
+    chunk->recording->barrier_due = chunk->recording->dispatched;
+}
+
+void vkmoe_record_indirect_barrier(const vkmoe_chunk *chunk) { record_barrier(chunk, true); }
+
+void vkmoe_record_job(const vkmoe_chunk *chunk, uint32_t job, const void *push,
+                      uint32_t push_bytes) {
+    if (chunk->recording->barrier_due) record_barrier(chunk, false);
+    chunk->recording->dispatched = true;
+    vkmoe_record_bind(chunk->plan->context, chunk->recording->commands, chunk->plan->pipelines[job],
+                      push, push_bytes);
+}
+
+void vkmoe_record_dispatch(const vkmoe_chunk *chunk, uint32_t x, uint32_t y, uint32_t z) {
+    chunk->plan->context->vk.CmdDispatch(chunk->recording->commands, x, y, z);
+}
+
+const vkmoe_constants *vkmoe_constants_of(const vkmoe_chunk *chunk, uint32_t job) {
+    return &chunk->plan->choice.kernels[job].constants;
 }
 
 vkmoe_product vkmoe_product_of(const vkmoe_plan *plan, uint32_t bank, uint32_t product) {
@@ -32,11 +48,12 @@ vkmoe_product vkmoe_product_of(const vkmoe_plan *plan, uint32_t bank, uint32_t p
 
 void vkmoe_record_shared_gate(const vkmoe_chunk *chunk) {
     if (!chunk->with_shared || !chunk->plan->description.shared_gated) return;
-    const vkmoe_score_push push = {.tokens = chunk->input.values,
+    const vkmoe_score_push push = {.extent = chunk->extent,
+                                   .tokens = chunk->input.values,
                                    .logits = chunk->sum.shared_logits,
                                    .entry = chunk->sum.shared_entry,
                                    .rows = 1,
                                    .matrix_at = chunk->plan->experts[VKMOE_SHARED].shared_gate};
     VKMOE_BIND(chunk, VKMOE_JOB_SHARED_GATE, push);
-    vkmoe_record_dispatch(chunk, chunk->tokens, 1, 1);
+    vkmoe_record_dispatch(chunk, chunk->extent.most, 1, 1);
 }

@@ -4,11 +4,19 @@
 
 #include "gpu/scratch.h"
 
+/* What a forward has recorded so far. Barriers are placed when the next dispatch comes, so that
+ * none stands first, last, or before an empty pass. */
+typedef struct vkmoe_recording {
+    VkCommandBuffer commands;
+    bool dispatched, barrier_due;
+} vkmoe_recording;
+
 /* A checked forward, as addresses. */
 typedef struct vkmoe_chunk {
     const vkmoe_plan *plan;
-    VkCommandBuffer commands;
-    uint32_t tokens;
+    vkmoe_recording *recording;
+    bool passes_apart; /* no pass may do another's work */
+    vkmoe_extent extent;
     vkmoe_rows input;
     vkmoe_routing routing; /* its router is 0 where the routing is given */
     vkmoe_output sum;      /* its values are 0 when routing only */
@@ -19,24 +27,28 @@ typedef struct vkmoe_chunk {
     VkDeviceSize dispatch_offset;
 } vkmoe_chunk;
 
-#define VKMOE_BIND(chunk, job, push)                                                               \
-    vkmoe_record_bind((chunk)->plan->context, (chunk)->commands, (chunk)->plan->pipelines[job],    \
-                      &(push), sizeof(push))
+void vkmoe_record_job(const vkmoe_chunk *chunk, uint32_t job, const void *push,
+                      uint32_t push_bytes);
+#define VKMOE_BIND(chunk, job, push) vkmoe_record_job(chunk, job, &(push), sizeof(push))
 
 void vkmoe_record_dispatch(const vkmoe_chunk *chunk, uint32_t x, uint32_t y, uint32_t z);
 
-/* The workgroups that give a job one thread for each of `items`. */
-uint32_t vkmoe_workgroups(const vkmoe_chunk *chunk, uint32_t job, uint32_t items);
+/* The next dispatch must follow all before it. */
+void vkmoe_require_barrier(const vkmoe_chunk *chunk);
 
-/* Orders the next passes after those so far; `indirect` where they read dispatches too. */
-void vkmoe_record_barrier(const vkmoe_chunk *chunk, bool indirect);
+/* A barrier before dispatches whose sizes a shader wrote. It is recorded even at the start, where
+ * the host's own barrier covers only shaders. */
+void vkmoe_record_indirect_barrier(const vkmoe_chunk *chunk);
+
+const vkmoe_constants *vkmoe_constants_of(const vkmoe_chunk *chunk, uint32_t job);
 
 vkmoe_product vkmoe_product_of(const vkmoe_plan *plan, uint32_t bank, uint32_t product);
 
 /* The logits of the shared expert's gate, where it has one and takes part. */
 void vkmoe_record_shared_gate(const vkmoe_chunk *chunk);
 
-void vkmoe_record_few(const vkmoe_chunk *chunk);
-void vkmoe_record_many(const vkmoe_chunk *chunk);
+/* Passes after the selection are not asked of a chunk that only routes. */
+void vkmoe_record_few(const vkmoe_chunk *chunk, vkmoe_pass pass);
+void vkmoe_record_many(const vkmoe_chunk *chunk, vkmoe_pass pass);
 
 #endif

@@ -3,33 +3,36 @@
 #include "gpu/passes.h"
 
 static void record_score(const vkmoe_chunk *chunk) {
-    const vkmoe_score_push push = {.tokens = chunk->input.values,
+    const vkmoe_score_push push = {.extent = chunk->extent,
+                                   .tokens = chunk->input.values,
                                    .logits = chunk->routing.logits,
                                    .entry = chunk->routing.router,
                                    .rows = chunk->plan->description.experts};
     VKMOE_BIND(chunk, VKMOE_JOB_SCORE_FEW, push);
-    vkmoe_record_dispatch(chunk, chunk->tokens, VKMOE_CEIL(push.rows, VKMOE_BAND), 1);
+    vkmoe_record_dispatch(chunk, chunk->extent.most, VKMOE_CEIL(push.rows, VKMOE_BAND), 1);
 }
 
 static void record_narrow(const vkmoe_chunk *chunk) {
-    const vkmoe_narrow_push push = {chunk->input, chunk->scratch.narrow_tokens};
+    const vkmoe_narrow_push push = {chunk->extent, chunk->input, chunk->scratch.narrow_tokens};
     const uint32_t blocks = push.result.stride / VKMOE_BLOCK;
     VKMOE_BIND(chunk, VKMOE_JOB_NARROW_BLOCKS, push);
-    vkmoe_record_dispatch(chunk, vkmoe_workgroups(chunk, VKMOE_JOB_NARROW_BLOCKS, blocks),
-                          chunk->tokens, 1);
+    vkmoe_record_dispatch(
+        chunk, VKMOE_CEIL(blocks, vkmoe_constants_of(chunk, VKMOE_JOB_NARROW_BLOCKS)->THREADS),
+        chunk->extent.most, 1);
 }
 
 static void record_select(const vkmoe_chunk *chunk) {
-    const vkmoe_select_push push = {.routing = chunk->routing};
-    VKMOE_BIND(chunk, VKMOE_JOB_SELECT, push);
-    vkmoe_record_dispatch(chunk, chunk->tokens, 1, 1);
+    const vkmoe_select_push push = {.extent = chunk->extent, .routing = chunk->routing};
+    VKMOE_BIND(chunk, VKMOE_JOB_SELECT_FEW, push);
+    vkmoe_record_dispatch(chunk, chunk->extent.most, 1, 1);
 }
 
 static void record_up(const vkmoe_chunk *chunk, uint32_t bank, bool selecting) {
     const vkmoe_plan *plan = chunk->plan;
     const vkmoe_rows *source = plan->choice.float16 ? &chunk->scratch.narrow_tokens : &chunk->input;
     const vkmoe_rows *result = &chunk->scratch.hidden[bank];
-    vkmoe_up_push push = {.source = source->values,
+    vkmoe_up_push push = {.extent = chunk->extent,
+                          .source = source->values,
                           .source_scales = source->scales,
                           .result = result->values,
                           .result_scales = result->scales,
@@ -39,11 +42,12 @@ static void record_up(const vkmoe_chunk *chunk, uint32_t bank, bool selecting) {
     if (!selecting) push.routing.router = 0;
     const uint32_t slots = bank == VKMOE_ROUTED ? plan->description.top_k : 1;
     VKMOE_BIND(chunk, VKMOE_JOB_UP_FEW + bank, push);
-    vkmoe_record_dispatch(chunk, chunk->tokens * slots, result->stride / VKMOE_BLOCK, 1);
+    vkmoe_record_dispatch(chunk, chunk->extent.most * slots, result->stride / VKMOE_BLOCK, 1);
 }
 
 static void record_down(const vkmoe_chunk *chunk) {
-    vkmoe_down_push push = {.sum = chunk->sum,
+    vkmoe_down_push push = {.extent = chunk->extent,
+                            .sum = chunk->sum,
                             .table = chunk->table,
                             .ids = chunk->routing.ids,
 
@@ -55,24 +59,22 @@ static void record_down(const vkmoe_chunk *chunk) {
         push.product.bias_at[bank] = chunk->plan->experts[bank].down_bias;
     }
     VKMOE_BIND(chunk, VKMOE_JOB_DOWN_FEW, push);
-    vkmoe_record_dispatch(chunk, chunk->tokens, VKMOE_CEIL(push.product.rows, VKMOE_BAND), 1);
+    vkmoe_record_dispatch(chunk, chunk->extent.most, VKMOE_CEIL(push.product.rows, VKMOE_BAND), 1);
 }
 
-void vkmoe_record_few(const vkmoe_chunk *chunk) {
+void vkmoe_record_few(const vkmoe_chunk *chunk, vkmoe_pass pass) {
     const vkmoe_choice *choice = &chunk->plan->choice;
     const bool routes = chunk->routing.router != 0, computes = chunk->sum.values != 0;
-    const bool up_selects = routes && computes && chunk->tokens <= choice->selecting_tokens;
-    const bool narrows = computes && choice->float16;
-    if (routes) record_score(chunk);
-    if (narrows) record_narrow(chunk);
-    vkmoe_record_shared_gate(chunk);
-    if (routes || narrows) vkmoe_record_barrier(chunk, false);
-
-    if (routes && !up_selects) record_select(chunk);
-    if (!computes) return;
-    if (chunk->with_shared) record_up(chunk, VKMOE_SHARED, false);
-    if (routes && !up_selects) vkmoe_record_barrier(chunk, false);
-    record_up(chunk, VKMOE_ROUTED, up_selects);
-    vkmoe_record_barrier(chunk, false);
-    record_down(chunk);
+    const bool may_overlap = routes && computes && !chunk->passes_apart;
+    const bool up_selects = may_overlap && chunk->extent.most <= choice->selecting_tokens;
+    const vkmoe_pass shared_pass = may_overlap && !up_selects ? VKMOE_PASS_SELECT : VKMOE_PASS_UP;
+    if (pass == VKMOE_PASS_SCORE) {
+        if (routes) record_score(chunk);
+        if (computes && choice->float16) record_narrow(chunk);
+        vkmoe_record_shared_gate(chunk);
+    }
+    if (pass == VKMOE_PASS_SELECT && routes && !up_selects) record_select(chunk);
+    if (pass == shared_pass && chunk->with_shared) record_up(chunk, VKMOE_SHARED, false);
+    if (pass == VKMOE_PASS_UP) record_up(chunk, VKMOE_ROUTED, up_selects);
+    if (pass == VKMOE_PASS_DOWN) record_down(chunk);
 }

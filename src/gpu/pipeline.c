@@ -1,6 +1,7 @@
 /* Builds a kernel's pipeline from the embedded SPIR-V. */
 #include "gpu/context.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #define IN_ORDER(name, id, placeholder)                                                            \
@@ -54,6 +55,22 @@ static vkmoe_status create_module(const vkmoe_context *context, const vkmoe_kern
     return vkmoe_vulkan_status(result, "vkCreateShaderModule", error);
 }
 
+const char *vkmoe_shader_name(vkmoe_shader shader) {
+#define NAME(name) #name,
+    static const char *const NAMES[] = {"none", VKMOE_SHADERS(NAME)};
+    return NAMES[shader];
+}
+
+static void name_pipeline(const vkmoe_context *context, const vkmoe_kernel *kernel,
+                          VkPipeline pipeline) {
+    char name[64];
+    snprintf(name, sizeof name, "vkmoe %s", vkmoe_shader_name(kernel->shader));
+    const VkDebugUtilsObjectNameInfoEXT info = {VK_STRUCTURE_TYPE_DEBUG_UTILS_OBJECT_NAME_INFO_EXT,
+                                                NULL, VK_OBJECT_TYPE_PIPELINE, (uint64_t)pipeline,
+                                                name};
+    context->set_name(context->device, &info);
+}
+
 vkmoe_status vkmoe_pipeline_create(const vkmoe_context *context, const vkmoe_kernel *kernel,
                                    VkPipeline *pipeline, vkmoe_error *error) {
     VkSpecializationMapEntry entries[CONSTANT_COUNT];
@@ -81,6 +98,8 @@ vkmoe_status vkmoe_pipeline_create(const vkmoe_context *context, const vkmoe_ker
         context->device, context->pipeline_cache, 1, &info, context->allocator, pipeline);
     context->vk.DestroyShaderModule(context->device, info.stage.module, context->allocator);
     VKMOE_TRY(vkmoe_vulkan_status(result, "vkCreateComputePipelines", error));
-    if (*pipeline) return VKMOE_OK;
-    return VKMOE_FAIL(error, VKMOE_ERROR_DEVICE, "vkCreateComputePipelines gave no pipeline");
+    if (!*pipeline)
+        return VKMOE_FAIL(error, VKMOE_ERROR_DEVICE, "vkCreateComputePipelines gave no pipeline");
+    if (context->set_name) name_pipeline(context, kernel, *pipeline);
+    return VKMOE_OK;
 }

@@ -1,6 +1,10 @@
 #include "gpu/plan.h"
 
+#include "model/validate.h"
+#include <stdio.h>
 #include <string.h>
+
+enum { MOST_STRIDE_BYTES = 1 << 24 };
 
 static uint32_t first_job_like(const vkmoe_choice *choice, uint32_t job) {
     uint32_t first = 0;
@@ -20,20 +24,68 @@ static vkmoe_status create_pipelines(vkmoe_plan *plan, vkmoe_error *error) {
     return VKMOE_OK;
 }
 
+static vkmoe_status stride_of(const char *name, uint32_t bytes, uint32_t hidden,
+                              uint32_t value_bytes, uint32_t *stride, vkmoe_error *error) {
+    const uint32_t least = VKMOE_ROUND_UP(hidden * value_bytes, 4U);
+    *stride = (bytes ? bytes : least) / value_bytes;
+    if (!bytes || (bytes % 4 == 0 && bytes >= least && bytes <= MOST_STRIDE_BYTES)) return VKMOE_OK;
+    return VKMOE_REFUSE(error, "%s is %u, but must be a multiple of 4 from %u to %d", name, bytes,
+                        least, MOST_STRIDE_BYTES);
+}
+
+static vkmoe_status layout_of(const vkmoe_plan_params *params, uint32_t hidden,
+                              vkmoe_token_layout *tokens, vkmoe_error *error) {
+    VKMOE_TRY(vkmoe_extensions_validate("params", params->next, error));
+    tokens->float16 = params->token_format == VKMOE_FORMAT_F16;
+    if (!tokens->float16 && params->token_format != VKMOE_FORMAT_F32)
+        return VKMOE_REFUSE(error, "token_format is %d, but must be F32 or F16",
+                            (int)params->token_format);
+    const uint32_t value_bytes = tokens->float16 ? 2 : 4;
+    VKMOE_TRY(stride_of("input_stride_bytes", params->input_stride_bytes, hidden, value_bytes,
+                        &tokens->input_stride, error));
+    return stride_of("output_stride_bytes", params->output_stride_bytes, hidden, value_bytes,
+                     &tokens->output_stride, error);
+}
+
+static void log_choice(const vkmoe_plan *plan) {
+    const vkmoe_context *context = plan->context;
+    const vkmoe_kernel_report report = vkmoe_context_get_kernels(context);
+    const uint32_t few = plan->choice.few_tokens;
+    char line[256];
+    snprintf(line, sizeof line, "hidden %u, width %u: %s for up to %u tokens, %s for more",
+             plan->description.hidden, plan->description.routed.width,
+             vkmoe_plan_get_path(plan, few), few, vkmoe_plan_get_path(plan, few + 1));
+    context->log(context->log_user, line);
+    const char *const lacks[][2] = {{"matrix kernels", report.why_no_matrix},
+                                    {"matrix-registers", report.why_no_registers},
+                                    {"float16", report.why_no_float16},
+                                    {"subgroups", report.why_no_subgroups}};
+    for (size_t i = 0; i < VKMOE_COUNT(lacks); i++) {
+        if (!lacks[i][1]) continue;
+        snprintf(line, sizeof line, "no %s: %s", lacks[i][0], lacks[i][1]);
+        context->log(context->log_user, line);
+    }
+}
+
 vkmoe_status vkmoe_plan_create(const vkmoe_context *context, const vkmoe_description *description,
                                const vkmoe_plan_params *params, vkmoe_plan **plan,
                                vkmoe_error *error) {
-    (void)params;
+
     *plan = NULL;
     VKMOE_TRY(vkmoe_description_validate(description, error));
+    vkmoe_token_layout tokens;
+    VKMOE_TRY(
+        layout_of(params ? params : &(vkmoe_plan_params){0}, description->hidden, &tokens, error));
     vkmoe_plan *made = vkmoe_allocate(context->allocator, sizeof *made);
     if (!made) return VKMOE_FAIL_MEMORY(error);
     made->context = context;
     made->description = *description;
+    made->tokens = tokens;
     made->sizes = vkmoe_description_get_sizes(description);
     for (uint32_t bank = 0; bank < VKMOE_BANKS; bank++)
         made->experts[bank] = vkmoe_expert_layout_of(description, bank);
-    vkmoe_choose(&context->capabilities, description, &made->choice);
+    vkmoe_choose(&context->capabilities, description, tokens, &made->choice);
+    if (context->log) log_choice(made);
     const vkmoe_status status = create_pipelines(made, error);
     if (status == VKMOE_OK) *plan = made;
     else vkmoe_plan_destroy(made);
@@ -51,7 +103,6 @@ void vkmoe_plan_destroy(vkmoe_plan *plan) {
 
 const char *vkmoe_plan_get_path(const vkmoe_plan *plan, uint32_t tokens) {
     const vkmoe_choice *choice = &plan->choice;
-    return tokens <= choice->few_tokens
-               ? vkmoe_few_path_name(choice->float16)
-               : vkmoe_many_path_name(choice->matrix, choice->in_registers);
+    return tokens <= choice->few_tokens ? vkmoe_few_path_name(choice->float16)
+                                        : vkmoe_many_path_name(choice->tiling);
 }

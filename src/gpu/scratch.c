@@ -47,10 +47,10 @@ static void take_for_many(const vkmoe_plan *plan, uint32_t tokens, vkmoe_scratch
     s->counts = take(s, d->experts, sizeof(uint32_t));
     s->pair_rows = take(s, pairs, sizeof(uint32_t));
     s->row_tokens = take(s, pairs, sizeof(uint32_t));
-    s->tiles_per_class = pairs / VKMOE_SMALLEST_TILE + d->experts;
+    s->tiles_per_class = vkmoe_most_tiles(choice, d, tokens);
     s->tiles = take(s, VKMOE_TILE_CLASSES * s->tiles_per_class, 4 * sizeof(uint32_t));
     s->dispatches = take(s, VKMOE_TILE_CLASSES * VKMOE_PRODUCTS, VKMOE_DISPATCH_BYTES);
-    if (choice->matrix) {
+    if (choice->step_columns) {
         s->narrow_tokens = take_halves(s, tokens, d->hidden, choice->step_columns, false);
         for (uint32_t bank = 0; bank < VKMOE_BANKS; bank++)
             s->narrow_hidden[bank] =
@@ -58,11 +58,11 @@ static void take_for_many(const vkmoe_plan *plan, uint32_t tokens, vkmoe_scratch
                             choice->step_columns, false);
     }
     const uint64_t hidden_begin = s->end;
-    for (uint32_t bank = 0; bank < VKMOE_BANKS; bank++)
+    for (uint32_t bank = 0; bank < VKMOE_BANKS && choice->tiling != VKMOE_TILES_FUSED; bank++)
         s->hidden[bank] = take_floats(s, bank_rows(d, bank, tokens), vkmoe_bank(d, bank)->width, 4);
     const uint64_t hidden_end = s->end;
     /* Once narrowed, the f32 hidden values make way for the results. */
-    if (choice->matrix) s->end = hidden_begin;
+    if (choice->step_columns) s->end = hidden_begin;
     for (uint32_t bank = 0; bank < VKMOE_BANKS; bank++)
         s->results[bank] = take_floats(s, bank_rows(d, bank, tokens), d->hidden, 4).values;
     s->end = VKMOE_MAX(s->end, hidden_end);
@@ -84,4 +84,13 @@ VkDeviceSize vkmoe_plan_get_scratch_bytes(const vkmoe_plan *plan, uint32_t token
         vkmoe_scratch_of(plan, VKMOE_MIN(chunk, plan->choice.few_tokens), 0).end;
     const uint64_t for_all = vkmoe_scratch_of(plan, chunk, 0).end;
     return VKMOE_MAX(for_few, for_all);
+}
+
+uint32_t vkmoe_plan_get_chunks(const vkmoe_plan *plan, uint32_t tokens,
+                               VkDeviceSize scratch_bytes) {
+    if (!tokens) return 0;
+    uint32_t fits = 1, too_many = VKMOE_MIN(tokens, plan->choice.chunk_tokens) + 1;
+    for (uint32_t size = too_many - 1; size > fits; size = fits + (too_many - fits) / 2)
+        *(vkmoe_plan_get_scratch_bytes(plan, size) <= scratch_bytes ? &fits : &too_many) = size;
+    return (tokens - 1) / fits + 1;
 }

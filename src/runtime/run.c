@@ -3,8 +3,8 @@
 #include "runtime/layer.h"
 #include "shared.h"
 
+#include <compat/timespec.h>
 #include <string.h>
-#include <time.h>
 
 enum { MOST_SLICE_BYTES = 128 << 20 }; /* of input at once */
 
@@ -130,10 +130,9 @@ static vkmoe_status record_layer(const slice *s, const vkmoe_layer *layer, uint3
  */
 static uint32_t slice_tokens(const vkmoe_layer *layer, uint32_t tokens) {
     const size_t widest = VKMOE_MAX(layer->description.hidden, layer->description.top_k);
-    uint32_t size = (uint32_t)VKMOE_MIN(tokens, MOST_SLICE_BYTES / (sizeof(float) * widest));
-    while (size > 1 &&
-           vkmoe_plan_get_scratch_bytes(layer->plan, size) > layer->device->scratch_bytes)
-        size -= VKMOE_CEIL(size, 8U);
+    const uint32_t most = (uint32_t)VKMOE_MIN(tokens, MOST_SLICE_BYTES / (sizeof(float) * widest));
+    const uint32_t size =
+        (most - 1) / vkmoe_plan_get_chunks(layer->plan, most, layer->device->scratch_bytes) + 1;
     return (tokens - 1) / ((tokens - 1) / size + 1) + 1;
 }
 

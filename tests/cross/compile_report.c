@@ -44,11 +44,9 @@ static const vkmoe_description LAYERS[] = {
      .top_k = 6,
      .routed = EXPERTS(1408, BF16, Q8_0),
      .shared = EXPERTS(2816, Q4_0, F16)},
+    {.hidden = 64, .experts = 16, .top_k = 2, .routed = EXPERTS(64, F16, F16)},
+    {.hidden = 128, .experts = 64, .top_k = 2, .routed = EXPERTS(256, F16, F16)},
 };
-
-static const char *const SHADER_NAMES[] = {"",
-#define NAME(name) #name,
-                                           VKMOE_SHADERS(NAME)};
 
 enum { MOST_ITEMS = 64, ASSEMBLY_BYTES = 8 << 20 };
 
@@ -127,11 +125,14 @@ static char *assembly_of(const VkPipelineExecutableInfoKHR *executable) {
     return text;
 }
 
+static bool uses_matrix_units(const vkmoe_kernel *kernel) {
+    return kernel->shader == VKMOE_SHADER_matrix || kernel->shader == VKMOE_SHADER_fused;
+}
+
 static void print_name(const vkmoe_kernel *kernel) {
     const vkmoe_constants *c = &kernel->constants;
-    const bool tiled =
-        kernel->shader == VKMOE_SHADER_matrix || kernel->shader == VKMOE_SHADER_tiles_f32;
-    const bool decodes = tiled || strstr(SHADER_NAMES[kernel->shader], "matvec") ||
+    const bool tiled = uses_matrix_units(kernel) || kernel->shader == VKMOE_SHADER_tiles_f32;
+    const bool decodes = tiled || strstr(vkmoe_shader_name(kernel->shader), "matvec") ||
                          kernel->shader == VKMOE_SHADER_pack;
     char tile[64] = "";
     if (tiled)
@@ -140,7 +141,7 @@ static void print_name(const vkmoe_kernel *kernel) {
                  : c->ROUTER ? "router"
                              : "down",
                  c->TILE_TOKENS, 2 * c->TILE_ROWS, c->IN_REGISTERS ? " registers" : "");
-    printf("%-13s %-5s %-22s %4u threads", SHADER_NAMES[kernel->shader],
+    printf("%-13s %-5s %-22s %4u threads", vkmoe_shader_name(kernel->shader),
            decodes ? vkmoe_format_describe((vkmoe_format)c->FORMAT_0)->name : "", tile, c->THREADS);
 }
 
@@ -151,8 +152,7 @@ static bool report(const vkmoe_kernel *kernel) {
     print_name(kernel);
     bool good = print_statistics(&executable);
     char *assembly = assembly_of(&executable);
-    if (kernel->shader == VKMOE_SHADER_matrix && !strstr(assembly, "v_wmma") &&
-        !strstr(assembly, "dpas")) {
+    if (uses_matrix_units(kernel) && !strstr(assembly, "v_wmma") && !strstr(assembly, "dpas")) {
         printf("  FAILED: no matrix instruction");
         good = false;
     }
@@ -169,7 +169,10 @@ static uint32_t report_layers(void) {
     uint32_t failures = 0;
     for (size_t layer = 0; layer < VKMOE_COUNT(LAYERS); layer++) {
         vkmoe_choice choice;
-        vkmoe_choose(&device->context->capabilities, &LAYERS[layer], &choice);
+        vkmoe_choose(&device->context->capabilities, &LAYERS[layer],
+                     (vkmoe_token_layout){LAYERS[layer].hidden == 64, LAYERS[layer].hidden,
+                                          LAYERS[layer].hidden},
+                     &choice);
         for (const vkmoe_kernel *kernel = choice.kernels; kernel < choice.kernels + VKMOE_JOB_COUNT;
              kernel++) {
             bool known = kernel->shader == VKMOE_SHADER_NONE;

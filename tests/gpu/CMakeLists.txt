@@ -3,7 +3,7 @@ target_include_directories(test-rig PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(test-rig PUBLIC vkmoe-static vkmoe-internal PkgConfig::CHECK)
 if(VKMOE_MATRIX_KERNELS)
   vkmoe_embed_shaders(stand_in stand_in_shaders ${CMAKE_CURRENT_SOURCE_DIR}/stand_in
-    matrix:11 probe:11)
+    matrix:11 fused:11 probe:11)
   target_sources(test-rig PRIVATE ${stand_in})
 endif()
 
@@ -33,6 +33,8 @@ set_property(TEST ${other_shapes} APPEND PROPERTY ENVIRONMENT CK_RUN_CASE=produc
 set_tests_properties(gpu-products-registers-16x8x16 PROPERTIES COST 100) # the longest starts first
 vkmoe_add_test(gpu-routing test-rig test_routing.c)
 add_variants(gpu-routing plain-4 plain-16 portable)
+vkmoe_add_test(gpu-tokens test-rig test_tokens.c)
+add_variants(gpu-tokens portable)
 vkmoe_add_test(gpu-core test-rig test_core.c)
 vkmoe_add_test(gpu-runtime test-rig test_runtime.c)
 vkmoe_add_test(gpu-choice vkmoe-core-static test_choice.c)

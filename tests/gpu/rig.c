@@ -118,10 +118,9 @@ static bool attach_with_any_shape(const vkmoe_device_info *info) {
 extern const vkmoe_shader_table stand_in_shaders;
 
 static void use_stand_in(vkmoe_context *context) {
-    context->shaders.builds[VKMOE_SHADER_matrix][1][1] =
-        stand_in_shaders.builds[VKMOE_SHADER_matrix][1][1];
-    context->shaders.builds[VKMOE_SHADER_probe][1][1] =
-        stand_in_shaders.builds[VKMOE_SHADER_probe][1][1];
+    for (size_t shader = 0; shader < VKMOE_SHADER_COUNT; shader++)
+        if (stand_in_shaders.builds[shader][1][1].words)
+            context->shaders.builds[shader][1][1] = stand_in_shaders.builds[shader][1][1];
     context->capabilities.matrix = chosen->units;
     context->capabilities.shared_bytes -= STAND_IN_SHARED_BYTES;
     context->capabilities.max_threads = 256;
@@ -196,10 +195,14 @@ TCase *rig_case(Suite *suite, const char *name) {
     return tests;
 }
 
-const char *rig_path(bool few_tokens) {
+const char *rig_path(bool few_tokens, bool small_layer) {
     const vkmoe_kernel_report own = vkmoe_device_get_kernels(device);
     if (few_tokens) return chosen->disabled & FLOAT16 ? "matvec-f32" : own.few_tokens;
     if (chosen->disabled) return "tiles-f32";
+    const vkmoe_capabilities *found = &device->context->capabilities;
+    const uint32_t token_lanes = own.matrix_m ? found->matrix.lanes / own.matrix_m : 0;
+    const bool fuses = token_lanes >= 1 && token_lanes <= 4 && (found->software || !found->lean);
+    if (small_layer) return fuses ? "matrix-fused" : "tiles-f32";
     return chosen->unprobed   ? "matrix-shared"
            : chosen->stand_in ? "matrix-registers"
                               : own.many_tokens;

@@ -18,7 +18,7 @@ Suite *rig_suite(const char *name);
 TCase *rig_case(Suite *suite, const char *name);
 
 /* The path that the variant must take for a layer that is large enough for f16. */
-const char *rig_path(bool few_tokens);
+const char *rig_path(bool few_tokens, bool small_layer);
 
 /* Generated weights that a test may change before it runs them. */
 typedef struct trial {

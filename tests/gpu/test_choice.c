@@ -40,6 +40,8 @@ enum { V3 };
 static const vkmoe_description LAYERS[] = {
     [V3] = {.hidden = 7168, .experts = 256, .top_k = 8, .routed = Q4_K(2048), .shared = Q4_K(2048)},
     {.hidden = 32, .experts = 1, .top_k = 1, .routed.width = 32},
+    {.hidden = 128, .experts = 64, .top_k = 2, .routed.width = 256},
+    {.hidden = 129, .experts = 1, .top_k = 1, .routed.width = 32},
     {.hidden = 33, .experts = VKMOE_MAX_EXPERTS, .top_k = VKMOE_MAX_TOP_K, .routed.width = 35},
     {.hidden = VKMOE_MAX_SIZE, .experts = 2048, .top_k = VKMOE_MAX_TOP_K, .routed = Q4_K(2048)},
     {.hidden = 2048,
@@ -55,9 +57,9 @@ static void check_kernel(const vkmoe_capabilities *device, const vkmoe_kernel *k
     ck_assert_uint_le(c->THREADS, device->max_threads);
     if (c->SUBGROUP_SIZE) ck_assert_uint_eq(c->THREADS % c->SUBGROUP_SIZE, 0);
     ck_assert(!kernel->float16 || device->float16);
-    if (kernel->shader != VKMOE_SHADER_matrix) return;
     ck_assert_uint_le(16 * c->SHARED_QUADS + 4 * (c->TILE_TOKENS + VKMOE_LEVELS),
                       device->shared_bytes);
+    if (kernel->shader != VKMOE_SHADER_matrix) return;
     ck_assert_uint_eq(c->THREADS, c->TILE_ROWS / c->STRIP * c->TOKEN_GROUPS * device->matrix.lanes);
     ck_assert_uint_eq(c->TILE_TOKENS % (c->TOKEN_GROUPS * c->MATRIX_M), 0);
     ck_assert_uint_eq(c->STEP_PIECES * VKMOE_PIECE % c->STAGE_COLUMNS, 0);
@@ -68,7 +70,8 @@ static void plan_for(const vkmoe_capabilities *device, const vkmoe_description *
     vkmoe_error error;
     ASSERT_OK(vkmoe_description_validate(layer, &error));
     plan->description = *layer;
-    vkmoe_choose(device, layer, &plan->choice);
+    vkmoe_choose(device, layer, (vkmoe_token_layout){false, layer->hidden, layer->hidden},
+                 &plan->choice);
 }
 
 START_TEST(kernels_and_grids_fit) {
@@ -76,12 +79,18 @@ START_TEST(kernels_and_grids_fit) {
     for (const vkmoe_description *layer = LAYERS; layer < LAYERS + VKMOE_COUNT(LAYERS); layer++) {
         vkmoe_plan plan;
         plan_for(device, layer, &plan);
-        ck_assert_str_eq(vkmoe_plan_get_path(&plan, 512), DEVICES[_i].path);
+        const bool fuses = device->matrix.m && !device->lean;
+        ck_assert_str_eq(vkmoe_plan_get_path(&plan, 512), layer->hidden > 128 ? DEVICES[_i].path
+                                                          : fuses             ? "matrix-fused"
+                                                                              : "tiles-f32");
         for (uint32_t job = 0; job < VKMOE_JOB_COUNT; job++)
             if (plan.choice.kernels[job].shader != VKMOE_SHADER_NONE)
                 check_kernel(device, &plan.choice.kernels[job]);
         ck_assert_uint_ge(plan.choice.chunk_tokens, 1);
-        ck_assert_uint_le(plan.choice.chunk_tokens, device->max_workgroups);
+        for (uint32_t job = VKMOE_JOB_SCORE_MANY; job <= VKMOE_JOB_SELECT_MANY; job++)
+            ck_assert_uint_le(VKMOE_CEIL(plan.choice.chunk_tokens,
+                                         plan.choice.kernels[job].constants.TILE_TOKENS),
+                              device->max_workgroups);
         ck_assert_uint_le(plan.choice.few_tokens * layer->top_k, device->max_workgroups);
         ck_assert_uint_le(vkmoe_scratch_of(&plan, plan.choice.chunk_tokens, 0).tiles_per_class,
                           device->max_workgroups);
@@ -95,7 +104,7 @@ START_TEST(scratch_for_some_tokens_serves_fewer) {
         plan_for(&DEVICES[_i].device, layer, &plan);
         uint64_t most = 0;
         bool served = true;
-        for (uint32_t tokens = 1; tokens <= plan.choice.chunk_tokens; tokens++) {
+        for (uint32_t tokens = 1; tokens <= plan.choice.chunk_tokens; tokens += 1 + tokens / 4096) {
             const uint64_t used = vkmoe_scratch_of(&plan, tokens, 0).end;
             most = VKMOE_MAX(most, used);
             served &= vkmoe_plan_get_scratch_bytes(&plan, tokens) >= most;

@@ -137,6 +137,9 @@ START_TEST(misuse_is_named) {
     ASSERT_FORWARD_REFUSED(f.router.offset += 4, "not aligned to 16");
     ASSERT_FORWARD_REFUSED(f.token_ids.buffer = VK_NULL_HANDLE, "token_ids has no buffer");
     ASSERT_FORWARD_REFUSED(f.output.offset = f.input.offset + 16, "overlaps");
+    ASSERT_FORWARD_REFUSED(f.first_token = UINT32_MAX, "first_token + tokens");
+    ASSERT_FORWARD_REFUSED(f.pass_count = 7, "there are 6 passes");
+    ASSERT_FORWARD_REFUSED(f.first_pass = VKMOE_PASS_UP, "must be one chunk");
     ASSERT_FORWARD_REFUSED(
         (f.flags = VKMOE_FORWARD_ROUTE_ONLY, f.expert_ids.buffer = VK_NULL_HANDLE), "expert_ids");
     const vkmoe_forward empty = {0};

@@ -30,13 +30,18 @@ static const vkmoe_description MIXED[] = {
      .shared = {.width = 45, FORMATS(F16, BF16, F32)}},
 };
 
-static const vkmoe_description ODD = {.hidden = 77,
-                                      .experts = 7,
-                                      .top_k = 2,
-                                      .scoring = VKMOE_SCORING_SIGMOID,
-                                      .normalize = true,
-                                      .routed = {.width = 139, FORMATS(BF16, BF16, BF16)},
-                                      .shared = {.width = 50, FORMATS(BF16, BF16, BF16)}};
+#define ODD(size)                                                                                  \
+    {                                                                                              \
+        .hidden = (size), .experts = ODD_EXPERTS, .top_k = 2, .scoring = VKMOE_SCORING_SIGMOID,    \
+        .normalize = true, .routed = {.width = 139, FORMATS(BF16, BF16, BF16)}, .shared = {        \
+            .width = 50,                                                                           \
+            FORMATS(BF16, BF16, BF16)                                                              \
+        }                                                                                          \
+    }
+
+/* Most tests run on both, since a small layer has kernels of its own. */
+enum { LARGE, SMALL, SIZES, ODD_EXPERTS = 7 };
+static const vkmoe_description ODD_LAYERS[SIZES] = {[LARGE] = ODD(141), [SMALL] = ODD(45)};
 
 START_TEST(every_format) {
     trial t = trial_make(&MIXED[_i], NULL, MANY);
@@ -48,11 +53,11 @@ END_TEST
 
 /* Buckets just inside and just past each tile size, one larger than the batch, and an empty one. */
 static void route_unevenly(trial *t) {
-    static const uint32_t SIZES[] = {1, 0, 16, 17, 33, 65, 168};
+    static const uint32_t BUCKETS[] = {1, 0, 16, 17, 33, 65, 168};
     t->batch.flags = VKMOE_FORWARD_GIVEN_ROUTING | VKMOE_FORWARD_RESIDUAL;
     vkmoe_values_generate(1, t->batch.expert_weights, 2 * BUCKETED);
-    for (uint32_t expert = 0, pair = 0; expert < VKMOE_COUNT(SIZES); expert++)
-        for (uint32_t i = 0; i < SIZES[expert]; i++)
+    for (uint32_t expert = 0, pair = 0; expert < VKMOE_COUNT(BUCKETS); expert++)
+        for (uint32_t i = 0; i < BUCKETS[expert]; i++)
             t->batch.expert_ids[pair++ * 7 % (2 * BUCKETED)] = (int32_t)expert;
 }
 
@@ -61,11 +66,11 @@ START_TEST(every_tile_gives_the_same_bits) {
                                      .experts = 7,
                                      .top_k = 2,
                                      .routed = {.width = 160, FORMATS(Q4_K, Q4_K, Q8_0)}};
-    trial t = trial_make(_i ? &coded : &ODD, NULL, BUCKETED);
+    trial t = trial_make(_i < SIZES ? &ODD_LAYERS[_i] : &coded, NULL, BUCKETED);
     route_unevenly(&t);
     trial_check(&t, BUCKETED);
-    ck_assert_str_eq(vkmoe_layer_get_path(t.layer, 1), rig_path(true));
-    ck_assert_str_eq(vkmoe_layer_get_path(t.layer, BUCKETED), rig_path(false));
+    ck_assert_str_eq(vkmoe_layer_get_path(t.layer, 1), rig_path(true, _i == SMALL));
+    ck_assert_str_eq(vkmoe_layer_get_path(t.layer, BUCKETED), rig_path(false, _i == SMALL));
     const size_t bytes = sizeof(float) * BUCKETED * t.weights->description.hidden;
     float *first = memcpy(malloc(bytes), t.batch.output, bytes);
     trial_run(&t, BUCKETED);
@@ -79,9 +84,10 @@ START_TEST(every_tile_gives_the_same_bits) {
 END_TEST
 
 START_TEST(all_tokens_on_the_same_experts) {
-    trial t = trial_make(&ODD, NULL, BUCKETED);
-    for (size_t i = ODD.hidden; i < BUCKETED * ODD.hidden; i++)
-        t.input[i] = t.input[i % ODD.hidden] + 1e-3F * t.input[i];
+    const vkmoe_description odd = ODD_LAYERS[_i % SIZES];
+    trial t = trial_make(&odd, NULL, BUCKETED);
+    for (size_t i = odd.hidden; i < BUCKETED * odd.hidden; i++)
+        t.input[i] = t.input[i % odd.hidden] + 1e-3F * t.input[i];
     trial_check_paths(&t, BUCKETED);
     for (size_t i = 0; i < 2 * BUCKETED; i++)
         ck_assert_int_eq(t.batch.expert_ids[i], t.batch.expert_ids[i % 2]);
@@ -90,7 +96,8 @@ START_TEST(all_tokens_on_the_same_experts) {
 END_TEST
 
 START_TEST(absent_experts_and_wild_ids_add_nothing) {
-    trial t = trial_make(&ODD, NULL, MANY);
+    const vkmoe_description odd = ODD_LAYERS[_i % SIZES];
+    trial t = trial_make(&odd, NULL, MANY);
     t.experts[1] = t.experts[4] = (vkmoe_expert){0};
     trial_check_paths(&t, MANY);
     static const int32_t IDS[] = {3, 3, -1, 7, INT32_MAX, 0, 1, 6, INT32_MIN};
@@ -103,13 +110,13 @@ END_TEST
 
 START_TEST(biases_clamps_and_the_shared_gate) {
     const vkmoe_description description = {
-        .hidden = 96,
+        .hidden = _i == SMALL ? 128 : 160,
         .experts = 4,
         .top_k = 3,
         .activation = VKMOE_ACTIVATION_GPT_OSS,
         .shared_gated = true,
         .routed = {.width = 64, FORMATS(MXFP4, MXFP4, MXFP4), .clamp = 1, .biased = true},
-        .shared = {.width = 32, FORMATS(MXFP4, MXFP4, MXFP4), .clamp = 0.5F, .biased = true}};
+        .shared = {.width = 32, FORMATS(MXFP4, Q5_1, IQ4_NL), .clamp = 0.5F, .biased = true}};
     trial t = trial_make(&description, NULL, MANY);
     trial_check_paths(&t, MANY);
     trial_free(&t);
@@ -122,10 +129,12 @@ START_TEST(values_far_outside_f16) {
         {.gate_gain = 1},
         {.gate_gain = 3e5F, .up_gain = 1e-6F, .down_gain = 1e6F},
         {.gate_gain = 1e-5F, .up_gain = 1e6F, .down_gain = 1e-6F}};
-    static const float SIZES[] = {1e7F, 1e-7F, 1, 7e4F, 0, 1e-3F, 300};
-    trial t = trial_make(_i < 3 ? &ODD : &MIXED[_i / 3 - 1], &GAINS[_i % 3], MANY);
+    static const float FACTORS[] = {1e7F, 1e-7F, 1, 7e4F, 0, 1e-3F, 300};
+    trial t = trial_make(_i / 3 < SIZES ? &ODD_LAYERS[_i / 3] : &MIXED[_i / 3 - SIZES],
+                         &GAINS[_i % 3], MANY);
     const uint32_t hidden = t.weights->description.hidden;
-    for (size_t i = 0; i < MANY * hidden; i++) t.input[i] *= SIZES[i / hidden % VKMOE_COUNT(SIZES)];
+    for (size_t i = 0; i < MANY * hidden; i++)
+        t.input[i] *= FACTORS[i / hidden % VKMOE_COUNT(FACTORS)];
     trial_check_paths(&t, MANY);
     trial_free(&t);
 }
@@ -169,33 +178,36 @@ static float negative(float weight, uint32_t row, uint32_t column) {
 START_TEST(hard_weights) {
     float (*const CHANGES[][2])(float, uint32_t, uint32_t) = {
         {outliers, outliers}, {positive, positive}, {negative, positive}};
-    trial t = trial_make(&ODD, NULL, MANY);
+    const vkmoe_description odd = ODD_LAYERS[_i % SIZES];
+    trial t = trial_make(&odd, NULL, MANY);
     t.batch.flags = VKMOE_FORWARD_NO_SHARED;
-    void *copies[7][2];
-    for (uint32_t i = 0; i < ODD.experts; i++) {
-        copies[i][0] = rewrite(&t.experts[i].gate, CHANGES[_i][0]);
-        copies[i][1] = rewrite(&t.experts[i].up, CHANGES[_i][1]);
+    void *copies[ODD_EXPERTS][2];
+    for (uint32_t i = 0; i < odd.experts; i++) {
+        copies[i][0] = rewrite(&t.experts[i].gate, CHANGES[_i / SIZES][0]);
+        copies[i][1] = rewrite(&t.experts[i].up, CHANGES[_i / SIZES][1]);
     }
-    for (size_t i = 0; i < MANY * ODD.hidden; i++)
-        t.input[i] = _i ? fabsf(t.input[i]) : t.input[i] * (i % ODD.hidden == OUTLIER ? 1e5F : 1);
+    for (size_t i = 0; i < MANY * odd.hidden; i++)
+        t.input[i] =
+            _i >= SIZES ? fabsf(t.input[i]) : t.input[i] * (i % odd.hidden == OUTLIER ? 1e5F : 1);
     trial_check_paths(&t, MANY);
     trial_free(&t);
-    for (uint32_t i = 0; i < ODD.experts; i++) free(copies[i][0]), free(copies[i][1]);
+    for (uint32_t i = 0; i < odd.experts; i++) free(copies[i][0]), free(copies[i][1]);
 }
 END_TEST
 
 START_TEST(a_broken_token_spoils_no_other) {
-    trial t = trial_make(&ODD, NULL, MANY);
+    const vkmoe_description odd = ODD_LAYERS[_i % SIZES];
+    trial t = trial_make(&odd, NULL, MANY);
     t.input[3] = NAN;
-    t.input[2 * ODD.hidden] = INFINITY;
-    t.input[5 * ODD.hidden + 76] = -INFINITY;
+    t.input[2 * odd.hidden] = INFINITY;
+    t.input[6 * odd.hidden - 1] = -INFINITY;
     trial_check_paths(&t, MANY);
     ck_assert(isnan(t.batch.output[0]));
     trial_free(&t);
 }
 END_TEST
 
-START_TEST(small_layers_compute_in_f32) {
+START_TEST(tiny_layers_compute_in_f32) {
     const vkmoe_description descriptions[] = {
         {.hidden = 1, .experts = 1, .top_k = 1, .routed.width = 1},
         {.hidden = 40, .experts = 3, .top_k = 1, .routed = {.width = 31, FORMATS(F16, F16, F16)}}};
@@ -211,17 +223,17 @@ Suite *test_suite(void) {
     if (!suite) return NULL;
     TCase *tests = rig_case(suite, "products");
 
-    tcase_add_loop_test(tests, every_tile_gives_the_same_bits, 0, 2);
-    tcase_add_test(tests, all_tokens_on_the_same_experts);
-    tcase_add_test(tests, absent_experts_and_wild_ids_add_nothing);
+    tcase_add_loop_test(tests, every_tile_gives_the_same_bits, 0, SIZES + 1);
+    tcase_add_loop_test(tests, all_tokens_on_the_same_experts, 0, SIZES);
+    tcase_add_loop_test(tests, absent_experts_and_wild_ids_add_nothing, 0, SIZES);
 
-    tcase_add_loop_test(tests, values_far_outside_f16, 0, 3);
-    tcase_add_loop_test(tests, hard_weights, 0, 3);
-    tcase_add_test(tests, a_broken_token_spoils_no_other);
+    tcase_add_loop_test(tests, values_far_outside_f16, 0, 3 * SIZES);
+    tcase_add_loop_test(tests, hard_weights, 0, 3 * SIZES);
+    tcase_add_loop_test(tests, a_broken_token_spoils_no_other, 0, SIZES);
     tests = rig_case(suite, "formats");
     tcase_add_loop_test(tests, every_format, 0, VKMOE_COUNT(MIXED));
-    tcase_add_loop_test(tests, values_far_outside_f16, 3, 3 + 3 * VKMOE_COUNT(MIXED));
-    tcase_add_test(tests, biases_clamps_and_the_shared_gate);
-    tcase_add_loop_test(tests, small_layers_compute_in_f32, 0, 2);
+    tcase_add_loop_test(tests, values_far_outside_f16, 3 * SIZES, 3 * (SIZES + VKMOE_COUNT(MIXED)));
+    tcase_add_loop_test(tests, biases_clamps_and_the_shared_gate, 0, SIZES);
+    tcase_add_loop_test(tests, tiny_layers_compute_in_f32, 0, 2);
     return suite;
 }

@@ -4,9 +4,12 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { MANY = 70, HIDDEN = 72 };
+/* Wide enough that the router's product is split. */
+enum { MANY = 70, HIDDEN = 264 };
 
 #define LAYER(E, K) .hidden = HIDDEN, .routed.width = 32, .experts = (E), .top_k = (K)
+/* On such a layer, each thread selects for a token of its own. */
+#define SMALL(E, K) .hidden = 8, .routed.width = 8, .experts = (E), .top_k = (K)
 #define BIASED(score) .scoring = VKMOE_SCORING_##score, .selection_biased = true, .normalize = true
 #define GROUPS(count, kept, best) .groups = (count), .groups_kept = (kept), .group_best = (best)
 
@@ -19,6 +22,9 @@ static const vkmoe_description RULES[] = {
               .normalize = true},
     {LAYER(5, 5), .router_biased = true, .normalize = true},
     {LAYER(1026, 37), BIASED(SOFTMAX), GROUPS(57, 9, 5)},
+    {SMALL(64, 8), BIASED(SIGMOID), GROUPS(16, 3, 2)},
+    {SMALL(21, 3), .hash_rows = 50},
+    {SMALL(9, 1), .router_biased = true},
 };
 
 START_TEST(every_rule) {
@@ -35,7 +41,8 @@ END_TEST
 START_TEST(extreme_logits) {
     static const float SIZES[] = {100, NAN, 1e4F, INFINITY, 0.01F, 10, -INFINITY};
     trial t = trial_make(&RULES[_i], NULL, MANY);
-    for (size_t i = 0; i < MANY * HIDDEN; i++) t.input[i] *= SIZES[i / HIDDEN % VKMOE_COUNT(SIZES)];
+    const size_t hidden = RULES[_i].hidden;
+    for (size_t i = 0; i < MANY * hidden; i++) t.input[i] *= SIZES[i / hidden % VKMOE_COUNT(SIZES)];
     trial_check_paths(&t, MANY);
     trial_free(&t);
 }
@@ -66,7 +73,7 @@ Suite *test_suite(void) {
     if (!suite) return NULL;
     TCase *tests = rig_case(suite, "routing");
     tcase_add_loop_test(tests, every_rule, 0, VKMOE_COUNT(RULES));
-    tcase_add_loop_test(tests, extreme_logits, V2, HASH + 1);
+    tcase_add_loop_test(tests, extreme_logits, 0, VKMOE_COUNT(RULES));
     tcase_add_loop_test(tests, ties_go_to_the_lower_index, 0, 3);
     return suite;
 }

@@ -36,7 +36,12 @@ START_TEST(small_limits_split_weights_and_batches) {
 END_TEST
 
 START_TEST(more_tokens_than_a_grid_has_workgroups) {
-    const vkmoe_description tiny = {.hidden = 3, .experts = 2, .top_k = 1, .routed.width = 2};
+    const vkmoe_description tiny = {.hidden = 3,
+                                    .experts = 2,
+                                    .top_k = 1,
+                                    .routed.width = 2,
+                                    .shared.width = (uint32_t)_i,
+                                    .shared_gated = _i};
     trial t = trial_make(&tiny, NULL, 70000);
     trial_check(&t, 70000);
     trial_free(&t);
@@ -130,7 +135,7 @@ Suite *test_suite(void) {
     TCase *tests = rig_case(suite, "runtime");
     tcase_add_checked_fixture(tests, save_device, restore_device);
     tcase_add_test(tests, small_limits_split_weights_and_batches);
-    tcase_add_test(tests, more_tokens_than_a_grid_has_workgroups);
+    tcase_add_loop_test(tests, more_tokens_than_a_grid_has_workgroups, 0, 2);
     tcase_add_test(tests, no_tokens_need_no_arrays);
     tcase_add_loop_test(tests, a_chain_equals_its_layers_in_turn, 0, 2);
     tcase_add_test(tests, a_layer_too_large_is_refused);

@@ -1,0 +1,92 @@
+/* The kernels around the expert products of many tokens, and how many tokens a chunk may have. */
+#include "gpu/choosing.h"
+
+enum {
+    MOST_SPLITS = 16,
+    SCORE_WORKGROUPS = 256, /* enough to fill a large GPU */
+    MOST_ARRAY_FLOATS = 1 << 29,
+    MOST_PADDING = 128, /* of a row */
+    SOLO_THREADS = 64,
+    SOLO_EXPERTS = 64, /* with these three, a solo workgroup's keys fit in shared memory */
+    SOLO_TOP_K = 8,
+    SOLO_GROUPS = 16,
+};
+
+static uint32_t most_splits(const vkmoe_description *d) {
+    return VKMOE_MIN(VKMOE_CEIL(d->hidden, 4 * VKMOE_PIECE), MOST_SPLITS);
+}
+
+uint32_t vkmoe_most_split_rows(const vkmoe_choice *choice, const vkmoe_description *description,
+                               uint32_t tokens) {
+    const vkmoe_kernel *score = &choice->kernels[VKMOE_JOB_SCORE_MANY];
+    const uint32_t filling = SCORE_WORKGROUPS / vkmoe_row_blocks(score, description->experts) *
+                             score->constants.TILE_TOKENS;
+    return VKMOE_MIN(most_splits(description) * tokens, VKMOE_MAX(filling, tokens));
+}
+
+static void choose_score(const vkmoe_choosing *in) {
+    const uint32_t side_rows = vkmoe_doubled(8, VKMOE_CEIL(in->layer->experts, 2U), 64);
+    const uint32_t tokens = VKMOE_MIN(vkmoe_plain_tile_area(in) / side_rows, 128);
+    vkmoe_constants *c =
+        vkmoe_assign(in, VKMOE_JOB_SCORE_MANY, vkmoe_plain_tile(in, tokens, side_rows));
+    c->ROUTER = 1, c->FORMAT_0 = c->FORMAT_1 = in->layer->router_format;
+    vkmoe_set_reads_tokens(in, c);
+}
+
+static void choose_select(const vkmoe_choosing *in) {
+    const vkmoe_description *d = in->layer;
+    const bool solo = in->small && d->experts <= SOLO_EXPERTS && d->top_k <= SOLO_TOP_K &&
+                      d->groups <= SOLO_GROUPS;
+    vkmoe_constants *c =
+        vkmoe_assign(in, VKMOE_JOB_SELECT_MANY,
+                     solo ? vkmoe_kernel_of(VKMOE_SHADER_select, false, 0, SOLO_THREADS)
+                          : in->choice->kernels[VKMOE_JOB_SELECT_FEW]);
+    vkmoe_set_routing(in, c);
+    c->SOLO = solo, c->TILE_TOKENS = solo ? SOLO_THREADS : 1, c->MOST_SPLITS = most_splits(d);
+}
+
+uint32_t vkmoe_most_tiles(const vkmoe_choice *choice, const vkmoe_description *description,
+                          uint32_t tokens) {
+    /* Full tiles of the largest class, and a last one for each expert. A chunk that uses only
+     * smaller classes fits in one of its largest, so that top_k full tiles hold all its pairs. */
+    return tokens * description->top_k / vkmoe_class_tokens(choice, choice->classes - 1) +
+           description->experts + description->top_k;
+}
+
+/* Keeps every grid within the device's limit, and every array's indices within 32 bits. */
+static uint32_t chunk_tokens(const vkmoe_choosing *in) {
+    const vkmoe_description *d = in->layer;
+    const vkmoe_choice *choice = in->choice;
+    const uint32_t workgroups = in->device->max_workgroups;
+    const uint32_t widest =
+        VKMOE_MAX(VKMOE_MAX(d->hidden, d->experts), VKMOE_MAX(d->routed.width, d->shared.width));
+    uint32_t most = MOST_ARRAY_FLOATS / d->top_k / (widest + MOST_PADDING);
+    most = VKMOE_MIN(most, MOST_ARRAY_FLOATS /
+                               VKMOE_MAX(in->tokens.input_stride, in->tokens.output_stride));
+    most = VKMOE_MIN(most, (workgroups - vkmoe_most_tiles(choice, d, 0)) *
+                               vkmoe_class_tokens(choice, choice->classes - 1) / d->top_k);
+    static const uint32_t BY_TOKEN[] = {VKMOE_JOB_SCORE_MANY, VKMOE_JOB_SELECT_MANY,
+                                        VKMOE_JOB_COMBINE};
+    for (size_t i = 0; i < sizeof BY_TOKEN / sizeof *BY_TOKEN; i++)
+        most = VKMOE_MIN(most, workgroups * choice->kernels[BY_TOKEN[i]].constants.TILE_TOKENS);
+    /* Narrowing and the shared expert's gate take a workgroup a token. */
+    return choice->step_columns || d->shared_gated ? VKMOE_MIN(most, workgroups) : most;
+}
+
+void vkmoe_choose_many(const vkmoe_choosing *in) {
+    const vkmoe_description *d = in->layer;
+    const uint32_t threads = vkmoe_doubled(VKMOE_SMALL_THREADS, 256, in->device->max_threads);
+    choose_score(in);
+    choose_select(in);
+    vkmoe_assign(in, VKMOE_JOB_CLEAR, vkmoe_kernel_of(VKMOE_SHADER_clear, false, 0, threads))
+        ->EXPERTS = d->experts;
+    vkmoe_constants *c =
+        vkmoe_assign(in, VKMOE_JOB_BUCKET, vkmoe_kernel_of(VKMOE_SHADER_bucket, false, 0, threads));
+    c->EXPERTS = d->experts, c->TOP_K = d->top_k,
+    c->TILE_TOKENS = vkmoe_class_tokens(in->choice, 0);
+    c = vkmoe_assign(in, VKMOE_JOB_COMBINE,
+                     vkmoe_kernel_of(VKMOE_SHADER_combine, false, 0, threads));
+    c->TILE_TOKENS = threads / vkmoe_doubled(1, VKMOE_CEIL(d->hidden, 4U), threads);
+    vkmoe_set_writes_output(in, c);
+    in->choice->chunk_tokens = chunk_tokens(in);
+}

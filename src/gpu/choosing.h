@@ -1,0 +1,53 @@
+/* What the files that choose kernels share. */
+#ifndef VKMOE_GPU_CHOOSING_H
+#define VKMOE_GPU_CHOOSING_H
+
+#include "gpu/choice.h"
+
+#define VKMOE_SMALL_THREADS 128U /* which every device has */
+
+typedef struct vkmoe_choosing {
+    const vkmoe_capabilities *device;
+    const vkmoe_description *layer;
+    vkmoe_token_layout tokens;
+    uint32_t banks;
+    bool
+        small; /* so that a workgroup a token, or a pass over the hidden values, would be a waste */
+    vkmoe_choice *choice;
+} vkmoe_choosing;
+
+vkmoe_kernel vkmoe_kernel_of(vkmoe_shader shader, bool float16, uint32_t subgroup_size,
+                             uint32_t threads);
+
+/* Gives the job this kernel, whose constants can then be set. */
+static inline vkmoe_constants *vkmoe_assign(const vkmoe_choosing *in, uint32_t job,
+                                            vkmoe_kernel kernel) {
+    in->choice->kernels[job] = kernel;
+    return &in->choice->kernels[job].constants;
+}
+
+/* The least of `least`, twice that and so on which reaches `wanted`, within `most`. */
+uint32_t vkmoe_doubled(uint32_t least, uint32_t wanted, uint32_t most);
+
+void vkmoe_set_routing(const vkmoe_choosing *in, vkmoe_constants *c);
+void vkmoe_set_product(const vkmoe_choosing *in, uint32_t bank, uint32_t product,
+                       vkmoe_constants *c);
+
+/* What the kernel reads or writes. */
+void vkmoe_set_reads_tokens(const vkmoe_choosing *in, vkmoe_constants *c);
+void vkmoe_set_reads_hidden(const vkmoe_choosing *in, vkmoe_constants *c);
+void vkmoe_set_writes_output(const vkmoe_choosing *in, vkmoe_constants *c);
+
+void vkmoe_choose_few(const vkmoe_choosing *in);
+void vkmoe_choose_tiles(const vkmoe_choosing *in);
+
+/* After the other two. */
+void vkmoe_choose_many(const vkmoe_choosing *in);
+
+/* The f32 tile of `tokens` that wastes least on a product with this many rows in each side. */
+vkmoe_kernel vkmoe_plain_tile(const vkmoe_choosing *in, uint32_t tokens, uint32_t side_rows);
+
+/* The most tokens times rows of a side for which that tile has registers. */
+uint32_t vkmoe_plain_tile_area(const vkmoe_choosing *in);
+
+#endif
