@@ -9,3 +9,5 @@ if(VKMOE_VULKAN_LOADER)
 else()
   message(STATUS "Leaving out examples/record.c: it links to the Vulkan loader (libvulkan-dev)")
 endif()
+
+add_subdirectory(pixels)

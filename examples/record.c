@@ -202,4 +202,5 @@ int main(void) {
     vkFreeMemory(e.device, e.memory, NULL);
     vkDestroyDevice(e.device, NULL);
     vkDestroyInstance(e.vulkan.instance, NULL);
+    return 0;
 }

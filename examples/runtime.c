@@ -37,4 +37,5 @@ int main(int argc, char **argv) {
     vkmoe_layer_destroy(layer);
     vkmoe_device_close(device);
     vkmoe_checkpoint_close(checkpoint);
+    return 0;
 }
