@@ -74,7 +74,7 @@ static void run(GLFWwindow *window, renderer *r, const options *o) {
     }
     renderer_finish(r);
     if (o->screenshot) screenshot_write(&shot, o->screenshot);
-    printf("%s\n%llu frames, the last at %.6f s\n", title_of(r),
+    printf("%s\nframes: %llu, the last at %.6f s\n", title_of(r),
            (unsigned long long)r->frames_drawn, seconds);
 }
 

@@ -63,7 +63,7 @@ class Unattended(SampleTest):
         # Odd sizes leave part of a workgroup, and a map that is one column short.
         done = run(*self.command, "--size", "301x147", "--frames", 5, "--scratch", 1)
         self.assert_clean(done.returncode, done.stdout + done.stderr)
-        self.assertIn("5 frames", done.stdout)
+        self.assertIn("frames: 5,", done.stdout)
         self.assertRegex(done.stdout, r"vkmoe: \d+\.\d\d ms \| 22197 tokens, \d+ chunks")
         self.assert_shows(4 / 60, 301, 147)
         # What a missing semaphore would show: the frame before, or this slot's last one.
