@@ -45,11 +45,17 @@ const VkAllocationCallbacks LEDGER_ALLOCATOR = {
     .pfnAllocation = allocate, .pfnReallocation = reallocate, .pfnFree = release};
 
 /* CMakeLists.txt renames the core's heap functions to these. */
-#define COUNTED(name, parameters, arguments)                                                       \
-    void *ledger_##name parameters {                                                               \
-        ledger.heap_calls++;                                                                       \
-        return name arguments;                                                                     \
-    }
-COUNTED(malloc, (size_t bytes), (bytes))
-COUNTED(calloc, (size_t count, size_t bytes), (count, bytes))
-COUNTED(realloc, (void *old, size_t bytes), (old, bytes))
+void *ledger_malloc(size_t bytes) {
+    ledger.heap_calls++;
+    return malloc(bytes);
+}
+
+void *ledger_calloc(size_t count, size_t bytes) {
+    ledger.heap_calls++;
+    return calloc(count, bytes);
+}
+
+void *ledger_realloc(void *old, size_t bytes) {
+    ledger.heap_calls++;
+    return realloc(old, bytes);
+}
