@@ -57,7 +57,9 @@ static void log_choice(const vkmoe_plan *plan) {
              vkmoe_plan_get_path(plan, few), few, vkmoe_plan_get_path(plan, few + 1));
     context->log(context->log_user, line);
     const char *const lacks[][2] = {{"matrix kernels", report.why_no_matrix},
-                                    {"matrix-registers", report.why_no_registers},
+                                    {"matrix-registers", plan->choice.tiling == VKMOE_TILES_SHARED
+                                                             ? report.why_no_registers
+                                                             : NULL},
                                     {"float16", report.why_no_float16},
                                     {"subgroups", report.why_no_subgroups}};
     for (size_t i = 0; i < VKMOE_COUNT(lacks); i++) {
