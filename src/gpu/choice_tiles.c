@@ -109,7 +109,8 @@ static vkmoe_kernel matrix_tile(const vkmoe_choosing *in, uint32_t tokens) {
     for (uint32_t strips = wide ? 8 : 4;; strips /= 2)
         for (uint32_t columns = 2 * VKMOE_PIECE; columns >= VKMOE_PIECE; columns /= 2) {
             const vkmoe_kernel kernel = sized_matrix_tile(in, tokens, strips, columns);
-            if (strips == 1 || fits(in, &kernel.constants)) return kernel;
+            if (fits(in, &kernel.constants) || (strips == 1 && columns == VKMOE_PIECE))
+                return kernel;
         }
 }
 
@@ -157,7 +158,7 @@ static vkmoe_kernel fused_tile(const vkmoe_choosing *in) {
             c->TILE_TOKENS = subgroups * units->m, c->TILE_ROWS = rows, c->STRIP = STRIP_ROWS;
             c->SHARED_QUADS = VKMOE_FUSED_WEIGHT_QUADS(rows, depth) +
                               c->TILE_TOKENS * VKMOE_FUSED_TOKEN_QUADS(depth, c->STRIP);
-            if (subgroups == 1 || fits(in, c)) return kernel;
+            if (fits(in, c) || (subgroups == 1 && rows == 2 * STRIP_ROWS)) return kernel;
         }
 }
 

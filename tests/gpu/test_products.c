@@ -223,7 +223,7 @@ Suite *test_suite(void) {
     if (!suite) return NULL;
     TCase *tests = rig_case(suite, "products");
 
-    tcase_add_loop_test(tests, every_tile_gives_the_same_bits, 0, SIZES + 1);
+    tcase_add_loop_test(tests, every_tile_gives_the_same_bits, 0, SIZES);
     tcase_add_loop_test(tests, all_tokens_on_the_same_experts, 0, SIZES);
     tcase_add_loop_test(tests, absent_experts_and_wild_ids_add_nothing, 0, SIZES);
 
@@ -231,6 +231,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, hard_weights, 0, 3 * SIZES);
     tcase_add_loop_test(tests, a_broken_token_spoils_no_other, 0, SIZES);
     tests = rig_case(suite, "formats");
+    tcase_add_loop_test(tests, every_tile_gives_the_same_bits, SIZES, SIZES + 1);
     tcase_add_loop_test(tests, every_format, 0, VKMOE_COUNT(MIXED));
     tcase_add_loop_test(tests, values_far_outside_f16, 3 * SIZES, 3 * (SIZES + VKMOE_COUNT(MIXED)));
     tcase_add_loop_test(tests, biases_clamps_and_the_shared_gate, 0, SIZES);
