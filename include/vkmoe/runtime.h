@@ -74,6 +74,15 @@ VKMOE_API const char *vkmoe_layer_get_path(const vkmoe_layer *layer, uint32_t to
 VKMOE_API vkmoe_status vkmoe_layer_run(vkmoe_layer *layer, const vkmoe_batch *batch,
                                        vkmoe_error *error);
 
+/* The same on tokens of any plain format, which are converted as they are copied. `input`, a
+ * [tokens, hidden] view of F32, F16 or BF16, and `output`, a packed array of that shape, take the
+ * place of the batch's own, which must be NULL. Outputs are rounded to nearest even, and to
+ * infinity past the format's range. `output` needs no alignment, and may be the input's data if
+ * that is packed and of the same format. */
+VKMOE_API vkmoe_status vkmoe_layer_run_view(vkmoe_layer *layer, const vkmoe_batch *batch,
+                                            const vkmoe_matrix *input, void *output,
+                                            vkmoe_format output_format, vkmoe_error *error);
+
 /* Times a chain of layers, on one device and of one hidden size, each feeding the next. The input
  * is copied in once. Each of the `samples` entries of `seconds` is then the wall time to record,
  * submit and wait for the whole chain. The last layer's output is copied out, untimed; routing is

@@ -13,6 +13,10 @@ vkmoe_status vkmoe_router_validate(const vkmoe_weights *weights, vkmoe_error *er
 vkmoe_status vkmoe_expert_validate(const vkmoe_weights *weights, uint32_t index,
                                    vkmoe_error *error);
 
+/* A view of F32, F16 or BF16 that must have this shape. */
+vkmoe_status vkmoe_plain_validate(const char *name, const vkmoe_matrix *matrix, uint32_t rows,
+                                  uint32_t columns, vkmoe_error *error);
+
 /* That the chain of the struct so named holds nothing unknown. */
 vkmoe_status vkmoe_extensions_validate(const char *name, const vkmoe_extension *next,
                                        vkmoe_error *error);

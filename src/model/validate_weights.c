@@ -82,12 +82,17 @@ static vkmoe_status check_matrix(const char *name, const vkmoe_matrix *matrix, v
     return vkmoe_format_has_scales(format) ? check_scales(name, matrix, error) : VKMOE_OK;
 }
 
+vkmoe_status vkmoe_plain_validate(const char *name, const vkmoe_matrix *matrix, uint32_t rows,
+                                  uint32_t columns, vkmoe_error *error) {
+    if (!vkmoe_format_is_plain(matrix->format))
+        return VKMOE_REFUSE(error, "%s.format is %s, but must be f32, f16 or bf16", name,
+                            format_name(matrix->format));
+    return check_matrix(name, matrix, matrix->format, rows, columns, error);
+}
+
 static vkmoe_status check_vector(const char *name, const vkmoe_matrix *vector, uint32_t length,
                                  vkmoe_error *error) {
-    if (!vkmoe_format_is_plain(vector->format))
-        return VKMOE_REFUSE(error, "%s.format is %s, but must be f32, f16 or bf16", name,
-                            format_name(vector->format));
-    return check_matrix(name, vector, vector->format, 1, length, error);
+    return vkmoe_plain_validate(name, vector, 1, length, error);
 }
 
 static vkmoe_status check_hash_table(const vkmoe_weights *weights, vkmoe_error *error) {

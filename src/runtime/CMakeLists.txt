@@ -6,6 +6,7 @@ list(TRANSFORM names REPLACE "^(extern PFN_)?(.+)$" "#define \\2 vkmoe_\\2\n")
 list(JOIN names "" renames)
 file(CONFIGURE OUTPUT generated/renamed_volk.h CONTENT "${renames}#include \"${VKMOE_VOLK_DIR}/volk.c\"\n")
 
-add_library(vkmoe-runtime OBJECT buffer.c device.c instance.c layer.c loader.c queue.c run.c)
+add_library(vkmoe-runtime OBJECT
+  buffer.c convert.c device.c instance.c layer.c loader.c queue.c run.c)
 target_include_directories(vkmoe-runtime SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(vkmoe-runtime PRIVATE ${CMAKE_DL_LIBS})

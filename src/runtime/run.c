@@ -1,5 +1,8 @@
 /* Runs layers on host arrays. */
+#include "model/formats.h"
 #include "model/validate.h"
+#include "model/view.h"
+#include "runtime/convert.h"
 #include "runtime/layer.h"
 #include "shared.h"
 
@@ -27,6 +30,8 @@ typedef struct slice {
     uint32_t flags, tokens;
     size_t first;
     array arrays[ARRAY_COUNT];
+    vkmoe_matrix input;
+    vkmoe_format output_format;
 } slice;
 
 static slice slice_of(const vkmoe_layer *layer, const vkmoe_batch *batch) {
@@ -37,6 +42,9 @@ static slice slice_of(const vkmoe_layer *layer, const vkmoe_batch *batch) {
     return (slice){
         .device = layer->device,
         .flags = batch->flags,
+        .input = {.data = batch->input,
+                  .rows = batch->tokens,
+                  .columns = layer->description.hidden},
         .arrays = {
             [INPUT] = {batch->input, NULL, values, 0},
             [TOKEN_IDS] = {layer->description.hash_rows && !given ? batch->token_ids : NULL, NULL,
@@ -86,8 +94,12 @@ static void record_copy(const slice *s, VkCommandBuffer commands, const array *a
 static void record_copy_in(const slice *s, VkCommandBuffer commands) {
     for (const array *a = s->arrays; a < s->arrays + ARRAY_COUNT; a++) {
         if (!a->from) continue;
-        memcpy(s->device->staging.mapped + a->offset,
-               (const char *)a->from + s->first * a->token_bytes, s->tokens * a->token_bytes);
+        void *staged = s->device->staging.mapped + a->offset;
+        if (a == &s->arrays[INPUT])
+            vkmoe_rows_widen(&s->input, (uint32_t)s->first, s->tokens, staged);
+        else
+            memcpy(staged, (const char *)a->from + s->first * a->token_bytes,
+                   s->tokens * a->token_bytes);
         record_copy(s, commands, a);
     }
     vkmoe_queue_barrier(s->device, commands, TRANSFER, COMPUTE);
@@ -99,10 +111,14 @@ static vkmoe_status finish_with_copy_out(const slice *s, VkCommandBuffer command
     for (const array *a = s->arrays; a < s->arrays + ARRAY_COUNT; a++)
         if (a->to) record_copy(s, commands, a);
     VKMOE_TRY(vkmoe_queue_finish(s->device, error));
-    for (const array *a = s->arrays; a < s->arrays + ARRAY_COUNT; a++)
-        if (a->to)
-            memcpy((char *)a->to + s->first * a->token_bytes, s->device->staging.mapped + a->offset,
-                   s->tokens * a->token_bytes);
+    for (const array *a = s->arrays; a < s->arrays + ARRAY_COUNT; a++) {
+        if (!a->to) continue;
+        /* As F32, the routing's words are copied unchanged. */
+        const vkmoe_format format = a == &s->arrays[OUTPUT] ? s->output_format : VKMOE_FORMAT_F32;
+        const uint32_t words = (uint32_t)(a->token_bytes / sizeof(float));
+        vkmoe_values_narrow(s->device->staging.mapped + a->offset, (size_t)s->tokens * words,
+                            format, (uint8_t *)a->to + s->first * vkmoe_row_bytes(format, words));
+    }
     return VKMOE_OK;
 }
 
@@ -136,15 +152,12 @@ static uint32_t slice_tokens(const vkmoe_layer *layer, uint32_t tokens) {
     return (tokens - 1) / ((tokens - 1) / size + 1) + 1;
 }
 
-vkmoe_status vkmoe_layer_run(vkmoe_layer *layer, const vkmoe_batch *batch, vkmoe_error *error) {
-    VKMOE_TRY(vkmoe_batch_validate(&layer->description, batch, error));
-    if (!batch->tokens) return VKMOE_OK;
-    const uint32_t size = slice_tokens(layer, batch->tokens);
-    slice s = slice_of(layer, batch);
+static vkmoe_status run_slices(const vkmoe_layer *layer, slice s, vkmoe_error *error) {
+    const uint32_t tokens = s.input.rows, size = slice_tokens(layer, tokens);
     VKMOE_TRY(reserve_arrays(&s, size, error));
     VKMOE_TRY(reserve_scratch(layer, size, error));
-    for (; s.first < batch->tokens; s.first += size) {
-        s.tokens = (uint32_t)VKMOE_MIN(size, batch->tokens - s.first);
+    for (; s.first < tokens; s.first += size) {
+        s.tokens = (uint32_t)VKMOE_MIN(size, tokens - s.first);
         VkCommandBuffer commands;
         VKMOE_TRY(vkmoe_queue_begin(s.device, 0, &commands, error));
         record_copy_in(&s, commands);
@@ -152,6 +165,33 @@ vkmoe_status vkmoe_layer_run(vkmoe_layer *layer, const vkmoe_batch *batch, vkmoe
         VKMOE_TRY(finish_with_copy_out(&s, commands, error));
     }
     return VKMOE_OK;
+}
+
+vkmoe_status vkmoe_layer_run(vkmoe_layer *layer, const vkmoe_batch *batch, vkmoe_error *error) {
+    VKMOE_TRY(vkmoe_batch_validate(&layer->description, batch, error));
+    return batch->tokens ? run_slices(layer, slice_of(layer, batch), error) : VKMOE_OK;
+}
+
+vkmoe_status vkmoe_layer_run_view(vkmoe_layer *layer, const vkmoe_batch *batch,
+                                  const vkmoe_matrix *input, void *output,
+                                  vkmoe_format output_format, vkmoe_error *error) {
+    VKMOE_REQUIRE(batch, error);
+    VKMOE_REQUIRE(input, error);
+    if (batch->input || batch->output)
+        return VKMOE_REFUSE(error, "batch->input and batch->output must be NULL beside a view");
+    if (!vkmoe_format_is_plain(output_format))
+        return VKMOE_REFUSE(error, "output_format is %d, but must be F32, F16 or BF16",
+                            (int)output_format);
+    /* Only tested against NULL and passed on, never read as floats. */
+    vkmoe_batch whole = *batch;
+    whole.input = input->data, whole.output = output;
+    VKMOE_TRY(vkmoe_batch_validate(&layer->description, &whole, error));
+    if (!batch->tokens) return VKMOE_OK;
+    VKMOE_TRY(
+        vkmoe_plain_validate("input", input, batch->tokens, layer->description.hidden, error));
+    slice s = slice_of(layer, &whole);
+    s.input = *input, s.output_format = output_format;
+    return run_slices(layer, s, error);
 }
 
 static vkmoe_status check_chain(vkmoe_layer *const *layers, uint32_t count,
