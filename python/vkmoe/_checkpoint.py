@@ -1,0 +1,39 @@
+"""Hugging Face folders and GGUF files."""
+
+import os
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native
+from ._description import Description, check_count, description_of
+
+
+class Checkpoint:
+    """A folder, any file in one, or any part of a GGUF. Its files are mapped until it is dropped.
+
+    `groups` is (groups, groups kept) for a GGUF that lacks its group limit: (8, 4) for
+    DeepSeek-V3, and (1, 1) for none.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, groups: tuple[int, int] = (0, 0)) -> None:
+        for count in groups:
+            check_count("groups", count)
+        self.path = os.fspath(path)
+        self._handle, self.family, is_moe = _native.open_checkpoint(os.fsencode(path), groups)
+        self.layers = len(is_moe)
+        self.moe_layers = tuple(index for index, moe in enumerate(is_moe) if moe)
+
+    def describe(self, layer: int) -> Description:
+        """Works from config.json alone, too."""
+        return description_of(_native.describe(self._handle, check_count("layer", layer)))
+
+    def read_router(self, layer: int) -> NDArray[np.float32]:
+        """A copy of the layer's router, [experts, hidden]."""
+        hidden = self.describe(layer).hidden
+        return np.frombuffer(_native.read_router(self._handle, layer), np.float32).reshape(
+            -1, hidden
+        )
+
+    def __repr__(self) -> str:
+        return f"<vkmoe.Checkpoint {self.path}: {self.family}, {len(self.moe_layers)} MoE layers>"

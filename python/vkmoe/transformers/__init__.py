@@ -1,0 +1,11 @@
+"""transformers' MoE models on vkmoe. Importing this adds `experts_implementation="vkmoe"`."""
+
+from transformers.integrations.moe import ALL_EXPERTS_FUNCTIONS
+
+from ._block import MoeBlock
+from ._hook import experts_forward, release
+from ._load import load
+
+ALL_EXPERTS_FUNCTIONS.register("vkmoe", experts_forward)
+
+__all__ = ["MoeBlock", "load", "release"]

@@ -1,0 +1,97 @@
+"""`experts_implementation="vkmoe"`: routed experts on the default device, the rest in PyTorch."""
+
+import math
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import torch
+from transformers.activations import SiLUActivation
+
+from .._description import Rules
+from .._errors import UnsupportedError
+from .._gradient import refuse_backward
+from .._layer import Experts, Layer
+
+_WEIGHTS = "gate_up_proj", "down_proj"
+_BIASES = "gate_up_proj_bias", "down_proj_bias"
+_DTYPES = torch.float32, torch.float16, torch.bfloat16
+
+
+class _Upload(NamedTuple):
+    state: object
+    # While these live, no other weights can come to have their addresses.
+    tensors: list[torch.Tensor]
+    layer: Layer
+
+
+_uploads: WeakKeyDictionary[torch.nn.Module, _Upload] = WeakKeyDictionary()
+
+
+def _refusal(module: object, what: str) -> UnsupportedError:
+    return UnsupportedError(f"vkmoe cannot compute {type(module).__name__}: {what}")
+
+
+def _clamp(module: Any) -> float:
+    if not module.limit > 0:
+        raise _refusal(module, f"its limit is {module.limit}, but must be positive")
+    return 0.0 if math.isinf(module.limit) else float(module.limit)
+
+
+def _rules_of(module: Any) -> Rules:
+    gating = getattr(module._apply_gate, "__qualname__", "unnamed")
+    if gating == "GptOssExperts._apply_gate":
+        if module.alpha != 1.702:
+            raise _refusal(module, f"its alpha is {module.alpha}, but must be 1.702")
+        return Rules(activation="gpt-oss", clamp=_clamp(module))
+    if gating not in ("_default_apply_gate", "DeepseekV4Experts._apply_gate"):
+        raise _refusal(module, f"it has an _apply_gate of its own, {gating}")
+    if not module.is_concatenated:
+        raise _refusal(module, "is_concatenated is false")
+    if type(module.act_fn) not in (SiLUActivation, torch.nn.SiLU):
+        raise _refusal(module, f"its act_fn is {module.act_fn}, but must be SiLU")
+    return Rules() if gating == "_default_apply_gate" else Rules(clamp=_clamp(module))
+
+
+def _upload(module: Any, tensors: list[torch.Tensor], top_k: int) -> Layer:
+    rules = _rules_of(module)
+    for name, tensor in zip(_WEIGHTS + _BIASES, tensors, strict=False):
+        if type(tensor) is not torch.Tensor or tensor.dtype not in _DTYPES or not tensor.is_cpu:
+            found = f"a {type(tensor).__name__} of {tensor.dtype} on {tensor.device}"
+            raise _refusal(
+                module, f"{name} is {found}, but must be float32, float16 or bfloat16 on the CPU"
+            )
+
+    def split(fused: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return fused.chunk(2, dim=1) if module.is_concatenated else (fused[:, ::2], fused[:, 1::2])
+
+    gate_up, down = (tensor.mT if module.is_transposed else tensor for tensor in tensors[:2])
+    arrays = [*split(gate_up), down]
+    if module.has_bias:
+        arrays += [*split(tensors[2]), tensors[3]]
+    return Layer.from_arrays(Experts(*arrays), top_k=top_k, rules=rules)
+
+
+def experts_forward(
+    module: Any, hidden_states: torch.Tensor, top_k_index: torch.Tensor, top_k_weights: torch.Tensor
+) -> torch.Tensor:
+    """transformers has no call for loading, so weights are uploaded when first seen."""
+    if not module.has_gate:
+        raise _refusal(module, "has_gate is false, and vkmoe's experts are gated")
+    tensors = [getattr(module, name) for name in _WEIGHTS + (_BIASES if module.has_bias else ())]
+    top_k = top_k_index.shape[-1]
+    state = top_k, [(t.data_ptr(), t.stride(), t.is_inference() or t._version) for t in tensors]
+    upload = _uploads.get(module)
+    if upload is None or upload.state != state:
+        # The old copy leaves the device first, as there may be no room for both.
+        del upload
+        _uploads.pop(module, None)
+        detached = [tensor.detach() for tensor in tensors]
+        upload = _uploads[module] = _Upload(state, detached, _upload(module, detached, top_k))
+    output = upload.layer.experts(hidden_states, top_k_index, top_k_weights)
+    return refuse_backward(output, output, *tensors)
+
+
+def release(model: torch.nn.Module) -> None:
+    """Frees the device's copy of the experts that the hook uploaded. The next use uploads again."""
+    for module in model.modules():
+        _uploads.pop(module, None)

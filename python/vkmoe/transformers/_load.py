@@ -1,0 +1,169 @@
+"""Building a model whose MoE blocks PyTorch never holds."""
+
+import os
+import re
+import tempfile
+from typing import Any
+
+import torch
+from huggingface_hub import is_offline_mode, snapshot_download
+from tqdm.auto import tqdm
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, PreTrainedConfig, PreTrainedModel
+
+from .._checkpoint import Checkpoint
+from .._description import Rules
+from .._device import Device, resolve_device
+from .._errors import FileError, UnsupportedError
+from .._layer import Layer
+from ._block import MoeBlock
+from ._match import open_matching
+
+# What each family's decoder layer calls its MoE block.
+_BLOCKS = {
+    "deepseek_v2": "mlp",
+    "deepseek_v3": "mlp",
+    "deepseek_v4": "mlp",
+    "glm4_moe": "mlp",
+    "granitemoe": "block_sparse_moe",
+    "mixtral": "mlp",
+    "olmoe": "mlp",
+    "qwen2_moe": "mlp",
+    "qwen3_moe": "mlp",
+}
+
+
+def _find_folder(path: str | os.PathLike[str], revision: str | None) -> str:
+    if os.path.isfile(path):
+        raise FileError(f"{path} is a file, but must be a model's folder; a GGUF goes in experts=")
+    if (
+        isinstance(path, str)
+        and not os.path.exists(path)
+        and re.fullmatch(r"\w[\w.-]*/[\w.-]+", path)
+    ):
+        # Some repositories hold the weights a second time, in the publisher's own layout.
+        patterns = ["*.json", "model*.safetensors"]
+        try:
+            return snapshot_download(
+                path, revision=revision, allow_patterns=patterns, local_files_only=is_offline_mode()
+            )
+        except OSError as error:
+            raise FileError(f"{path} is no folder, and the hub did not give it: {error}") from error
+    return os.fspath(path)
+
+
+def _read_rules(config: PreTrainedConfig, indices: tuple[int, ...]) -> dict[int, Rules]:
+    """From the config as transformers has completed it: its defaults are not all the library's."""
+    with tempfile.TemporaryDirectory() as folder:
+        config.to_json_file(os.path.join(folder, "config.json"), use_diff=False)
+        completed = Checkpoint(folder)
+        if completed.moe_layers != indices:
+            raise UnsupportedError(
+                f"config.json gives MoE layers {indices}, but {completed.moe_layers} with "
+                "transformers' defaults; state which layers are dense"
+            )
+        return {index: completed.describe(index).rules for index in indices}
+
+
+def _load_layers(
+    experts: Checkpoint, rules: dict[int, Rules], device: Device, progress: bool
+) -> dict[int, Layer]:
+    total = sum(experts.describe(index).device_bytes for index in rules)
+    layers: dict[int, Layer] = {}
+    start = 0
+    with tqdm(
+        desc="Loading experts", total=total, unit="B", unit_scale=True, disable=not progress
+    ) as bar:
+
+        def show(done: int, _: int) -> None:
+            bar.update(start + done - bar.n)
+
+        for index in rules:
+            layers[index] = Layer.from_checkpoint(
+                experts, index, rules=rules[index], device=device, progress=show
+            )
+            start += layers[index].description.device_bytes
+    return layers
+
+
+def _hollow_class(base: Any, name: str, indices: tuple[int, ...]) -> Any:
+    """`base` without its MoE blocks. from_pretrained builds a model with no storage, and then reads
+    only the tensors that the model has."""
+
+    def initialize(self: Any, config: Any) -> None:
+        base.__init__(self, config)
+        layers = self.model.layers
+        found = tuple(
+            i for i, layer in enumerate(layers) if hasattr(getattr(layer, name), "experts")
+        )
+        if found != indices:
+            raise UnsupportedError(
+                f"transformers reads MoE layers {found} from config.json, but vkmoe {indices}"
+            )
+        for index in indices:
+            setattr(layers[index], name, torch.nn.Identity())
+        taken = rf"layers\.({'|'.join(map(str, indices))})\.{name}\."
+        self._keys_to_ignore_on_load_unexpected = {
+            *(self._keys_to_ignore_on_load_unexpected or ()),
+            taken,
+        }
+
+    # transformers renames a checkpoint's tensors only for classes from its own modules.
+    return type(base.__name__, (base,), {"__init__": initialize, "__module__": base.__module__})
+
+
+def _refuse_router_logits(module: Any, args: object, kwargs: dict[str, Any]) -> None:
+    if kwargs.get("output_router_logits", getattr(module.config, "output_router_logits", False)):
+        raise UnsupportedError(
+            "output_router_logits and the load-balancing loss need the routers in PyTorch: set it "
+            'to False, in model.config too, or use experts_implementation="vkmoe"'
+        )
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    experts: str | os.PathLike[str] | None = None,
+    device: Device | None = None,
+    dtype: torch.dtype | str = "auto",
+    attn_implementation: str | None = None,
+    revision: str | None = None,
+    progress: bool = True,
+) -> PreTrainedModel:
+    """A causal language model with its MoE blocks on a Vulkan device, and the rest on the CPU.
+
+    `path` is a folder or a name on the Hugging Face hub, there at `revision`. `experts` is a GGUF
+    of the same model to take the MoE blocks from. `dtype` and `attn_implementation` are as in
+    from_pretrained, and concern the rest of the model.
+    """
+    checkpoint = Checkpoint(_find_folder(path, revision))
+    if checkpoint.family not in _BLOCKS:
+        raise UnsupportedError(
+            f'model_type is "{checkpoint.family}", but load takes {", ".join(_BLOCKS)}'
+        )
+    name = _BLOCKS[checkpoint.family]
+    config = AutoConfig.from_pretrained(checkpoint.path, trust_remote_code=False)
+    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or config.model_type != checkpoint.family:
+        raise UnsupportedError(
+            f'model_type is "{config.model_type}", but load takes no multimodal model'
+        )
+    base: Any = MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
+    source = checkpoint if experts is None else open_matching(experts, checkpoint)
+    rules = _read_rules(config, checkpoint.moe_layers)
+    layers = _load_layers(source, rules, resolve_device(device), progress)
+    folder = checkpoint.path
+    del checkpoint, source  # which unmaps the experts' pages
+
+    model: PreTrainedModel
+    model, report = _hollow_class(base, name, tuple(layers)).from_pretrained(
+        folder, dtype=dtype, attn_implementation=attn_implementation, output_loading_info=True
+    )
+    # transformers would go on with random values.
+    if missing := sorted(report["missing_keys"]):
+        raise FileError(
+            f"{folder} lacks {len(missing)} of the model's tensors, such as {missing[0]}"
+        )
+    model.__class__ = base
+    for index, layer in layers.items():
+        model.set_submodule(f"model.layers.{index}.{name}", MoeBlock(layer).eval())
+    model.get_submodule("model").register_forward_pre_hook(_refuse_router_logits, with_kwargs=True)
+    return model

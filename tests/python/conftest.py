@@ -1,0 +1,42 @@
+import os
+
+import pytest
+
+import vkmoe
+
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests that take minutes")
+    parser.addoption("--wheel", help="a wheel to install in a clean environment")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: runs only with --slow")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        pytest.skip("needs --slow")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def device():
+    """Without the matrix kernels, which take lavapipe seconds to compile for each description."""
+    vkmoe.set_default_device(vkmoe.Device(disable=["matrix"]))
+    return vkmoe.default_device()
+
+
+@pytest.fixture(scope="session")
+def saved(tmp_path_factory):
+    """Gives the folder of a family's small random model."""
+    from families import make_model
+
+    def folder_of(family):
+        folder = tmp_path_factory.getbasetemp() / family
+        if not folder.exists():
+            make_model(family).save_pretrained(folder)
+        return folder
+
+    return folder_of

@@ -1,0 +1,59 @@
+"""The examples, on a small model with a tokenizer of numbers."""
+
+import io
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from families import VOCABULARY
+from safetensors.torch import load_file
+from tokenizers import Tokenizer, models, pre_tokenizers
+from transformers import PreTrainedTokenizerFast
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def run_example(saved, tmp_path, monkeypatch, capsys, device):
+    shutil.copytree(saved("deepseek_v4"), tmp_path, dirs_exist_ok=True)
+    numbers = Tokenizer(models.WordLevel({str(i): i for i in range(VOCABULARY)}, "0"))
+    numbers.pre_tokenizer = pre_tokenizers.Whitespace()
+    template = "{% for message in messages %}{{ message.content }} 2 {% endfor %}"
+    PreTrainedTokenizerFast(tokenizer_object=numbers, chat_template=template).save_pretrained(
+        tmp_path
+    )
+
+    def run(name, *options, typed=""):
+        monkeypatch.setattr("sys.argv", [name, str(tmp_path), *options])
+        monkeypatch.setattr("sys.stdin", io.StringIO(typed))
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        return capsys.readouterr()
+
+    return run
+
+
+def test_chat(run_example):
+    ours, stock = (
+        run_example("chat.py", "--tokens=4", *more, typed="5 6 7\n8\n")
+        for more in ([], ["--stock"])
+    )
+    assert len(re.findall(r"\d+", ours.out)) == 8
+    assert ours.out == stock.out
+    assert re.search(
+        r"prompt: 11 tokens, [\d.]+ tokens/s; reply: 4 tokens, [\d.]+ tokens/s", ours.err
+    )
+
+
+def test_capture(run_example, tmp_path):
+    path = tmp_path / "input.st"
+    command = run_example("capture.py", "--layer=0", "--text=5 6 7", f"--output={path}").out
+    assert load_file(path)["token_ids"].tolist() == [5, 6, 7]
+    assert "passed" in subprocess.check_output(shlex.split(command), text=True)
+
+
+def test_layer(run_example):
+    assert "same output: True" in run_example("layer.py").out
