@@ -4,6 +4,7 @@ import pickle
 import tracemalloc
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
@@ -121,11 +122,12 @@ def test_tensors_keep_their_type_and_shape(layer, dtype):
     assert layer(x[0]).shape == (64,) and layer(x[:0]).shape == (0, 64)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])
 def test_any_strides(layer, dtype):
     x = X.astype(dtype)
     unaligned = np.frombuffer(b"\0" + x.tobytes(), dtype, offset=1).reshape(x.shape)
-    overlapping = np.lib.stride_tricks.sliding_window_view(x.ravel(), 64)[:6]
+    overlapping = np.ndarray(x.shape, dtype, x, strides=(x.itemsize, x.itemsize))
+    assert np.array_equal(layer(x), layer(x.astype(np.float32)).astype(dtype))
     for view in (
         np.asfortranarray(x),
         x[::2],

@@ -84,6 +84,15 @@ def test_other_layouts_give_the_same_bits(saved, tmp_path, options):
     assert torch.equal(load(tmp_path)(**INPUTS).logits, load(saved("mixtral"))(**INPUTS).logits)
 
 
+def test_v4_as_released_has_no_model_prefix(saved, tmp_path):
+    folder = saved("deepseek_v4")
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    tensors = load_file(folder / "model.safetensors")
+    bare = {name.removeprefix("model."): tensor for name, tensor in tensors.items()}
+    save_file(bare, tmp_path / "model.safetensors")
+    assert torch.equal(load(tmp_path)(**INPUTS).logits, load(folder)(**INPUTS).logits)
+
+
 def test_fp8_checkpoint(saved, tmp_path):
     shutil.copytree(saved("mixtral"), tmp_path, dirs_exist_ok=True)
     tensors = load_file(saved("mixtral") / "model.safetensors")

@@ -47,8 +47,12 @@ def _rules_of(module: Any) -> Rules:
         raise _refusal(module, f"it has an _apply_gate of its own, {gating}")
     if not module.is_concatenated:
         raise _refusal(module, "is_concatenated is false")
-    if type(module.act_fn) not in (SiLUActivation, torch.nn.SiLU):
-        raise _refusal(module, f"its act_fn is {module.act_fn}, but must be SiLU")
+    act_fn = module.act_fn
+    if act_fn is not torch.nn.functional.silu and type(act_fn) not in (
+        SiLUActivation,
+        torch.nn.SiLU,
+    ):
+        raise _refusal(module, f"its act_fn is {act_fn}, but must be SiLU")
     return Rules() if gating == "_default_apply_gate" else Rules(clamp=_clamp(module))
 
 
