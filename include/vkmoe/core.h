@@ -153,21 +153,6 @@ VKMOE_API vkmoe_status vkmoe_table_record(const vkmoe_plan *plan, VkCommandBuffe
                                           const vkmoe_range *experts, vkmoe_range shared,
                                           vkmoe_range table, vkmoe_error *error);
 
-/* The passes of a forward, in order. A kernel path may do one's work in another, and leave it
- * empty. */
-typedef enum vkmoe_pass {
-    VKMOE_PASS_SCORE = 0, /* the router's product */
-    VKMOE_PASS_SELECT,    /* each token's experts and weights */
-    VKMOE_PASS_BUCKET,    /* sorting the tokens by expert */
-    VKMOE_PASS_UP,        /* gate, up and the activation */
-    VKMOE_PASS_DOWN,
-    VKMOE_PASS_COMBINE, /* the weighted sum and the residual */
-    VKMOE_PASS_COUNT
-} vkmoe_pass;
-
-/* "score", "select" and so on, as the debug labels have them. NULL for a value that is no pass. */
-VKMOE_API const char *vkmoe_pass_name(vkmoe_pass pass);
-
 /* As vkmoe_batch, on the device. A token whose id is outside the hash table gets expert ids of -1.
  */
 typedef struct vkmoe_forward {

@@ -24,6 +24,21 @@ typedef struct vkmoe_kernel_report {
     const char *why_no_matrix, *why_no_registers, *why_no_float16, *why_no_subgroups;
 } vkmoe_kernel_report;
 
+/* The passes of a forward, in order. A kernel path may do one's work in another, and leave it
+ * empty. */
+typedef enum vkmoe_pass {
+    VKMOE_PASS_SCORE = 0, /* the router's product */
+    VKMOE_PASS_SELECT,    /* each token's experts and weights */
+    VKMOE_PASS_BUCKET,    /* sorting the tokens by expert */
+    VKMOE_PASS_UP,        /* gate, up and the activation */
+    VKMOE_PASS_DOWN,
+    VKMOE_PASS_COMBINE, /* the weighted sum and the residual */
+    VKMOE_PASS_COUNT
+} vkmoe_pass;
+
+/* "score", "select" and so on, as the debug labels have them. NULL for a value that is no pass. */
+VKMOE_API const char *vkmoe_pass_name(vkmoe_pass pass);
+
 /* Bytes of device memory for each part of a layer's weights; the same on every device. */
 typedef struct vkmoe_sizes {
     uint64_t router_bytes; /* with its biases and the hash table */

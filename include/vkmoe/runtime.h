@@ -34,6 +34,7 @@ VKMOE_API vkmoe_status vkmoe_devices_list(vkmoe_device_info *devices, uint32_t *
 typedef struct vkmoe_device_params {
     const char *device; /* an index, or part of a name in either case. NULL: the best real GPU */
     uint32_t disabled;  /* vkmoe_feature bits to hide from kernel choice */
+    bool unprobed; /* leave out the probe, which keeps matrix units on the shared-memory kernel */
     const vkmoe_extension *next;
 } vkmoe_device_params;
 
@@ -82,13 +83,5 @@ VKMOE_API vkmoe_status vkmoe_layer_run(vkmoe_layer *layer, const vkmoe_batch *ba
 VKMOE_API vkmoe_status vkmoe_layer_run_view(vkmoe_layer *layer, const vkmoe_batch *batch,
                                             const vkmoe_matrix *input, void *output,
                                             vkmoe_format output_format, vkmoe_error *error);
-
-/* Times a chain of layers, on one device and of one hidden size, each feeding the next. The input
- * is copied in once. Each of the `samples` entries of `seconds` is then the wall time to record,
- * submit and wait for the whole chain. The last layer's output is copied out, untimed; routing is
- * neither given nor returned. */
-VKMOE_API vkmoe_status vkmoe_chain_time(vkmoe_layer *const *layers, uint32_t layer_count,
-                                        const vkmoe_batch *batch, double *seconds, uint32_t samples,
-                                        vkmoe_error *error);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include <vkmoe/checkpoint.h>
 #include <vkmoe/generate.h>
+#include <vkmoe/measure.h>
 #include <vkmoe/reference.h>
 #include <vkmoe/runtime.h>
 #include <vkmoe/tokens.h>

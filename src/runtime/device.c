@@ -124,7 +124,7 @@ vkmoe_status vkmoe_device_open(const vkmoe_device_params *params, vkmoe_device *
     vkmoe_status status = vkmoe_instance_pick(&vulkan, given.device, &info, error);
     if (status == VKMOE_OK)
         status = vkmoe_device_attach(&vulkan, &info, NULL, given.disabled, device, error);
-    if (status == VKMOE_OK) status = vkmoe_device_probe(*device, error);
+    if (status == VKMOE_OK && !given.unprobed) status = vkmoe_device_probe(*device, error);
     if (status == VKMOE_OK) return VKMOE_OK;
     if (vulkan.physical_device) vkmoe_error_prefix(error, "%s", info.name);
     vkmoe_device_detach(*device);

@@ -8,6 +8,7 @@
 
 #include <compat/timespec.h>
 #include <string.h>
+#include <vkmoe/measure.h>
 
 enum { MOST_SLICE_BYTES = 128 << 20 }; /* of input at once */
 
