@@ -3,7 +3,8 @@ add_executable(vkmoe-program
   batch.c describe.c layer_report.c overwrite.c
   devices.c inspect.c run.c
   bench.c bench_chain.c bench_measure.c bench_report.c bench_samples.c bench_shapes.c)
-# Beyond the public API, it uses only the portability layers: compat/ and checkpoint/platform.h.
+add_subdirectory(compare)
+# Beyond the public API, it uses only compat/ and the file calls of checkpoint/.
 target_include_directories(vkmoe-program PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(vkmoe-program PRIVATE vkmoe-static json-c::json-c)
 # The generator expression keeps multi-configuration builds from adding a folder.

@@ -53,6 +53,11 @@ static const struct option_row {
     [OPTION_DEVICE] = {"device", "DEVICE", "an index or part of a name (default: the best GPU)",
                        NULL},
     [OPTION_DISABLE] = {"disable", "LIST", "features to hide from kernel choice:", feature_name},
+    [OPTION_THRESHOLD] = {"threshold", "N",
+                          "call a change of up to N percent the same (default 10)", NULL},
+    [OPTION_FAIL_IF_SLOWER] = {"fail-if-slower", NULL, "exit with 1 if a cell got slower or failed",
+                               NULL},
+    [OPTION_HTML] = {"html", "FILE", "write a page with charts", NULL},
     [OPTION_JSON] = {"json", NULL, "print JSON", NULL},
     [OPTION_HELP] = {"help", NULL, "print this help", NULL},
 };
@@ -138,6 +143,8 @@ static int take_option(option_id id, const char *text, options *parsed) {
     case OPTION_TOKEN_LIST: return parse_list(id, text, MAX_TOKENS, &parsed->token_list);
     case OPTION_GROUPS: return parse_groups(text, &parsed->checkpoint);
     case OPTION_DISABLE: return parse_features(text, &parsed->device.disabled);
+    case OPTION_THRESHOLD: return parse_count(id, text, 0, 1000, &parsed->threshold);
+    case OPTION_HTML: parsed->html = text; break;
     case OPTION_INPUT: parsed->input = text; break;
     case OPTION_OUTPUT: parsed->output = text; break;
     case OPTION_DEVICE: parsed->device.device = text; break;
@@ -147,6 +154,12 @@ static int take_option(option_id id, const char *text, options *parsed) {
 }
 
 static int take_operand(const command *chosen, const char *text, options *parsed) {
+    if (chosen->model == RESULT_FILES) {
+        if (parsed->file_count == MAX_LIST_ITEMS)
+            return MISUSE("more than %d files", MAX_LIST_ITEMS);
+        parsed->files[parsed->file_count++] = text;
+        return EXIT_OK;
+    }
     if (chosen->model == MODEL_NONE || parsed->model)
         return MISUSE("unexpected argument '%s'", text);
     parsed->model = text;

@@ -21,6 +21,9 @@ typedef enum option_id {
     OPTION_GROUPS,
     OPTION_DEVICE,
     OPTION_DISABLE,
+    OPTION_THRESHOLD,
+    OPTION_FAIL_IF_SLOWER,
+    OPTION_HTML,
     OPTION_JSON,
     OPTION_HELP,
     OPTION_COUNT
@@ -40,6 +43,8 @@ typedef struct options {
     const char *model, *input, *output;
     uint32_t layer, tokens;
     uint64_t seed;
+    const char *html, *files[MAX_LIST_ITEMS];
+    uint32_t file_count, threshold;
     number_list shapes; /* indices of named shapes */
     number_list types;  /* vkmoe_format */
     number_list token_list;
@@ -47,7 +52,7 @@ typedef struct options {
     vkmoe_device_params device;
 } options;
 
-typedef enum model_need { MODEL_NONE, MODEL_OPTIONAL, MODEL_REQUIRED } model_need;
+typedef enum model_need { MODEL_NONE, MODEL_OPTIONAL, MODEL_REQUIRED, RESULT_FILES } model_need;
 
 typedef struct command {
     const char *name, *summary, *usage, *details, *example;
@@ -56,7 +61,7 @@ typedef struct command {
     int (*run)(const options *given);
 } command;
 
-extern const command DEVICES_COMMAND, INSPECT_COMMAND, RUN_COMMAND, BENCH_COMMAND;
+extern const command DEVICES_COMMAND, INSPECT_COMMAND, RUN_COMMAND, BENCH_COMMAND, COMPARE_COMMAND;
 
 /* `arguments` start with the command's name. Returns an exit code. */
 int options_parse(const command *chosen, int count, char **arguments, options *parsed);

@@ -1,0 +1,1 @@
+target_sources(vkmoe-program PRIVATE compare.c report.c)
