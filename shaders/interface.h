@@ -57,7 +57,8 @@
     X(LANE_ROW_SHIFT, 43, 0)                                                                       \
     X(LANE_PIECE_SHIFT, 44, 0)                                                                     \
     X(K_ORDER_LOW, 45, 0)                                                                          \
-    X(K_ORDER_HIGH, 46, 0)
+    X(K_ORDER_HIGH, 46, 0)                                                                         \
+    X(FILLS, 47, 0) /* see ceiling_memory.comp */
 
 /* vkmoe_scoring and vkmoe_activation. */
 #define VKMOE_SOFTMAX 0U
@@ -197,6 +198,13 @@ VKMOE_STRUCT(vkmoe_down_push) {
     VKMOE_ADDRESS sources[2], source_scales[2];
     VKMOE_ADDRESS table, ids;
     vkmoe_product product;
+};
+
+#define VKMOE_CEILING_QUADS 8U
+#define VKMOE_CEILING_SUMS 16U
+VKMOE_STRUCT(vkmoe_ceiling_push) {
+    VKMOE_ADDRESS data;
+    VKMOE_UINT rounds; /* 0: the dispatch is empty */
 };
 
 /* The probe's answer. Matrices have at most 16 x 16 elements, and subgroups at most 64 lanes. */

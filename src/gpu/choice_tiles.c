@@ -41,8 +41,8 @@ static void choose_plain(const vkmoe_choosing *in) {
     }
 }
 
-static vkmoe_kernel matrix_kernel(const vkmoe_capabilities *device, vkmoe_shader shader,
-                                  uint32_t threads) {
+vkmoe_kernel vkmoe_matrix_kernel(const vkmoe_capabilities *device, vkmoe_shader shader,
+                                 uint32_t threads) {
     vkmoe_kernel kernel = vkmoe_kernel_of(shader, true, device->subgroup_size, threads);
     vkmoe_constants *c = &kernel.constants;
     c->MATRIX_M = device->matrix.m, c->MATRIX_N = device->matrix.n, c->MATRIX_K = device->matrix.k;
@@ -50,7 +50,7 @@ static vkmoe_kernel matrix_kernel(const vkmoe_capabilities *device, vkmoe_shader
 }
 
 vkmoe_kernel vkmoe_choose_probe(const vkmoe_capabilities *device) {
-    return matrix_kernel(device, VKMOE_SHADER_probe, device->matrix.lanes);
+    return vkmoe_matrix_kernel(device, VKMOE_SHADER_probe, device->matrix.lanes);
 }
 
 static bool fits(const vkmoe_choosing *in, const vkmoe_constants *c) {
@@ -86,7 +86,8 @@ static vkmoe_kernel sized_matrix_tile(const vkmoe_choosing *in, uint32_t tokens,
     const uint32_t token_groups = VKMOE_CEIL(tokens, subgroup_tokens(in));
     const uint32_t subgroups = strips * token_groups;
     const bool lean = in->device->lean;
-    vkmoe_kernel kernel = matrix_kernel(in->device, VKMOE_SHADER_matrix, subgroups * units->lanes);
+    vkmoe_kernel kernel =
+        vkmoe_matrix_kernel(in->device, VKMOE_SHADER_matrix, subgroups * units->lanes);
     vkmoe_constants *c = &kernel.constants;
     set_operand_order(in, c);
     c->TILE_TOKENS = tokens, c->TOKEN_GROUPS = token_groups;
@@ -129,7 +130,8 @@ static void choose_matrix(const vkmoe_choosing *in) {
     choice->step_columns =
         VKMOE_PIECE *
         (choice->tiling == VKMOE_TILES_REGISTERS ? in->device->matrix.map.row_lanes : 2);
-    vkmoe_kernel narrow = matrix_kernel(in->device, VKMOE_SHADER_narrow_rows, VKMOE_SMALL_THREADS);
+    vkmoe_kernel narrow =
+        vkmoe_matrix_kernel(in->device, VKMOE_SHADER_narrow_rows, VKMOE_SMALL_THREADS);
     set_operand_order(in, &narrow.constants);
     vkmoe_set_reads_tokens(in, vkmoe_assign(in, VKMOE_JOB_NARROW_TOKENS, narrow));
     vkmoe_set_reads_hidden(in, vkmoe_assign(in, VKMOE_JOB_NARROW_HIDDEN, narrow));
@@ -153,7 +155,7 @@ static vkmoe_kernel fused_tile(const vkmoe_choosing *in) {
     for (uint32_t subgroups = 4;; subgroups /= 2)
         for (uint32_t rows = 4 * STRIP_ROWS; rows >= 2 * STRIP_ROWS; rows /= 2) {
             vkmoe_kernel kernel =
-                matrix_kernel(in->device, VKMOE_SHADER_fused, subgroups * units->lanes);
+                vkmoe_matrix_kernel(in->device, VKMOE_SHADER_fused, subgroups * units->lanes);
             vkmoe_constants *c = &kernel.constants;
             c->TILE_TOKENS = subgroups * units->m, c->TILE_ROWS = rows, c->STRIP = STRIP_ROWS;
             c->SHARED_QUADS = VKMOE_FUSED_WEIGHT_QUADS(rows, depth) +

@@ -19,6 +19,10 @@ typedef struct vkmoe_choosing {
 vkmoe_kernel vkmoe_kernel_of(vkmoe_shader shader, bool float16, uint32_t subgroup_size,
                              uint32_t threads);
 
+/* One with the shape of the device's matrix units. */
+vkmoe_kernel vkmoe_matrix_kernel(const vkmoe_capabilities *device, vkmoe_shader shader,
+                                 uint32_t threads);
+
 /* Gives the job this kernel, whose constants can then be set. */
 static inline vkmoe_constants *vkmoe_assign(const vkmoe_choosing *in, uint32_t job,
                                             vkmoe_kernel kernel) {

@@ -111,3 +111,15 @@ void vkmoe_record_bind(const vkmoe_context *context, VkCommandBuffer commands, V
     context->vk.CmdPushConstants(commands, context->pipeline_layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
                                  push_bytes, push);
 }
+
+void vkmoe_record_barrier(const vkmoe_context *context, VkCommandBuffer commands, bool indirect) {
+    const VkMemoryBarrier barrier = {.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
+                                     .srcAccessMask = VK_ACCESS_SHADER_WRITE_BIT,
+                                     .dstAccessMask =
+                                         VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT |
+                                         (indirect ? VK_ACCESS_INDIRECT_COMMAND_READ_BIT : 0)};
+    const VkPipelineStageFlags compute = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT;
+    context->vk.CmdPipelineBarrier(commands, compute,
+                                   compute | (indirect ? VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT : 0),
+                                   0, 1, &barrier, 0, NULL, 0, NULL);
+}

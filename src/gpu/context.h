@@ -33,6 +33,10 @@ vkmoe_status vkmoe_pipeline_create(const vkmoe_context *context, const vkmoe_ker
 vkmoe_status vkmoe_range_address(const vkmoe_context *context, const char *name, vkmoe_range range,
                                  VkDeviceSize bytes, uint64_t *address, vkmoe_error *error);
 
+/* Between compute shaders; `indirect` where the later dispatches take their sizes from the earlier.
+ */
+void vkmoe_record_barrier(const vkmoe_context *context, VkCommandBuffer commands, bool indirect);
+
 void vkmoe_record_bind(const vkmoe_context *context, VkCommandBuffer commands, VkPipeline pipeline,
                        const void *push, uint32_t push_bytes);
 

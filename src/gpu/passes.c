@@ -1,16 +1,7 @@
 #include "gpu/passes.h"
 
 static void record_barrier(const vkmoe_chunk *chunk, bool indirect) {
-    const VkMemoryBarrier barrier = {.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
-                                     .srcAccessMask = VK_ACCESS_SHADER_WRITE_BIT,
-                                     .dstAccessMask =
-                                         VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT |
-                                         (indirect ? VK_ACCESS_INDIRECT_COMMAND_READ_BIT : 0)};
-    const VkPipelineStageFlags compute = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT;
-    chunk->plan->context->vk.CmdPipelineBarrier(
-        chunk->recording->commands, compute,
-        compute | (indirect ? VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT : 0), 0, 1, &barrier, 0, NULL, 0,
-        NULL);
+    vkmoe_record_barrier(chunk->plan->context, chunk->recording->commands, indirect);
     chunk->recording->barrier_due = false;
 }
 

@@ -7,17 +7,21 @@
 
 #define GIB (1ULL << 30)
 
-static vkmoe_status find_family(const vkmoe_vulkan *vulkan, uint32_t *family, vkmoe_error *error) {
+static vkmoe_status find_family(vkmoe_device *device, vkmoe_error *error) {
+    const vkmoe_vulkan *vulkan = &device->vulkan;
     VkQueueFamilyProperties families[32];
     uint32_t count = VKMOE_COUNT(families);
     VKMOE_INSTANCE_FUNCTION(vulkan, GetPhysicalDeviceQueueFamilyProperties)
     (vulkan->physical_device, &count, families);
-    for (*family = 0; *family < count; ++*family)
-        if (families[*family].queueFlags & VK_QUEUE_COMPUTE_BIT) return VKMOE_OK;
+    for (uint32_t i = 0; i < count; i++) {
+        if (!(families[i].queueFlags & VK_QUEUE_COMPUTE_BIT)) continue;
+        device->family = i, device->timestamp_bits = families[i].timestampValidBits;
+        return VKMOE_OK;
+    }
     return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED, "the device has no compute queue");
 }
 
-static void read_memory_limits(vkmoe_device *device) {
+static void read_limits(vkmoe_device *device) {
     const vkmoe_vulkan *vulkan = &device->vulkan;
     VkPhysicalDeviceMaintenance3Properties limits = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES};
@@ -26,6 +30,7 @@ static void read_memory_limits(vkmoe_device *device) {
     VKMOE_INSTANCE_FUNCTION(vulkan, GetPhysicalDeviceProperties2)(vulkan->physical_device, &all);
     VKMOE_INSTANCE_FUNCTION(vulkan, GetPhysicalDeviceMemoryProperties)
     (vulkan->physical_device, &device->memory);
+    device->tick_seconds = 1e-9 * all.properties.limits.timestampPeriod;
     device->largest_buffer_bytes = limits.maxMemoryAllocationSize;
     device->slab_bytes = GIB; /* the least that a device may limit an allocation to */
     device->scratch_bytes =
@@ -54,7 +59,8 @@ static vkmoe_status set_up(vkmoe_device *device, const VkDeviceCreateInfo *extra
     VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                      .queueCount = 1,
                                      .pQueuePriorities = &priority};
-    VKMOE_TRY(find_family(&device->vulkan, &queue.queueFamilyIndex, error));
+    VKMOE_TRY(find_family(device, error));
+    queue.queueFamilyIndex = device->family;
     VkDeviceCreateInfo info = extras ? *extras : (VkDeviceCreateInfo){0};
     info.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO;
     info.queueCreateInfoCount = 1;
@@ -64,8 +70,8 @@ static vkmoe_status set_up(vkmoe_device *device, const VkDeviceCreateInfo *extra
     const vkmoe_status status = create_context(device, &info, disabled, error);
     vkmoe_additions_destroy(additions);
     VKMOE_TRY(status);
-    read_memory_limits(device);
-    device->family = queue.queueFamilyIndex;
+    read_limits(device);
+
     device->vk.GetDeviceQueue(device->handle, device->family, 0, &device->queue);
     return VKMOE_OK;
 }

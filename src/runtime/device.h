@@ -11,17 +11,21 @@
     X(BindBufferMemory)                                                                            \
     X(CmdCopyBuffer)                                                                               \
     X(CmdPipelineBarrier)                                                                          \
+    X(CmdResetQueryPool)                                                                           \
     X(CreateBuffer)                                                                                \
     X(CreateCommandPool)                                                                           \
     X(CreateFence)                                                                                 \
+    X(CreateQueryPool)                                                                             \
     X(DestroyBuffer)                                                                               \
     X(DestroyCommandPool)                                                                          \
     X(DestroyDevice)                                                                               \
     X(DestroyFence)                                                                                \
+    X(DestroyQueryPool)                                                                            \
     X(EndCommandBuffer)                                                                            \
     X(FreeMemory)                                                                                  \
     X(GetBufferMemoryRequirements)                                                                 \
     X(GetDeviceQueue)                                                                              \
+    X(GetQueryPoolResults)                                                                         \
     X(MapMemory)                                                                                   \
     X(QueueSubmit)                                                                                 \
     X(ResetCommandPool)                                                                            \
@@ -75,7 +79,8 @@ struct vkmoe_device {
     VkDeviceSize weight_bytes; /* of the layers that are loaded */
     vkmoe_buffer staging, tokens, scratch;
 
-    uint32_t family;
+    uint32_t family, timestamp_bits;
+    double tick_seconds;
     VkQueue queue;
     vkmoe_slot slots[VKMOE_SLOTS];
     bool lost;

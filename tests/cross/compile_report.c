@@ -7,6 +7,7 @@
  * --matrix fails too where the device gets no matrix kernels. */
 #include "gpu/choice.h"
 #include "gpu/context.h"
+#include "gpu/workloads.h"
 #include "runtime/device.h"
 
 #include <stdio.h>
@@ -126,7 +127,8 @@ static char *assembly_of(const VkPipelineExecutableInfoKHR *executable) {
 }
 
 static bool uses_matrix_units(const vkmoe_kernel *kernel) {
-    return kernel->shader == VKMOE_SHADER_matrix || kernel->shader == VKMOE_SHADER_fused;
+    return kernel->shader == VKMOE_SHADER_matrix || kernel->shader == VKMOE_SHADER_fused ||
+           kernel->shader == VKMOE_SHADER_ceiling_matrix;
 }
 
 static void print_name(const vkmoe_kernel *kernel) {
@@ -218,6 +220,11 @@ int main(int count, char **arguments) {
         require(VKMOE_FAIL(&error, VKMOE_ERROR_UNSUPPORTED, "no matrix kernels: %s",
                            found->why_no_matrix));
     uint32_t failures = report_layers();
+    for (uint32_t kind = VKMOE_WORK_READ; kind <= VKMOE_WORK_MATRIX; kind++) {
+        const vkmoe_kernel kernel =
+            vkmoe_workload_choose(found, (vkmoe_workload_kind)kind, 1 << 30).kernel;
+        if (kernel.shader != VKMOE_SHADER_NONE) failures += !report(&kernel);
+    }
     if (found->matrix.m && !found->lean) {
         /* The probe cannot run here. RDNA3 holds a whole row of weights in a lane. */
         found->matrix.map.row_lanes = 1;

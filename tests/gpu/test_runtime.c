@@ -1,6 +1,7 @@
 /* The runtime: memory, slices of large batches, chains and failures. */
 #include "gpu/context.h"
 #include "gpu/rig.h"
+#include "runtime/clock.h"
 
 #include <stdlib.h>
 
@@ -84,6 +85,35 @@ START_TEST(a_chain_equals_its_layers_in_turn) {
 }
 END_TEST
 
+START_TEST(passes_add_up_to_no_more_than_the_wall_time) {
+    trial t = trial_make(&LAYER, NULL, TOKENS);
+    trial_check(&t, TOKENS);
+    device->scratch_bytes = vkmoe_plan_get_scratch_bytes(t.layer->plan, 70);
+    double seconds[2][VKMOE_PASS_COUNT], total = 0;
+    const vkmoe_moment start = vkmoe_now();
+    ASSERT_OK(vkmoe_chain_time_passes(&t.layer, 1, &t.batch, seconds[0], 2, &error));
+    const double wall = vkmoe_seconds_since(start);
+    for (size_t i = 0; i < 2 * VKMOE_PASS_COUNT; i++) total += seconds[i % 2][i / 2];
+    ck_assert(seconds[0][VKMOE_PASS_UP] > 0 && seconds[1][VKMOE_PASS_UP] > 0);
+    ck_assert_double_le(total, wall);
+    trial_verify(&t);
+    trial_free(&t);
+}
+END_TEST
+
+/* A kernel that the compiler had emptied would seem faster than any device is. */
+START_TEST(ceilings_are_plausible) {
+    vkmoe_ceilings found;
+    ASSERT_OK(vkmoe_device_measure(device, &found, &error));
+    const double most = device->info.kind == VKMOE_DEVICE_SOFTWARE ? 1e13 : 1e16;
+    ck_assert(found.read_bytes_per_second > 1e7 && found.read_bytes_per_second < most / 10);
+    ck_assert(found.plain_flops > 1e7 && found.plain_flops < most);
+    ck_assert_int_eq(found.matrix_flops > 1e6, vkmoe_device_get_kernels(device).matrix_m != 0);
+    ck_assert(found.matrix_flops < most && found.dispatch_seconds > 1e-8 &&
+              found.dispatch_seconds < 0.1);
+}
+END_TEST
+
 START_TEST(a_layer_too_large_is_refused) {
     trial t = trial_make(&LAYER, NULL, 1);
     device->info.memory_bytes = vkmoe_description_get_sizes(&LAYER).total_bytes - 1;
@@ -138,6 +168,8 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, more_tokens_than_a_grid_has_workgroups, 0, 2);
     tcase_add_test(tests, no_tokens_need_no_arrays);
     tcase_add_loop_test(tests, a_chain_equals_its_layers_in_turn, 0, 2);
+    tcase_add_test(tests, passes_add_up_to_no_more_than_the_wall_time);
+    tcase_add_test(tests, ceilings_are_plausible);
     tcase_add_test(tests, a_layer_too_large_is_refused);
     tcase_add_test(tests, a_lost_device_stays_lost);
     tcase_add_test(tests, weights_avoid_the_small_window);

@@ -1,0 +1,68 @@
+/* Times synthetic work to find a device's ceilings. */
+#include "gpu/workloads.h"
+#include "runtime/clock.h"
+#include "runtime/device.h"
+
+#include <vkmoe/measure.h>
+
+enum { MOST_UNITS = 32768 };
+
+typedef struct effort {
+    VkDeviceSize data_bytes;   /* far more than any cache holds */
+    double submission_seconds; /* beside which submitting costs nothing */
+    double seconds;            /* for one ceiling: idle clocks take 0.4 s to rise */
+} effort;
+
+static const effort ON_GPU = {1 << 30, 0.01, 0.5}, ON_CPU = {1 << 27, 0.005, 0.04};
+
+/* The work doubles until a submission is long enough, and the best rate counts. */
+static vkmoe_status best_rate(vkmoe_device *device, const vkmoe_workload *work, VkPipeline pipeline,
+                              vkmoe_range data, const effort *spent, double *rate,
+                              vkmoe_error *error) {
+    double total = 0;
+    /* The first submission may include compiling, so it does not count toward the time. */
+    for (uint32_t units = 1, run = 0; run < 3 || total < spent->seconds; run++) {
+        VkCommandBuffer commands;
+        VKMOE_TRY(vkmoe_queue_begin(device, 0, &commands, error));
+        VKMOE_TRY(
+            vkmoe_workload_record(device->context, commands, work, pipeline, data, units, error));
+        const vkmoe_moment start = vkmoe_now();
+        VKMOE_TRY(vkmoe_queue_finish(device, error));
+        const double elapsed = vkmoe_seconds_since(start), seconds = VKMOE_MAX(elapsed, 1e-6);
+        *rate = VKMOE_MAX(*rate, units * work->unit_work / seconds);
+        if (run) total += seconds;
+        if (seconds < spent->submission_seconds && units < MOST_UNITS) units *= 2;
+    }
+    return VKMOE_OK;
+}
+
+static vkmoe_status measure(vkmoe_device *device, vkmoe_workload_kind kind, vkmoe_range data,
+                            effort spent, double *rate, vkmoe_error *error) {
+    const vkmoe_context *context = device->context;
+    const vkmoe_workload work = vkmoe_workload_choose(&context->capabilities, kind, data.bytes);
+    if (work.kernel.shader == VKMOE_SHADER_NONE) return VKMOE_OK;
+    if (kind == VKMOE_WORK_FILL) spent.seconds = 0;
+    VkPipeline pipeline;
+    VKMOE_TRY(vkmoe_pipeline_create(context, &work.kernel, &pipeline, error));
+    const vkmoe_status status = best_rate(device, &work, pipeline, data, &spent, rate, error);
+    context->vk.DestroyPipeline(context->device, pipeline, context->allocator);
+    return status;
+}
+
+vkmoe_status vkmoe_device_measure(vkmoe_device *device, vkmoe_ceilings *ceilings,
+                                  vkmoe_error *error) {
+    const effort *spent = device->info.kind == VKMOE_DEVICE_SOFTWARE ? &ON_CPU : &ON_GPU;
+    vkmoe_buffer data = {0};
+    double rates[VKMOE_WORK_COUNT] = {0};
+    vkmoe_status status = vkmoe_buffer_reserve(
+        device, &data, VKMOE_MIN(spent->data_bytes, device->info.memory_bytes / 4), VKMOE_ON_DEVICE,
+        error);
+    for (uint32_t kind = 0; status == VKMOE_OK && kind < VKMOE_WORK_COUNT; kind++)
+        status =
+            measure(device, (vkmoe_workload_kind)kind, data.range, *spent, &rates[kind], error);
+    vkmoe_buffer_release(device, &data);
+    VKMOE_TRY(status);
+    *ceilings = (vkmoe_ceilings){rates[VKMOE_WORK_READ], rates[VKMOE_WORK_PLAIN],
+                                 rates[VKMOE_WORK_MATRIX], 1 / rates[VKMOE_WORK_EMPTY]};
+    return VKMOE_OK;
+}
