@@ -89,8 +89,10 @@ VkDeviceSize vkmoe_plan_get_scratch_bytes(const vkmoe_plan *plan, uint32_t token
 uint32_t vkmoe_plan_get_chunks(const vkmoe_plan *plan, uint32_t tokens,
                                VkDeviceSize scratch_bytes) {
     if (!tokens) return 0;
-    uint32_t fits = 1, too_many = VKMOE_MIN(tokens, plan->choice.chunk_tokens) + 1;
-    for (uint32_t size = too_many - 1; size > fits; size = fits + (too_many - fits) / 2)
-        *(vkmoe_plan_get_scratch_bytes(plan, size) <= scratch_bytes ? &fits : &too_many) = size;
-    return (tokens - 1) / fits + 1;
+    const uint32_t most = VKMOE_MIN(tokens, plan->choice.chunk_tokens);
+    uint32_t fits = vkmoe_plan_get_scratch_bytes(plan, most) <= scratch_bytes ? most : 1;
+    for (uint32_t step = 1U << 30; fits < most && step; step /= 2)
+        if (fits + step < most && vkmoe_plan_get_scratch_bytes(plan, fits + step) <= scratch_bytes)
+            fits += step;
+    return (tokens - 1) / VKMOE_MAX(fits, 1) + 1;
 }

@@ -133,7 +133,9 @@ static bool uses_matrix_units(const vkmoe_kernel *kernel) {
 
 static void print_name(const vkmoe_kernel *kernel) {
     const vkmoe_constants *c = &kernel->constants;
-    const bool tiled = uses_matrix_units(kernel) || kernel->shader == VKMOE_SHADER_tiles_f32;
+    const bool tiled = kernel->shader == VKMOE_SHADER_matrix ||
+                       kernel->shader == VKMOE_SHADER_fused ||
+                       kernel->shader == VKMOE_SHADER_tiles_f32;
     const bool decodes = tiled || strstr(vkmoe_shader_name(kernel->shader), "matvec") ||
                          kernel->shader == VKMOE_SHADER_pack;
     char tile[64] = "";
@@ -143,7 +145,7 @@ static void print_name(const vkmoe_kernel *kernel) {
                  : c->ROUTER ? "router"
                              : "down",
                  c->TILE_TOKENS, 2 * c->TILE_ROWS, c->IN_REGISTERS ? " registers" : "");
-    printf("%-13s %-5s %-22s %4u threads", vkmoe_shader_name(kernel->shader),
+    printf("%-14s %-5s %-22s %4u threads", vkmoe_shader_name(kernel->shader),
            decodes ? vkmoe_format_describe((vkmoe_format)c->FORMAT_0)->name : "", tile, c->THREADS);
 }
 
