@@ -1,0 +1,73 @@
+#include "comparison.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool same_layer(const result_cell *one, const result_cell *other) {
+    return !strcmp(one->shape, other->shape) && !strcmp(one->type, other->type);
+}
+
+size_t comparison_layer_end(const comparison *all, size_t first) {
+    size_t end = first + 1;
+    while (end < all->row_count && same_layer(all->rows[first].key, all->rows[end].key)) end++;
+    return end;
+}
+
+/* A cell that a run repeats gets a further row, which the repeats of other runs join. */
+static int place(comparison *all, size_t run, const result_cell *cell) {
+    size_t at = 0;
+    while (at < all->row_count && !same_layer(all->rows[at].key, cell)) at++;
+    for (; at < all->row_count; at++) {
+        compared_row *row = &all->rows[at];
+        if (!same_layer(row->key, cell) || row->key->tokens > cell->tokens) break;
+        if (row->key->tokens < cell->tokens || row->cells[run]) continue;
+        row->cells[run] = cell;
+        return EXIT_OK;
+    }
+    if (all->row_count == MAX_ROWS)
+        return FAIL("%s: the runs have more than %d different cells", all->runs[run].source,
+                    MAX_ROWS);
+    memmove(all->rows + at + 1, all->rows + at, (all->row_count++ - at) * sizeof *all->rows);
+    all->rows[at] = (compared_row){.key = cell};
+    all->rows[at].cells[run] = cell;
+    return EXIT_OK;
+}
+
+int comparison_add(comparison *all, json_object *document, const char *source) {
+    if (all->run_count == MAX_RUNS)
+        return FAIL("%s: at most %d runs can be compared", source, MAX_RUNS);
+    if (!all->rows) all->rows = calloc(MAX_ROWS, sizeof *all->rows);
+    if (!all->rows) return FAIL("out of host memory");
+    const size_t index = all->run_count++;
+    result_run *run = &all->runs[index];
+    TRY(result_run_read(document, source, run));
+    for (size_t i = 0; i < run->cell_count; i++) TRY(place(all, index, &run->cells[i]));
+    return EXIT_OK;
+}
+
+void comparison_judge(comparison *all, uint32_t threshold_percent) {
+    all->threshold_percent = threshold_percent;
+    for (size_t run = 0; run < all->run_count; run++) {
+        run_summary *summary = &all->summaries[run];
+        *summary = (run_summary){.drift = verdict_drift(&all->runs[0], &all->runs[run])};
+        double log_sum = 0;
+        for (compared_row *row = all->rows; row < all->rows + all->row_count; row++) {
+            const result_cell *cell = row->cells[run];
+            const judgement found =
+                verdict_judge(run ? row->cells[0] : NULL, cell, summary->drift, threshold_percent);
+            row->judged[run] = found;
+            summary->failed += cell && cell->failed;
+            if (found.verdict == VERDICT_NONE) continue;
+            summary->verdicts[found.verdict]++;
+            summary->compared++;
+            log_sum += log(found.ratio);
+        }
+        summary->geometric_mean = summary->compared ? exp(log_sum / summary->compared) : NAN;
+    }
+}
+
+void comparison_release(comparison *all) {
+    for (size_t run = 0; run < all->run_count; run++) result_run_release(&all->runs[run]);
+    free(all->rows);
+}

@@ -1,0 +1,44 @@
+/* Runs, with their matching cells lined up and judged against the first run's. */
+#ifndef VKMOE_PROGRAM_COMPARE_COMPARISON_H
+#define VKMOE_PROGRAM_COMPARE_COMPARISON_H
+
+#include "verdict.h"
+
+typedef struct compared_row {
+    const result_cell *key;             /* any of the cells, for its shape, type and tokens */
+    const result_cell *cells[MAX_RUNS]; /* NULL where a run lacks it */
+    judgement judged[MAX_RUNS];
+} compared_row;
+
+typedef struct run_summary {
+    double geometric_mean, drift;
+    uint32_t compared, failed, verdicts[VERDICT_COUNT];
+} run_summary;
+
+/* Starts as zeroes. The rows of a layer are adjacent, by rising tokens. */
+typedef struct comparison {
+    result_run runs[MAX_RUNS];
+    run_summary summaries[MAX_RUNS];
+    compared_row *rows;
+    size_t run_count, row_count;
+    uint32_t threshold_percent;
+} comparison;
+
+/* These return exit codes. `source` names the document in messages, and must last. */
+int comparison_add(comparison *all, json_object *document, const char *source);
+int comparison_add_file(comparison *all, const char *path);
+
+/* Follows the last addition. */
+void comparison_judge(comparison *all, uint32_t threshold_percent);
+
+/* One past the last row with the shape and type of row `first`. */
+size_t comparison_layer_end(const comparison *all, size_t first);
+
+void comparison_release(comparison *all);
+
+/* The three ways to show one. */
+void comparison_print_text(const comparison *all);
+void comparison_print_json(const comparison *all);
+int comparison_write_html(const comparison *all, const char *path);
+
+#endif

@@ -1,0 +1,61 @@
+#include "verdict.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LEAST_SAMPLES = 3 };
+
+const char *const VERDICT_NAMES[VERDICT_COUNT] = {NULL, "faster", "slower", "same", "too noisy"};
+
+static int by_time(const void *one, const void *other) {
+    const double difference = *(const double *)one - *(const double *)other;
+    return difference < 0 ? -1 : difference > 0;
+}
+
+void verdict_bound_median(double *samples, size_t count, result_cell *cell) {
+    qsort(samples, count, sizeof *samples, by_time);
+    cell->median_us = (samples[(count - 1) / 2] + samples[count / 2]) / 2;
+    if (count < LEAST_SAMPLES) return;
+    /* How many samples fall below the true median is binomial, with deviation sqrt(count) / 2,
+     * whatever their distribution. */
+    size_t outside = (size_t)fmax(0, (double)count / 2 - sqrt((double)count) - 0.5);
+    /* Samples that never settled are not independent, so more of them prove no more. */
+    if (cell->unsettled && outside > count / 4) outside = count / 4;
+    cell->low_us = samples[outside];
+    cell->high_us = samples[count - 1 - outside];
+}
+
+/* fmax passes over the NAN of a ceiling that is unknown. */
+static double widen(double drift, double one, double other) {
+    return fmax(drift, fmax(one / other, other / one));
+}
+
+static bool same_features(const result_run *one, const result_run *other) {
+    return json_object_equal(one->disabled, other->disabled);
+}
+
+double verdict_drift(const result_run *base, const result_run *other) {
+    if (strcmp(base->device, other->device) != 0 || strcmp(base->driver, other->driver) != 0 ||
+        strcmp(base->program, other->program) != 0 || !same_features(base, other))
+        return 1;
+    return widen(widen(1, base->read_gb_s, other->read_gb_s), base->plain_tflop_s,
+                 other->plain_tflop_s);
+}
+
+judgement verdict_judge(const result_cell *base, const result_cell *other, double drift,
+                        uint32_t threshold_percent) {
+    if (!base || !other || isnan(base->median_us) || isnan(other->median_us))
+        return (judgement){VERDICT_NONE, NAN, NAN, NAN};
+    judgement found = {VERDICT_NOISY, other->median_us / base->median_us,
+                       other->low_us / base->high_us / drift,
+                       other->high_us / base->low_us * drift};
+    /* Without bounds, every test of `low` and `high` is false. */
+    const double margin = 1 + threshold_percent / 100.0, twice = 2 * margin - 1;
+    if (found.ratio > margin) {
+        if (found.low > 1) found.verdict = VERDICT_SLOWER;
+    } else if (found.ratio < 1 / margin) {
+        if (found.high < 1) found.verdict = VERDICT_FASTER;
+    } else if (found.low >= 1 / twice && found.high <= twice) found.verdict = VERDICT_SAME;
+    return found;
+}
