@@ -1,14 +1,28 @@
-foreach(topic usage devices inspect run bench cases paths full_size)
+function(add_program_test topic program)
   add_test(NAME cli-${topic} COMMAND Python3::Interpreter -B -m unittest test_${topic}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(cli-${topic} PROPERTIES
-    ENVIRONMENT VKMOE_PROGRAM=$<TARGET_FILE:vkmoe-program>)
+  set_tests_properties(cli-${topic} PROPERTIES ENVIRONMENT VKMOE_PROGRAM=$<TARGET_FILE:${program}>)
+endfunction()
+
+foreach(topic usage devices inspect run bench cases paths full_size)
+  add_program_test(${topic} vkmoe-program)
 endforeach()
+
+# Apple's linker has no --wrap.
+if(NOT APPLE)
+  add_executable(test-cli-planted planted_fault.c $<TARGET_OBJECTS:vkmoe-program>)
+  add_dependencies(test-cli-planted vkmoe-program)
+  target_link_libraries(test-cli-planted PRIVATE vkmoe-static json-c::json-c)
+  foreach(call layer_load layer_run devices_list device_get_info device_measure)
+    target_link_options(test-cli-planted PRIVATE LINKER:--wrap=vkmoe_${call})
+  endforeach()
+  add_program_test(planted test-cli-planted)
+endif()
 
 set(program ${PROJECT_SOURCE_DIR}/tools/vkmoe)
 vkmoe_add_test(cli-bench-rules vkmoe-model bench_rules.c scripted_device.c
   ${program}/batch.c ${program}/bench_chain.c ${program}/bench_measure.c ${program}/bench_samples.c
   ${program}/bench_shapes.c ${program}/describe.c ${program}/output.c ${program}/progress.c
-  ${program}/system.c)
+  ${program}/bench_floor.c ${program}/bench_skew.c ${program}/system.c)
 target_include_directories(test-cli-bench-rules PRIVATE ${program})
 target_link_libraries(test-cli-bench-rules PRIVATE json-c::json-c)

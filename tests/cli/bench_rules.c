@@ -21,7 +21,7 @@ static void start(void) {
 static void finish(void) { chain_unload(&layers); }
 
 static cell measure(uint32_t tokens) {
-    cell result = {.tokens = tokens};
+    cell result = {.tokens = tokens, .wants_passes = true};
     cell_measure(&layers, &result);
     return result;
 }
@@ -38,10 +38,60 @@ START_TEST(a_warm_chain_gives_the_median) {
     const cell result = measure((uint32_t)_i);
     ck_assert_int_eq(result.status, CELL_OK);
     ck_assert_double_eq_tol(result.median_us, 1e6 * SCRIPTED_LAYER_SECONDS, 1e-6);
-    ck_assert(result.chain_layers == length && result.samples == 41 && result.weight_copies == 8);
+    ck_assert(result.chain_layers == length && result.samples >= 41 && result.weight_copies == 8);
     ck_assert(device.distinct_routers == length && device.rotation == 8);
     ck_assert_uint_eq(device.chain_flags, VKMOE_FORWARD_RESIDUAL);
+    ck_assert_double_eq_tol(result.p95_us, 5 * result.median_us, 1e-6);
+    ck_assert_double_eq_tol(result.passes_us[VKMOE_PASS_UP], VKMOE_PASS_UP, 1e-6);
+    ck_assert(result.settled && result.has_passes);
     ck_assert_str_eq(result.note.text, "");
+}
+END_TEST
+
+START_TEST(noise_gets_more_samples_and_then_a_flag) {
+    device.noise = 0.1;
+    const cell mild = measure(1);
+    ck_assert(mild.status == CELL_OK && mild.settled);
+    device.noise = 3;
+    const cell wild = measure(1);
+    ck_assert(wild.status == CELL_OK && !wild.settled);
+    double seconds = 0;
+    for (uint32_t i = 0; i < wild.samples; i++) seconds += 1e-6 * wild.samples_us[i] * 32;
+    ck_assert_msg(seconds >= 1 && seconds < 2.5, "sampled for %g s", seconds);
+}
+END_TEST
+
+START_TEST(a_device_without_timestamps_is_still_timed) {
+    device.untimed = true;
+    const cell result = measure(1);
+    ck_assert(result.status == CELL_OK && !result.has_passes);
+    ck_assert_str_eq(result.note.text, "no passes: no clock");
+}
+END_TEST
+
+/* In F32, an expert has 3 x 256 x 256 x 4 bytes. One token touches 4 and the shared one. */
+START_TEST(the_floor_counts_the_experts_that_are_touched) {
+    const layer_work one = measure(1).work, many = measure(200).work;
+    ck_assert_double_eq(one.bytes, 5 * 786432 + 16 * 512 + 2 * 512);
+    ck_assert_double_eq(many.bytes, 17 * 786432 + 16 * 512 + 400 * 512);
+    ck_assert_double_eq(many.flops, 200 * 2.0 * (5 * 196608 + 16 * 256));
+    const layer_work work = {.bytes = 6, .flops = 40};
+    ck_assert_double_eq(floor_seconds(&work, &(vkmoe_ceilings){2, 4, 0, 0}), 10);
+    ck_assert_double_eq(floor_seconds(&work, &(vkmoe_ceilings){2, 4, 20, 0}), 3);
+}
+END_TEST
+
+START_TEST(skew_is_produced_or_skipped) {
+    layers.description.hidden = 32, layers.description.experts = 64;
+    layers.description.routed.width = layers.description.shared.width = 8;
+    device.info.kind = VKMOE_DEVICE_SOFTWARE; /* for a short chain */
+    layers.skew = 10;
+    ck_assert_double_eq_tol(measure(4000).work.skew, 10, 0.5);
+    layers.skew = 17;
+    expect_no_time(CELL_SKIPPED, "only 16 times");
+    layers.skew = 2, layers.description.hash_rows = 10;
+    layers.description.groups = 0, layers.description.selection_biased = false;
+    expect_no_time(CELL_SKIPPED, "hash layer");
 }
 END_TEST
 
@@ -102,6 +152,10 @@ Suite *test_suite(void) {
     tcase_set_timeout(tests, 60);
     tcase_add_checked_fixture(tests, start, finish);
     tcase_add_loop_test(tests, a_warm_chain_gives_the_median, 32, 34);
+    tcase_add_test(tests, noise_gets_more_samples_and_then_a_flag);
+    tcase_add_test(tests, a_device_without_timestamps_is_still_timed);
+    tcase_add_test(tests, the_floor_counts_the_experts_that_are_touched);
+    tcase_add_test(tests, skew_is_produced_or_skipped);
     tcase_add_test(tests, large_layers_get_fewer_copies);
     tcase_add_loop_test(tests, short_memory_is_reported, 0, 2);
     tcase_add_test(tests, what_does_not_fit_is_skipped);

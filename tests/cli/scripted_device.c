@@ -1,6 +1,7 @@
 #include "scripted_device.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "model/error.h"
 
@@ -9,6 +10,7 @@ struct vkmoe_layer {
     vkmoe_weights weights;
     const vkmoe_layer *owner; /* of its experts */
     float router_start;
+    float router[]; /* a copy with the biases after it, since views do not outlive a load */
 };
 
 vkmoe_sizes vkmoe_description_get_sizes(const vkmoe_description *description) {
@@ -18,16 +20,27 @@ vkmoe_sizes vkmoe_description_get_sizes(const vkmoe_description *description) {
 
 const vkmoe_device_info *vkmoe_device_get_info(const vkmoe_device *device) { return &device->info; }
 
+/* Returns the end of the copy of an F32 matrix. */
+static float *keep(vkmoe_matrix *matrix, float *room) {
+    const size_t count = (size_t)matrix->rows * matrix->columns;
+    matrix->data = memcpy(room, matrix->data, count * sizeof *room);
+    return room + count;
+}
+
 vkmoe_status vkmoe_layer_load(vkmoe_device *device, const vkmoe_weights *weights,
                               const vkmoe_layer_params *params, vkmoe_layer **layer,
                               vkmoe_error *error) {
     VKMOE_TRY(vkmoe_weights_validate(weights, error));
     if (!params->experts_of && !device->free_copies)
         return VKMOE_FAIL(error, VKMOE_ERROR_MEMORY, "out of device memory");
-    vkmoe_layer *made = malloc(sizeof *made);
+    const vkmoe_description *d = &weights->description;
+    vkmoe_layer *made = malloc(sizeof *made + sizeof(float) * d->experts * (d->hidden + 2));
     if (!made) return VKMOE_FAIL_MEMORY(error);
     *made = (vkmoe_layer){device, *weights, params->experts_of ? params->experts_of : made,
                           *(const float *)weights->router.data};
+    float *room = keep(&made->weights.router, made->router);
+    if (d->router_biased) room = keep(&made->weights.router_bias, room);
+    if (d->selection_biased) keep(&made->weights.selection_bias, room);
     device->free_copies -= made->owner == made;
     *layer = made;
     return VKMOE_OK;
@@ -45,6 +58,7 @@ const char *vkmoe_layer_get_path(const vkmoe_layer *layer, uint32_t tokens) {
 
 vkmoe_status vkmoe_layer_run(vkmoe_layer *layer, const vkmoe_batch *batch, vkmoe_error *error) {
     VKMOE_TRY(vkmoe_reference_run(&layer->weights, batch, error));
+    if (batch->flags & VKMOE_FORWARD_ROUTE_ONLY) return VKMOE_OK;
     const size_t hidden = layer->weights.description.hidden;
     float *last = batch->output + (batch->tokens - 1) * hidden;
     const float *residual = batch->input + (batch->tokens - 1) * hidden;
@@ -81,7 +95,18 @@ vkmoe_status vkmoe_chain_time(vkmoe_layer *const *layers, uint32_t layer_count,
     double elapsed = 0;
     for (uint32_t i = 0; i < samples; i++) {
         seconds[i] = layer_count * SCRIPTED_LAYER_SECONDS * (elapsed < 0.39 || i % 7 == 0 ? 5 : 1);
+        seconds[i] *= 1 + device->noise * (i * 37 % 101) / 100;
         elapsed += seconds[i];
     }
+    return VKMOE_OK;
+}
+
+vkmoe_status vkmoe_chain_time_passes(vkmoe_layer *const *layers, uint32_t layer_count,
+                                     const vkmoe_batch *batch, double *seconds, uint32_t samples,
+                                     vkmoe_error *error) {
+    (void)batch;
+    if (layers[0]->device->untimed) return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED, "no clock");
+    for (uint32_t i = 0; i < samples * VKMOE_PASS_COUNT; i++)
+        seconds[i] = 1e-6 * layer_count * (i < samples ? 100 : i % VKMOE_PASS_COUNT);
     return VKMOE_OK;
 }

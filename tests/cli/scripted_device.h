@@ -14,6 +14,8 @@ struct vkmoe_device {
     uint32_t free_copies;    /* of a layer's experts */
     float last_token_factor; /* 1 for right results */
     float chain_output;
+    bool untimed; /* has no timestamps */
+    double noise; /* the largest share by which a run is slower */
 
     /* What the last timed chain was like. */
     uint32_t chain_flags, distinct_routers, rotation;

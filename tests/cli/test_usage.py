@@ -21,16 +21,26 @@ MISUSES = [
     ("--tokens needs a value", [*RUN, "--tokens"]),
     ("--output needs a value", [*RUN, "--tokens", "1", "--output", ""]),
     ("not one of matrix, int8-dot, float16, subgroups", ["devices", "--disable", "matrix,warp"]),
-    ("exactly one of", ["bench"]),
-    ("exactly one of", [*BENCH, "--suite"]),
-    ("exactly one of", [*BENCH, "missing"]),
+    ("at most one of", [*BENCH, "--suite"]),
+    ("at most one of", [*BENCH, "missing"]),
     ("takes no --type", ["bench", "--suite", "--type", "f16"]),
     ("need a MODEL", [*BENCH, "--layer", "1"]),
     ("'v5' is not one of tiny", ["bench", "--shape", "v3,v5"]),
     ("'q9' is not one of f32", [*BENCH, "--type", "q9"]),
     ("'0' is not a whole number from 1", [*BENCH, "--tokens", "1,0"]),
     ("'' is not a whole number", [*BENCH, "--tokens", "1,"]),
-    ("at most 64 items", [*BENCH, "--tokens", ",".join("1" * 65)]),
+    ("at most 256 items", [*BENCH, "--tokens", "1-256,1"]),
+    ("'3' is not a whole number from 8", [*BENCH, "--tokens", "8-3"]),
+    ("'1' is not a whole number from 2", [*BENCH, "--tokens", "1-8*1"]),
+    ("'' is not a whole number", [*BENCH, "--tokens", "1-"]),
+    ("'-1' is not a whole number", [*BENCH, "--tokens=-1"]),
+    ("takes no --type", ["bench", "--type", "f16"]),
+    ("--custom takes HIDDEN", ["bench", "--custom", "64,64,8"]),
+    ("--custom: ", ["bench", "--custom", "64,64,8,9"]),
+    ("--skew: '0.5' is not a number from 1", [*BENCH, "--skew", "0.5"]),
+    ("--skew: 'nan' is not a number from 1", [*BENCH, "--skew", "nan"]),
+    ("'xml' is not one of table", [*BENCH, "--format", "xml"]),
+    ("different formats", [*BENCH, "--format", "csv", "--json"]),
 ]
 
 
@@ -40,7 +50,7 @@ class UsageTest(ProgramTest):
 
     def test_every_command_has_help_with_an_example(self):
         overview = self.vkmoe("--help").stdout
-        for command in "devices", "inspect", "run", "bench":
+        for command in "devices", "inspect", "run", "bench", "selftest":
             self.assertIn(f"\n  {command} ", overview)
             text = self.vkmoe(command, "--help").stdout
             self.assertIn(f"Example:\n  vkmoe {command} ", text)

@@ -43,8 +43,9 @@ static void copy_row(void *to, size_t to_row, const void *from, size_t from_row,
     memcpy((char *)to + to_row * bytes, (const char *)from + from_row * bytes, bytes);
 }
 
-bool batch_sample(const vkmoe_description *layer, const vkmoe_batch *all, uint32_t most,
-                  host_batch *made) {
+/* Copies evenly spaced tokens, the first and the last included, with their results. */
+static bool sample(const vkmoe_description *layer, const vkmoe_batch *all, uint32_t most,
+                   host_batch *made) {
     const uint32_t count = all->tokens < most ? all->tokens : most;
     if (!allocate(layer, count, made)) return false;
     made->batch.flags = all->flags;
@@ -57,6 +58,22 @@ bool batch_sample(const vkmoe_description *layer, const vkmoe_batch *all, uint32
         copy_row(made->batch.expert_weights, row, all->expert_weights, token, layer->top_k);
     }
     return true;
+}
+
+vkmoe_status batch_verify(const vkmoe_weights *weights, const vkmoe_batch *all, uint32_t most,
+                          vkmoe_verdict *verdict, vkmoe_error *error) {
+    host_batch sampled;
+    const vkmoe_status status =
+        sample(&weights->description, all, most, &sampled)
+            ? vkmoe_reference_verify(weights, &sampled.batch, verdict, error)
+            : batch_out_of_memory(error);
+    batch_free(&sampled);
+    return status;
+}
+
+vkmoe_status batch_out_of_memory(vkmoe_error *error) {
+    *error = (vkmoe_error){"out of host memory"};
+    return VKMOE_ERROR_MEMORY;
 }
 
 void batch_free(host_batch *made) {

@@ -18,9 +18,12 @@ bool batch_borrow(const vkmoe_description *layer, const vkmoe_batch *tokens, hos
 bool batch_generate(const vkmoe_description *layer, uint32_t tokens, uint64_t seed,
                     host_batch *made);
 
-/* Copies up to `most` evenly spaced tokens, the first and the last included, with their results. */
-bool batch_sample(const vkmoe_description *layer, const vkmoe_batch *all, uint32_t most,
-                  host_batch *made);
+/* Judges up to `most` evenly spaced tokens of a finished batch by the CPU reference. */
+vkmoe_status batch_verify(const vkmoe_weights *weights, const vkmoe_batch *all, uint32_t most,
+                          vkmoe_verdict *verdict, vkmoe_error *error);
+
+/* Words the error for a call that returned false. */
+vkmoe_status batch_out_of_memory(vkmoe_error *error);
 
 /* Also frees what a failed call left. */
 void batch_free(host_batch *made);

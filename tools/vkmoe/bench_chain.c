@@ -1,5 +1,6 @@
 #include "bench_chain.h"
 
+#include "bench_skew.h"
 #include "output.h"
 #include "progress.h"
 
@@ -38,18 +39,29 @@ uint32_t chain_copies_fitting(const chain *layers) {
     return copies;
 }
 
-/* Loads the first layer's experts, or borrows a copy of them, behind the router of `source`. */
-static vkmoe_status load_layer(chain *layers, uint32_t index, const vkmoe_weights *source,
+/* Loads the experts of `weights`, or borrows an earlier layer's copy of them. */
+static vkmoe_status load_layer(chain *layers, uint32_t index, const vkmoe_weights *weights,
                                vkmoe_error *error) {
-    vkmoe_weights weights = *source;
-    weights.experts = layers->weights->experts;
-    weights.shared = layers->weights->shared;
-    weights.shared_gate = layers->weights->shared_gate;
     line activity = line_of("%s: loading copy %u of %u", layers->name, index + 1, layers->copies);
     const vkmoe_layer_params own = {.progress = progress_show_bytes, .user = activity.text};
     const vkmoe_layer_params borrowing = {.experts_of = layers->layers[index % layers->copies]};
-    return vkmoe_layer_load(layers->device, &weights, index < layers->copies ? &own : &borrowing,
+    return vkmoe_layer_load(layers->device, weights, index < layers->copies ? &own : &borrowing,
                             &layers->layers[index], error);
+}
+
+/* Trial routers borrow the first layer's experts, so that one is loaded twice. */
+static vkmoe_status load_skewed(chain *layers, uint32_t index, vkmoe_weights *weights,
+                                vkmoe_error *error) {
+    float passing_bias[VKMOE_MAX_EXPERTS];
+    vkmoe_weights copy = *weights, *skewed = index ? &copy : weights;
+    float *bias = index ? passing_bias : layers->skewed_bias;
+    skew_attach_bias(skewed, bias);
+    vkmoe_status status = index ? VKMOE_OK : load_layer(layers, 0, skewed, error);
+    progress_show(line_of("%s: skewing router %u", layers->name, index + 1).text);
+    if (status == VKMOE_OK) status = skew_tune_bias(layers, skewed, bias, error);
+    vkmoe_layer_destroy(layers->layers[index]);
+    layers->layers[index] = NULL;
+    return status == VKMOE_OK ? load_layer(layers, index, skewed, error) : status;
 }
 
 static vkmoe_status add_layer(chain *layers, uint32_t index, vkmoe_error *error) {
@@ -60,7 +72,11 @@ static vkmoe_status add_layer(chain *layers, uint32_t index, vkmoe_error *error)
     vkmoe_status status = vkmoe_weights_generate(&layers->description, &params, &weights, error);
     if (status != VKMOE_OK) return status;
     if (index == 0) layers->weights = weights;
-    status = load_layer(layers, index, weights, error);
+    weights->experts = layers->weights->experts;
+    weights->shared = layers->weights->shared;
+    weights->shared_gate = layers->weights->shared_gate;
+    status = layers->skew > 1 ? load_skewed(layers, index, weights, error)
+                              : load_layer(layers, index, weights, error);
     if (index > 0) vkmoe_weights_destroy(weights);
     return status;
 }

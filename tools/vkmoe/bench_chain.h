@@ -11,12 +11,14 @@ typedef struct chain {
     vkmoe_device *device;
     vkmoe_description description;
     uint64_t seed;
+    double skew;      /* above 1: the load of HOT_EXPERT over the mean load */
     const char *name; /* for progress */
 
     /* Set while loaded. */
     vkmoe_weights *weights; /* of the first layer */
     vkmoe_layer *layers[MAX_CHAIN_LAYERS];
     uint32_t copies;
+    float skewed_bias[VKMOE_MAX_EXPERTS]; /* the first layer's router bias, with a skew */
 } chain;
 
 bool chain_is_on_software(const chain *layers);

@@ -4,16 +4,13 @@
 #include <stdlib.h>
 
 #include "batch.h"
-#include "bench_samples.h"
+#include "bench_skew.h"
 #include "describe.h"
 #include "progress.h"
 
-enum { CHECKED_TOKENS = 16 };
+enum { LEAST_CHECKED = 2, MOST_CHECKED = 16, PASS_SAMPLES = 9 };
 
-static vkmoe_status out_of_memory(vkmoe_error *error) {
-    *error = (vkmoe_error){"out of host memory"};
-    return VKMOE_ERROR_MEMORY;
-}
+#define CHECKED_WEIGHTS 8e8 /* about a second of the CPU reference */
 
 static void withhold_time(cell *result, cell_status status, const char *why) {
     result->status = status;
@@ -34,12 +31,10 @@ static vkmoe_status check_cell(const chain *layers, const vkmoe_batch *batch, ce
     if (status != VKMOE_OK) return status;
     result->path = vkmoe_layer_get_path(layers->layers[0], batch->tokens);
 
-    host_batch sampled;
+    const double affordable = CHECKED_WEIGHTS / floor_token_weights(&layers->description);
+    const uint32_t checked = (uint32_t)fmin(fmax(affordable, LEAST_CHECKED), MOST_CHECKED);
     vkmoe_verdict verdict;
-    status = batch_sample(&layers->description, batch, CHECKED_TOKENS, &sampled)
-                 ? vkmoe_reference_verify(layers->weights, &sampled.batch, &verdict, error)
-                 : out_of_memory(error);
-    batch_free(&sampled);
+    status = batch_verify(layers->weights, batch, checked, &verdict, error);
     if (status != VKMOE_OK) return status;
     result->error = verdict.error;
     if (!verdict.passed) withhold_time(result, CELL_FAILED, verdict_line(&verdict).text);
@@ -50,18 +45,61 @@ static vkmoe_status check_cell(const chain *layers, const vkmoe_batch *batch, ce
 /* A call copies tokens in and out, during which clocks fall. So one call must hold the warm-up and
  * all the samples, and shorter calls only show how long it has to be. */
 static vkmoe_status take_samples(const chain *layers, uint32_t length, const vkmoe_batch *batch,
-                                 sample_summary *summary, vkmoe_error *error) {
+                                 sample_summary *summary, double *kept, vkmoe_error *error) {
     const uint32_t least = chain_is_on_software(layers) ? 1 : 5;
     for (uint32_t runs = 1; runs; runs = summary->runs_needed) {
         double *seconds = calloc(runs, sizeof *seconds);
-        if (!seconds) return out_of_memory(error);
+        if (!seconds) return batch_out_of_memory(error);
         const vkmoe_status status =
             vkmoe_chain_time(layers->layers, length, batch, seconds, runs, error);
-        if (status == VKMOE_OK) *summary = samples_summarize(seconds, runs, least);
+        if (status == VKMOE_OK) {
+            *summary = samples_summarize(seconds, runs, least);
+            for (uint32_t i = 0; i < summary->samples; i++) kept[i] = seconds[summary->first + i];
+        }
         free(seconds);
         if (status != VKMOE_OK) return status;
     }
     return VKMOE_OK;
+}
+
+/* Warms up for as many runs as the whole layer did. A queue without timestamps is no failure. */
+static vkmoe_status time_passes(const chain *layers, uint32_t length, const vkmoe_batch *batch,
+                                const sample_summary *whole, cell *result, vkmoe_error *error) {
+    const uint32_t samples = whole->samples < PASS_SAMPLES ? whole->samples : PASS_SAMPLES;
+    const uint32_t runs = whole->first + samples;
+    double *seconds = calloc(runs, VKMOE_PASS_COUNT * sizeof *seconds);
+    if (!seconds) return batch_out_of_memory(error);
+    const vkmoe_status status =
+        vkmoe_chain_time_passes(layers->layers, length, batch, seconds, runs, error);
+    result->has_passes = status == VKMOE_OK;
+    for (uint32_t pass = 0; result->has_passes && pass < VKMOE_PASS_COUNT; pass++) {
+        double times[PASS_SAMPLES];
+        for (uint32_t i = 0; i < samples; i++)
+            times[i] = seconds[(whole->first + i) * VKMOE_PASS_COUNT + pass];
+        result->passes_us[pass] = 1e6 * samples_describe(times, samples).median_seconds / length;
+    }
+    free(seconds);
+    if (status != VKMOE_ERROR_UNSUPPORTED) return status;
+    line_add_item(&result->note, "; ", line_of("no passes: %s", error->message).text);
+    return VKMOE_OK;
+}
+
+static void record_time(const chain *layers, uint32_t length, const sample_summary *summary,
+                        const double *seconds, cell *result) {
+    result->median_us = 1e6 * summary->median_seconds / length;
+    result->p95_us = 1e6 * summary->p95_seconds / length;
+    result->samples = summary->samples;
+    for (uint32_t i = 0; i < summary->samples; i++)
+        result->samples_us[i] = 1e6 * seconds[i] / length;
+    result->settled = summary->settled;
+    result->chain_layers = length;
+    result->weight_copies = layers->copies;
+    const uint32_t wanted = chain_copies_wanted(layers);
+    if (layers->copies < wanted)
+        line_add_item(&result->note, "; ",
+                      line_of("memory held %u of %u weight copies, so caches may help",
+                              layers->copies, wanted)
+                          .text);
 }
 
 static vkmoe_status time_cell(const chain *layers, const vkmoe_batch *tokens, cell *result,
@@ -72,19 +110,18 @@ static vkmoe_status time_cell(const chain *layers, const vkmoe_batch *tokens, ce
                                .token_ids = tokens->token_ids,
                                .output = tokens->output};
     const uint32_t length = chain_length(layers, batch.tokens);
-    sample_summary summary;
-    const vkmoe_status status = take_samples(layers, length, &batch, &summary, error);
+    sample_summary summary = {0};
+    double seconds[MAX_SAMPLES];
+    layer_work work;
+    vkmoe_status status = floor_count_work(layers, tokens, &work, error);
+    if (status == VKMOE_OK) status = take_samples(layers, length, &batch, &summary, seconds, error);
     if (status != VKMOE_OK) return status;
     require_finite(layers, &batch, result);
     if (result->status != CELL_OK) return VKMOE_OK;
-    result->median_us = 1e6 * summary.median_seconds / length;
-    result->samples = summary.samples;
-    result->chain_layers = length;
-    result->weight_copies = layers->copies;
-    const uint32_t wanted = chain_copies_wanted(layers);
-    if (layers->copies < wanted)
-        result->note = line_of("memory held %u of %u weight copies, so caches may help",
-                               layers->copies, wanted);
+    if (result->wants_passes) status = time_passes(layers, length, &batch, &summary, result, error);
+    if (status != VKMOE_OK) return status;
+    result->work = work;
+    record_time(layers, length, &summary, seconds, result);
     return VKMOE_OK;
 }
 
@@ -103,7 +140,7 @@ static vkmoe_status attempt(chain *layers, uint32_t copies, const vkmoe_batch *b
 /* Other programs may hold device memory, so running out is answered with one copy fewer. */
 static vkmoe_status measure(chain *layers, uint32_t copies, cell *result, vkmoe_error *error) {
     host_batch tokens;
-    vkmoe_status status = out_of_memory(error);
+    vkmoe_status status = batch_out_of_memory(error);
     if (batch_generate(&layers->description, result->tokens, layers->seed, &tokens))
         for (; copies && status == VKMOE_ERROR_MEMORY; copies--)
             status = attempt(layers, copies, &tokens.batch, result, error);
@@ -113,8 +150,10 @@ static vkmoe_status measure(chain *layers, uint32_t copies, cell *result, vkmoe_
 
 void cell_measure(chain *layers, cell *result) {
     vkmoe_error error;
-    result->error = result->median_us = NAN;
-    if (vkmoe_description_validate(&layers->description, &error) != VKMOE_OK) {
+    result->error = result->median_us = result->p95_us = NAN;
+    result->work = (layer_work){NAN, NAN, NAN};
+    if (vkmoe_description_validate(&layers->description, &error) != VKMOE_OK ||
+        !skew_is_possible(layers, &error)) {
         withhold_time(result, CELL_SKIPPED, error.message);
         return;
     }

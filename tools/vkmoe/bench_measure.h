@@ -3,6 +3,8 @@
 #define VKMOE_PROGRAM_BENCH_MEASURE_H
 
 #include "bench_chain.h"
+#include "bench_floor.h"
+#include "bench_samples.h"
 #include "output.h"
 
 typedef enum cell_status { CELL_OK, CELL_SKIPPED, CELL_FAILED, CELL_STATUS_COUNT } cell_status;
@@ -10,16 +12,22 @@ typedef enum cell_status { CELL_OK, CELL_SKIPPED, CELL_FAILED, CELL_STATUS_COUNT
 typedef struct cell {
     const char *shape, *type;
     uint32_t tokens;
+    bool wants_passes;
 
     cell_status status;
     line note;        /* why there is no time, or what to know about it */
     const char *path; /* NULL if nothing ran */
     double error;     /* NaN if nothing was checked */
-    double median_us; /* for one layer. NaN unless the status is CELL_OK */
+
+    /* For one layer. NaN or 0 unless the status is CELL_OK. */
+    double median_us, p95_us, samples_us[MAX_SAMPLES];
+    double passes_us[VKMOE_PASS_COUNT];
+    layer_work work;
     uint32_t chain_layers, weight_copies, samples;
+    bool settled, has_passes;
 } cell;
 
-/* Fills in a cell whose first three fields are set. Loads the chain as needed. */
+/* Fills in a cell whose first four fields are set. Loads the chain as needed. */
 void cell_measure(chain *layers, cell *result);
 
 #endif

@@ -2,75 +2,110 @@
 
 #include <math.h>
 
+#include "bench_table.h"
+#include "compare/report.h"
 #include "describe.h"
 
 /* Rises when a key goes or changes its meaning, not when one is added. */
 enum { FORMAT_VERSION = 1 };
 
-#define ROW "%-16s %-6s %7s %12s %8s %5s  %s"
-
 static const char *const STATUSES[] = {
     [CELL_OK] = "ok", [CELL_SKIPPED] = "skipped", [CELL_FAILED] = "failed"};
 
-report report_begin(const vkmoe_device_info *device, uint64_t seed, bool json) {
-    static const char SOFTWARE[] =
-        "This device is the CPU running Vulkan in software: its times are not a GPU's.";
-    report results = {0};
-    if (json) {
-        if (device->kind == VKMOE_DEVICE_SOFTWARE) complain("%s", SOFTWARE);
-        results.document = json_object_new_object();
-        put_count(results.document, "format_version", FORMAT_VERSION);
-        put_text(results.document, "vkmoe_version", vkmoe_version());
-        put_child(results.document, "device", device_json(device));
-        put_count(results.document, "seed", seed);
-        results.results = put_child(results.document, "results", json_object_new_array());
-        return results;
-    }
-    print_line("%s", device_line(device).text);
-    if (device->kind == VKMOE_DEVICE_SOFTWARE) print_line("%s", SOFTWARE);
-    putchar('\n');
-    print_line(ROW, "shape", "type", "tokens", "us/layer", "error", "chain", "path");
-    return results;
+static table table_of(const report *results) {
+    const options *given = results->given;
+    return (table){.format = GIVEN(given, JSON) ? FORMAT_JSON : (output_format)given->format,
+                   .passes = GIVEN(given, PASSES),
+                   .document = results->documents[results->devices - 1]};
 }
 
-static json_object *cell_json(const cell *result) {
+static json_object *ceilings_json(const vkmoe_ceilings *ceilings) {
     json_object *object = json_object_new_object();
+    put_number(object, "read_gb_s", ceilings->read_bytes_per_second / 1e9);
+    put_number(object, "plain_tflop_s", ceilings->plain_flops / 1e12);
+    put_number(object, "matrix_tflop_s",
+               ceilings->matrix_flops > 0 ? ceilings->matrix_flops / 1e12 : NAN);
+    put_number(object, "dispatch_us", ceilings->dispatch_seconds * 1e6);
+    return object;
+}
+
+void report_begin_device(report *results, const vkmoe_device_info *device,
+                         const vkmoe_ceilings *ceilings) {
+    const options *given = results->given;
+    json_object *document = results->documents[results->devices++] = json_object_new_object();
+    results->ceilings = *ceilings;
+    put_count(document, "format_version", FORMAT_VERSION);
+    put_text(document, "program", "vkmoe");
+    put_text(document, "version", vkmoe_version());
+    put_child(document, "device", device_json(device));
+    put_child(document, "disabled", features_json(given->device.disabled));
+    put_text(document, "precision", "default");
+    put_text(document, "tuning", "default");
+    put_count(document, "seed", given->seed);
+    put_number(document, "skew", fmax(given->skew, 1));
+    put_child(document, "ceilings", ceilings_json(ceilings));
+    put_child(document, "results", json_object_new_array());
+    table_begin(table_of(results), device, given->device.disabled, results->devices == 1);
+}
+
+static void put_times(json_object *object, const cell *result) {
+    put_number(object, "median_us", result->median_us);
+    put_number(object, "p95_us", result->p95_us);
+    json_object *samples =
+        put_child(object, "samples_us", result->samples ? json_object_new_array() : NULL);
+    for (uint32_t i = 0; i < result->samples; i++)
+        json_object_array_add(samples, number_json(result->samples_us[i]));
+    put_flag(object, "settled", result->settled);
+    json_object *passes =
+        put_child(object, "passes_us", result->has_passes ? json_object_new_object() : NULL);
+    for (vkmoe_pass pass = 0; passes && pass < VKMOE_PASS_COUNT; pass++)
+        put_number(passes, vkmoe_pass_name(pass), result->passes_us[pass]);
+}
+
+static void put_rates(json_object *object, const cell *result, const vkmoe_ceilings *ceilings) {
+    const double floor_us = 1e6 * floor_seconds(&result->work, ceilings);
+    put_number(object, "bytes", result->work.bytes);
+    put_number(object, "flops", result->work.flops);
+    put_number(object, "floor_us", floor_us);
+    put_number(object, "floor_percent", 100 * floor_us / result->median_us);
+    put_number(object, "tokens_s", 1e6 * result->tokens / result->median_us);
+    put_number(object, "gb_s", 1e-3 * result->work.bytes / result->median_us);
+    put_number(object, "tflop_s", 1e-6 * result->work.flops / result->median_us);
+}
+
+void report_add(report *results, const cell *result) {
+    const table shown = table_of(results);
+    const bool timed = result->status == CELL_OK;
+    json_object *object = json_object_new_object();
+    json_object_array_add(json_object_object_get(shown.document, "results"), object);
     put_text(object, "shape", result->shape);
     put_text(object, "type", result->type);
     put_count(object, "tokens", result->tokens);
     put_text(object, "status", STATUSES[result->status]);
-    put_number(object, "median_us", result->median_us);
-    put_number(object, "error", result->error);
-    put_text(object, "path", result->path);
-    put_count(object, "chain_layers", result->chain_layers);
-    put_count(object, "weight_copies", result->weight_copies);
-    put_count(object, "samples", result->samples);
     put_text(object, "note", result->note.text[0] ? result->note.text : NULL);
-    return object;
-}
-
-static void print_row(const cell *result) {
-    const bool timed = result->status == CELL_OK;
-    const line time =
-        timed ? line_of("%.1f", result->median_us) : line_of("%s", STATUSES[result->status]);
-    const line error = isnan(result->error) ? line_of("-") : line_of("%.1e", result->error);
-    const line length = timed ? line_of("%u", result->chain_layers) : line_of("-");
-    line remarks = line_of("%s", result->path ? result->path : "");
-    if (result->note.text[0]) line_add_item(&remarks, "; ", result->note.text);
-    print_line(ROW, result->shape, result->type, line_of("%u", result->tokens).text, time.text,
-               error.text, length.text, remarks.text);
-}
-
-void report_add(report *results, const cell *result) {
+    put_text(object, "path", result->path);
+    put_number(object, "error", result->error);
+    put_times(object, result);
+    put_rates(object, result, &results->ceilings);
+    put_number(object, "measured_skew", results->given->skew > 1 ? result->work.skew : NAN);
+    put_number(object, "chain_layers", timed ? (double)result->chain_layers : NAN);
+    put_number(object, "weight_copies", timed ? (double)result->weight_copies : NAN);
     results->counts[result->status]++;
-    if (results->document) json_object_array_add(results->results, cell_json(result));
-    else print_row(result);
+    table_add_row(shown, object);
+}
+
+void report_end_device(const report *results) {
+    const table shown = table_of(results);
+    if (shown.format == FORMAT_JSON) print_json(shown.document);
 }
 
 int report_end(report *results) {
-    if (results->document) print_json(results->document);
-    json_object_put(results->document);
+    const char *page = results->given->html;
+    const bool written =
+        !page || report_write_html(page, results->documents, NULL, results->devices);
+    for (uint32_t i = 0; i < results->devices; i++) json_object_put(results->documents[i]);
     if (results->counts[CELL_FAILED])
         return FAIL("%s failed", plural_line(results->counts[CELL_FAILED], "cell").text);
-    return results->counts[CELL_OK] ? EXIT_OK : FAIL("every cell was skipped");
+    if (!results->counts[CELL_OK]) return FAIL("every cell was skipped");
+    return written ? EXIT_OK : EXIT_FAILED;
 }

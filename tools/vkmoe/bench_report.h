@@ -1,17 +1,26 @@
-/* bench's results: a table that grows row by row, or one JSON document at the end. */
+/* bench's results: one JSON document for each device, from which every other format is made. */
 #ifndef VKMOE_PROGRAM_BENCH_REPORT_H
 #define VKMOE_PROGRAM_BENCH_REPORT_H
 
 #include "bench_measure.h"
+#include "options.h"
 
+/* Starts as zeros, but for `given`. */
 typedef struct report {
-    json_object *document, *results; /* NULL for a table */
+    const options *given;
+    json_object *documents[VKMOE_MAX_DEVICES];
+    uint32_t devices;
+    vkmoe_ceilings ceilings; /* of the latest device */
     uint32_t counts[CELL_STATUS_COUNT];
 } report;
 
-report report_begin(const vkmoe_device_info *device, uint64_t seed, bool json);
+/* Unknown ceilings are NaN. */
+void report_begin_device(report *results, const vkmoe_device_info *device,
+                         const vkmoe_ceilings *ceilings);
 
 void report_add(report *results, const cell *result);
+
+void report_end_device(const report *results);
 
 /* Returns the exit code: a failure if any cell failed, or if none was timed. */
 int report_end(report *results);

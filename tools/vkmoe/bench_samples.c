@@ -1,13 +1,16 @@
 #include "bench_samples.h"
 
-#include <stdbool.h>
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define WARM_UP_SECONDS 0.4 /* on idle clocks, kernels run up to five times slower */
 #define SAMPLING_SECONDS 0.3
+#define SETTLING_SECONDS 1.0
+#define SETTLED_WIDTH 0.04
 #define SHORTEST_SECONDS 1e-6 /* bounds the number of runs, whatever the clock says */
 
-enum { MAX_SAMPLES = 41 };
+enum { USUAL_SAMPLES = 41 };
 
 static double duration(double seconds) {
     return seconds > SHORTEST_SECONDS ? seconds : SHORTEST_SECONDS;
@@ -24,25 +27,40 @@ static uint32_t estimate_runs(const double *seconds, uint32_t runs, uint32_t lea
     for (uint32_t i = 1; i < runs; i++) fastest = seconds[i] < fastest ? seconds[i] : fastest;
     const double per_second = 1.5 / duration(fastest);
     uint32_t samples = 1 + (uint32_t)(SAMPLING_SECONDS * per_second);
-    samples = samples < least_samples ? least_samples
-              : samples > MAX_SAMPLES ? MAX_SAMPLES
-                                      : samples;
+    samples = samples < least_samples   ? least_samples
+              : samples > USUAL_SAMPLES ? USUAL_SAMPLES
+                                        : samples;
     const uint32_t estimate = 1 + (uint32_t)(WARM_UP_SECONDS * per_second) + samples;
     return estimate > runs ? estimate : 2 * runs;
 }
 
-sample_summary samples_summarize(double *seconds, uint32_t runs, uint32_t least_samples) {
+sample_summary samples_describe(const double *seconds, uint32_t samples) {
+    double sorted[MAX_SAMPLES];
+    qsort(memcpy(sorted, seconds, samples * sizeof *sorted), samples, sizeof *sorted, ascending);
+    const double median = (sorted[(samples - 1) / 2] + sorted[samples / 2]) / 2;
+    /* The number of samples below the true median is binomial, whatever the noise is like. */
+    const double outside = floor(samples / 2.0 - 0.98 * sqrt(samples));
+    const uint32_t low = outside > 0 ? (uint32_t)outside : 0;
+    return (sample_summary){.samples = samples,
+                            .median_seconds = median,
+                            .p95_seconds = sorted[(95 * samples - 1) / 100],
+                            .settled = outside >= 0 && sorted[samples - 1 - low] - sorted[low] <=
+                                                           SETTLED_WIDTH * median};
+}
+
+sample_summary samples_summarize(const double *seconds, uint32_t runs, uint32_t least_samples) {
     uint32_t first = 0, samples = 0;
     double warm_up = 0, sampled = 0;
     while (first < runs && warm_up < WARM_UP_SECONDS) warm_up += duration(seconds[first++]);
-    bool enough = false;
-    while (!enough && first + samples < runs) {
-        sampled += seconds[first + samples++];
-        enough =
-            samples >= least_samples && (samples == MAX_SAMPLES || sampled >= SAMPLING_SECONDS);
-    }
-    if (!enough)
+    while (first + samples < runs && samples < MAX_SAMPLES)
+        sampled += duration(seconds[first + samples++]);
+    if (samples < least_samples || (samples < USUAL_SAMPLES && sampled < SAMPLING_SECONDS))
         return (sample_summary){.runs_needed = estimate_runs(seconds, runs, least_samples)};
-    qsort(seconds + first, samples, sizeof *seconds, ascending);
-    return (sample_summary){.samples = samples, .median_seconds = seconds[first + samples / 2]};
+    sample_summary summary = samples_describe(seconds + first, samples);
+    summary.first = first;
+    /* Each further call repeats the warm-up, so the next aims a little past the bound. */
+    if (!summary.settled && samples < MAX_SAMPLES && sampled < SETTLING_SECONDS)
+        summary.runs_needed =
+            first + 1 + (uint32_t)(1.2 * fmin(samples * SETTLING_SECONDS / sampled, MAX_SAMPLES));
+    return summary;
 }

@@ -24,11 +24,87 @@ json_object *device_json(const vkmoe_device_info *device) {
     return object;
 }
 
+const char *feature_name(uint32_t index) {
+    static const char *const NAMES[] = {"matrix", "int8-dot", "float16", "subgroups"};
+    return index < COUNT(NAMES) ? NAMES[index] : NULL;
+}
+
+line features_line(uint32_t features) {
+    line names = {""};
+    for (uint32_t i = 0; feature_name(i); i++)
+        if (features >> i & 1) line_add_item(&names, ",", feature_name(i));
+    return names;
+}
+
+json_object *features_json(uint32_t features) {
+    json_object *names = json_object_new_array();
+    for (uint32_t i = 0; feature_name(i); i++)
+        if (features >> i & 1)
+            json_object_array_add(names, json_object_new_string(feature_name(i)));
+    return names;
+}
+
+void put_kernels(json_object *device, const vkmoe_kernel_report *report) {
+    json_object *kernels = put_child(device, "kernels", json_object_new_object());
+    put_text(kernels, "few_tokens", report->few_tokens);
+    put_text(kernels, "many_tokens", report->many_tokens);
+    put_count(kernels, "subgroup_size", report->subgroup_size);
+    put_count(kernels, "matrix_m", report->matrix_m);
+    put_count(kernels, "matrix_n", report->matrix_n);
+    put_count(kernels, "matrix_k", report->matrix_k);
+    put_text(kernels, "why_no_matrix", report->why_no_matrix);
+    put_text(kernels, "why_no_registers", report->why_no_registers);
+    put_text(kernels, "why_no_float16", report->why_no_float16);
+    put_text(kernels, "why_no_subgroups", report->why_no_subgroups);
+}
+
+void print_field(const char *label, const char *text) {
+    if (text) print_line("   %-20s %s", label, text);
+}
+
+void print_kernels(const vkmoe_kernel_report *report) {
+    line many = line_of("%s", report->many_tokens);
+    if (report->matrix_m)
+        line_append(&many, " (%u x %u x %u)", report->matrix_m, report->matrix_n, report->matrix_k);
+    print_field("few tokens", report->few_tokens);
+    print_field("many tokens", many.text);
+    if (report->subgroup_size)
+        print_field("subgroup size", line_of("%u", report->subgroup_size).text);
+    print_field("no matrix kernels", report->why_no_matrix);
+    if (!report->why_no_matrix) print_field("no matrix-registers", report->why_no_registers);
+    print_field("no float16", report->why_no_float16);
+    print_field("no subgroups", report->why_no_subgroups);
+}
+
+json_object *verdict_json(const vkmoe_verdict *verdict) {
+    json_object *object = json_object_new_object();
+    put_flag(object, "passed", verdict->passed);
+    put_number(object, "error", verdict->error);
+    put_count(object, "worst_token", verdict->worst_token);
+    put_count(object, "misrouted", verdict->misrouted);
+    return object;
+}
+
 line verdict_line(const vkmoe_verdict *verdict) {
     line words = line_of("worst error %.1e (limit %.0e)", verdict->error, VKMOE_TOLERANCE);
     if (verdict->misrouted)
         line_append(&words, ", %s misrouted", plural_line(verdict->misrouted, "token").text);
     return words;
+}
+
+line types_line(const vkmoe_description *layer) {
+    const vkmoe_expert_description *routed = &layer->routed,
+                                   *shared = layer->shared.width ? &layer->shared : routed;
+    const vkmoe_format formats[] = {routed->gate_format, routed->up_format, routed->down_format,
+                                    shared->gate_format, shared->up_format, shared->down_format};
+    line names = {""};
+    uint32_t seen = 0;
+    for (size_t i = 0; i < COUNT(formats); i++) {
+        if (!(seen >> formats[i] & 1))
+            line_add_item(&names, "+", vkmoe_format_describe(formats[i])->name);
+        seen |= 1U << formats[i];
+    }
+    return names;
 }
 
 line plural_line(uint32_t count, const char *noun) {

@@ -2,38 +2,6 @@
 #include "describe.h"
 #include "options.h"
 
-static void put_kernels(json_object *device, const vkmoe_kernel_report *report) {
-    json_object *kernels = put_child(device, "kernels", json_object_new_object());
-    put_text(kernels, "few_tokens", report->few_tokens);
-    put_text(kernels, "many_tokens", report->many_tokens);
-    put_count(kernels, "subgroup_size", report->subgroup_size);
-    put_count(kernels, "matrix_m", report->matrix_m);
-    put_count(kernels, "matrix_n", report->matrix_n);
-    put_count(kernels, "matrix_k", report->matrix_k);
-    put_text(kernels, "why_no_matrix", report->why_no_matrix);
-    put_text(kernels, "why_no_registers", report->why_no_registers);
-    put_text(kernels, "why_no_float16", report->why_no_float16);
-    put_text(kernels, "why_no_subgroups", report->why_no_subgroups);
-}
-
-static void print_field(const char *label, const char *text) {
-    if (text) print_line("   %-20s %s", label, text);
-}
-
-static void print_kernels(const vkmoe_kernel_report *report) {
-    line many = line_of("%s", report->many_tokens);
-    if (report->matrix_m)
-        line_append(&many, " (%u x %u x %u)", report->matrix_m, report->matrix_n, report->matrix_k);
-    print_field("few tokens", report->few_tokens);
-    print_field("many tokens", many.text);
-    if (report->subgroup_size)
-        print_field("subgroup size", line_of("%u", report->subgroup_size).text);
-    print_field("no matrix kernels", report->why_no_matrix);
-    if (!report->why_no_matrix) print_field("no matrix-registers", report->why_no_registers);
-    print_field("no float16", report->why_no_float16);
-    print_field("no subgroups", report->why_no_subgroups);
-}
-
 /* Prints, or adds to `list` if there is one. A device that did not open has a `problem` instead. */
 static void report_device(const vkmoe_device_info *info, const vkmoe_device *device,
                           const char *problem, json_object *list) {

@@ -6,7 +6,7 @@
 #include "system.h"
 
 static const command *const COMMANDS[] = {&DEVICES_COMMAND, &INSPECT_COMMAND, &RUN_COMMAND,
-                                          &BENCH_COMMAND, &COMPARE_COMMAND};
+                                          &BENCH_COMMAND,   &COMPARE_COMMAND, &SELFTEST_COMMAND};
 
 static void print_help(FILE *stream) {
     fputs("Usage: vkmoe COMMAND [OPTION...]\n\n"

@@ -8,6 +8,7 @@
 #include <strings.h>
 
 #include "bench_shapes.h"
+#include "describe.h"
 
 enum {
     MAX_TOKENS = 1 << 24,
@@ -25,9 +26,8 @@ static const char *format_name(uint32_t index) {
     return info ? info->name : NULL;
 }
 
-/* In the order of vkmoe_feature's bits. */
-static const char *feature_name(uint32_t index) {
-    static const char *const NAMES[] = {"matrix", "int8-dot", "float16", "subgroups"};
+static const char *output_format_name(uint32_t index) {
+    static const char *const NAMES[] = {"table", "markdown", "csv", "json"};
     return index < COUNT(NAMES) ? NAMES[index] : NULL;
 }
 
@@ -40,12 +40,15 @@ static const struct option_row {
                       "tokens, as .npy or the tensor `input` of a safetensors file", NULL},
     [OPTION_OUTPUT] = {"output", "FILE", "write the result as safetensors, or as .npy", NULL},
     [OPTION_SHAPE] = {"shape", "LIST", "named layers:", shape_name},
+    [OPTION_CUSTOM] = {"custom", "SIZES", "a layer of HIDDEN,WIDTH,EXPERTS,K[,SHARED_WIDTH]", NULL},
     [OPTION_TYPE] = {"type", "LIST", "weight types (default q4_0, or the model's):", format_name},
     [OPTION_TOKENS] = {"tokens", "N", "run N random tokens", NULL},
     [OPTION_TOKEN_LIST] = {"tokens", "LIST", "token counts (default 1,32,512, or the suite's)",
                            NULL},
     [OPTION_SUITE] = {"suite", NULL, "six real layers at 1, 4, 32, 128, 512 and 4096 tokens", NULL},
     [OPTION_SEED] = {"seed", "N", "the seed of all that is random (default 0)", NULL},
+    [OPTION_SKEW] = {"skew", "F", "give one expert F times the mean load", NULL},
+    [OPTION_PASSES] = {"passes", NULL, "also time each pass, by the device's clock", NULL},
     [OPTION_RESIDUAL] = {"residual", NULL, "add the input to the output", NULL},
     [OPTION_VERIFY] = {"verify", NULL, "check the result against the CPU reference", NULL},
     [OPTION_GROUPS] = {"groups", "G,K|none",
@@ -58,6 +61,7 @@ static const struct option_row {
     [OPTION_FAIL_IF_SLOWER] = {"fail-if-slower", NULL, "exit with 1 if a cell got slower or failed",
                                NULL},
     [OPTION_HTML] = {"html", "FILE", "write a page with charts", NULL},
+    [OPTION_FORMAT] = {"format", "NAME", "how to print the results:", output_format_name},
     [OPTION_JSON] = {"json", NULL, "print JSON", NULL},
     [OPTION_HELP] = {"help", NULL, "print this help", NULL},
 };
@@ -95,18 +99,54 @@ static int parse_choice(option_id id, const char *text, uint32_t *index) {
     return MISUSE("--%s: '%s' is not one of %s", TABLE[id].name, text, names.text);
 }
 
-/* Items are the option's choices, if it has any, or else numbers from 1 to `most`. */
+static int add_item(option_id id, uint32_t value, number_list *list) {
+    if (list->count == MAX_LIST_ITEMS)
+        return MISUSE("--%s: a list has at most %d items", TABLE[id].name, MAX_LIST_ITEMS);
+    list->items[list->count++] = value;
+    return EXIT_OK;
+}
+
+/* FIRST-LAST in steps of one, or FIRST-LAST*FACTOR. */
+static int add_range(option_id id, line range, uint32_t most, number_list *list) {
+    char *last_text = strchr(range.text + 1, '-'), *factor_text = strchr(last_text, '*');
+    uint32_t first, last, factor = 0;
+    *last_text++ = '\0';
+    if (factor_text) *factor_text++ = '\0';
+    TRY(parse_count(id, range.text, 1, most, &first));
+    TRY(parse_count(id, last_text, first, most, &last));
+    if (factor_text) TRY(parse_count(id, factor_text, 2, most, &factor));
+    for (uint64_t value = first; value <= last; value = factor ? value * factor : value + 1)
+        TRY(add_item(id, (uint32_t)value, list));
+    return EXIT_OK;
+}
+
+static int parse_item(option_id id, const line *item, uint32_t most, number_list *list) {
+    if (id == OPTION_TOKEN_LIST && item->text[0] && strchr(item->text + 1, '-'))
+        return add_range(id, *item, most, list);
+    const uint32_t least = id == OPTION_CUSTOM ? 0 : 1;
+    uint32_t value;
+    TRY(TABLE[id].choices ? parse_choice(id, item->text, &value)
+                          : parse_count(id, item->text, least, most, &value));
+    return add_item(id, value, list);
+}
+
+/* Items are the option's choices, if it has any, or else numbers up to `most`. */
 static int parse_list(option_id id, const char *text, uint32_t most, number_list *list) {
-    for (list->count = 0; list->count < MAX_LIST_ITEMS; text++) {
+    for (list->count = 0;; text++) {
         const size_t length = strcspn(text, ",");
         const line item = line_of("%.*s", (int)length, text);
-        uint32_t *value = &list->items[list->count++];
-        TRY(TABLE[id].choices ? parse_choice(id, item.text, value)
-                              : parse_count(id, item.text, 1, most, value));
+        TRY(parse_item(id, &item, most, list));
         text += length;
         if (!*text) return EXIT_OK;
     }
-    return MISUSE("--%s: a list has at most %d items", TABLE[id].name, MAX_LIST_ITEMS);
+}
+
+static int parse_skew(const char *text, double *skew) {
+    char *end;
+    *skew = strtod(text, &end);
+    if (!text[strspn(text, "0123456789.")] && !*end && *skew >= 1 && *skew <= VKMOE_MAX_EXPERTS)
+        return EXIT_OK;
+    return MISUSE("--skew: '%s' is not a number from 1 to %u", text, VKMOE_MAX_EXPERTS);
 }
 
 static int parse_groups(const char *text, vkmoe_checkpoint_params *params) {
@@ -141,6 +181,9 @@ static int take_option(option_id id, const char *text, options *parsed) {
     case OPTION_SHAPE: return parse_list(id, text, 0, &parsed->shapes);
     case OPTION_TYPE: return parse_list(id, text, 0, &parsed->types);
     case OPTION_TOKEN_LIST: return parse_list(id, text, MAX_TOKENS, &parsed->token_list);
+    case OPTION_CUSTOM: return parse_list(id, text, VKMOE_MAX_SIZE, &parsed->custom);
+    case OPTION_SKEW: return parse_skew(text, &parsed->skew);
+    case OPTION_FORMAT: return parse_choice(id, text, &parsed->format);
     case OPTION_GROUPS: return parse_groups(text, &parsed->checkpoint);
     case OPTION_DISABLE: return parse_features(text, &parsed->device.disabled);
     case OPTION_THRESHOLD: return parse_count(id, text, 0, 1000, &parsed->threshold);

@@ -11,11 +11,14 @@ typedef enum option_id {
     OPTION_INPUT,
     OPTION_OUTPUT,
     OPTION_SHAPE,
+    OPTION_CUSTOM,
     OPTION_TYPE,
     OPTION_TOKENS,
     OPTION_TOKEN_LIST,
     OPTION_SUITE,
     OPTION_SEED,
+    OPTION_SKEW,
+    OPTION_PASSES,
     OPTION_RESIDUAL,
     OPTION_VERIFY,
     OPTION_GROUPS,
@@ -24,6 +27,7 @@ typedef enum option_id {
     OPTION_THRESHOLD,
     OPTION_FAIL_IF_SLOWER,
     OPTION_HTML,
+    OPTION_FORMAT,
     OPTION_JSON,
     OPTION_HELP,
     OPTION_COUNT
@@ -32,7 +36,9 @@ typedef enum option_id {
 #define OPTION_BIT(name) (1U << OPTION_##name)
 #define GIVEN(options, name) (((options)->given & OPTION_BIT(name)) != 0)
 
-enum { MAX_LIST_ITEMS = 64 };
+enum { MAX_LIST_ITEMS = 256 };
+
+typedef enum output_format { FORMAT_TABLE, FORMAT_MARKDOWN, FORMAT_CSV, FORMAT_JSON } output_format;
 
 typedef struct number_list {
     uint32_t count, items[MAX_LIST_ITEMS];
@@ -47,7 +53,9 @@ typedef struct options {
     uint32_t file_count, threshold;
     number_list shapes; /* indices of named shapes */
     number_list types;  /* vkmoe_format */
-    number_list token_list;
+    number_list token_list, custom;
+    uint32_t format; /* output_format */
+    double skew;     /* 0 unless given */
     vkmoe_checkpoint_params checkpoint;
     vkmoe_device_params device;
 } options;
@@ -61,7 +69,8 @@ typedef struct command {
     int (*run)(const options *given);
 } command;
 
-extern const command DEVICES_COMMAND, INSPECT_COMMAND, RUN_COMMAND, BENCH_COMMAND, COMPARE_COMMAND;
+extern const command DEVICES_COMMAND, INSPECT_COMMAND, RUN_COMMAND, BENCH_COMMAND, COMPARE_COMMAND,
+    SELFTEST_COMMAND;
 
 /* `arguments` start with the command's name. Returns an exit code. */
 int options_parse(const command *chosen, int count, char **arguments, options *parsed);

@@ -79,9 +79,12 @@ void put_text(json_object *object, const char *key, const char *text) {
     put_child(object, key, text ? json_object_new_string(line_of("%s", text).text) : NULL);
 }
 
+json_object *number_json(double number) {
+    return isfinite(number) ? json_object_new_double_s(number, line_of("%.7g", number).text) : NULL;
+}
+
 void put_number(json_object *object, const char *key, double number) {
-    const line digits = line_of("%.7g", number);
-    put_child(object, key, isfinite(number) ? json_object_new_double_s(number, digits.text) : NULL);
+    put_child(object, key, number_json(number));
 }
 
 void put_count(json_object *object, const char *key, uint64_t count) {

@@ -59,6 +59,8 @@ void put_number(json_object *object, const char *key, double number);
 void put_count(json_object *object, const char *key, uint64_t count);
 void put_flag(json_object *object, const char *key, int flag);
 
+json_object *number_json(double number);
+
 /* Returns `child`, which `object` now owns. */
 json_object *put_child(json_object *object, const char *key, json_object *child);
 

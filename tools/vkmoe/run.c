@@ -75,15 +75,6 @@ static void print_summary(const job *work, const char *written) {
     if (written) print_line("output  %s", written);
 }
 
-static json_object *verdict_json(const vkmoe_verdict *verdict) {
-    json_object *object = json_object_new_object();
-    put_flag(object, "passed", verdict->passed);
-    put_number(object, "error", verdict->error);
-    put_count(object, "worst_token", verdict->worst_token);
-    put_count(object, "misrouted", verdict->misrouted);
-    return object;
-}
-
 static void print_summary_json(const job *work) {
     json_object *document = json_object_new_object();
     put_child(document, "device", device_json(vkmoe_device_get_info(work->device)));

@@ -54,10 +54,24 @@ bool system_is_same_file(FILE *one, FILE *other) {
            a.nFileIndexHigh == b.nFileIndexHigh && a.nFileIndexLow == b.nFileIndexLow;
 }
 
+/* GetVersionEx tells a program without a manifest that every later Windows is 8. */
+void system_describe(char *text, size_t bytes) {
+    typedef LONG WINAPI get_version(OSVERSIONINFOW *);
+    get_version *get =
+        (get_version *)(void (*)(void))GetProcAddress(GetModuleHandleW(L"ntdll"), "RtlGetVersion");
+    OSVERSIONINFOW version = {.dwOSVersionInfoSize = sizeof version};
+    const char *processor = getenv("PROCESSOR_ARCHITECTURE");
+    if (!get || get(&version)) snprintf(text, bytes, "Windows");
+    else
+        snprintf(text, bytes, "Windows %lu.%lu.%lu %s", version.dwMajorVersion,
+                 version.dwMinorVersion, version.dwBuildNumber, processor ? processor : "");
+}
+
 #else
 
 #include <locale.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): written on Windows */
 bool system_start(int *count, char ***arguments) {
@@ -77,6 +91,12 @@ bool system_is_same_file(FILE *one, FILE *other) {
     struct stat a, b;
     return !fstat(fileno(one), &a) && !fstat(fileno(other), &b) && a.st_dev == b.st_dev &&
            a.st_ino == b.st_ino;
+}
+
+void system_describe(char *text, size_t bytes) {
+    struct utsname about;
+    if (uname(&about) < 0) snprintf(text, bytes, "unknown");
+    else snprintf(text, bytes, "%s %s %s", about.sysname, about.release, about.machine);
 }
 
 #endif

@@ -13,4 +13,7 @@ size_t system_printable_bytes(const char *text);
 
 bool system_is_same_file(FILE *one, FILE *other);
 
+/* The operating system and the processor's kind, for a bug report. */
+void system_describe(char *text, size_t bytes);
+
 #endif

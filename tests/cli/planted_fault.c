@@ -1,0 +1,61 @@
+/* Linked between the program and the library, to spoil what a real device answers.
+ * PLANTED_PATH: the kernel path whose last token comes out 2% too large.
+ * PLANTED_NAME: the name of the device, which is then listed twice, after one that is not there.
+ * The ceilings cannot be measured. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <vkmoe/vkmoe.h>
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
+#define WRAP(name) __typeof__(name) __real_##name, __wrap_##name
+WRAP(vkmoe_layer_load);
+WRAP(vkmoe_layer_run);
+WRAP(vkmoe_devices_list);
+WRAP(vkmoe_device_get_info);
+WRAP(vkmoe_device_measure);
+
+static size_t hidden; /* of the layer that was loaded last */
+
+vkmoe_status __wrap_vkmoe_layer_load(vkmoe_device *device, const vkmoe_weights *weights,
+                                     const vkmoe_layer_params *params, vkmoe_layer **layer,
+                                     vkmoe_error *error) {
+    hidden = weights->description.hidden;
+    return __real_vkmoe_layer_load(device, weights, params, layer, error);
+}
+
+vkmoe_status __wrap_vkmoe_layer_run(vkmoe_layer *layer, const vkmoe_batch *batch,
+                                    vkmoe_error *error) {
+    const vkmoe_status status = __real_vkmoe_layer_run(layer, batch, error);
+    const char *path = getenv("PLANTED_PATH");
+    if (path && !strcmp(path, vkmoe_layer_get_path(layer, batch->tokens)))
+        for (size_t i = 0; i < hidden; i++)
+            batch->output[(batch->tokens - 1) * hidden + i] *= 1.02F;
+    return status;
+}
+
+vkmoe_status __wrap_vkmoe_devices_list(vkmoe_device_info *devices, uint32_t *count,
+                                       vkmoe_error *error) {
+    const vkmoe_status status = __real_vkmoe_devices_list(devices, count, error);
+    if (status != VKMOE_OK || !*count || !getenv("PLANTED_NAME")) return status;
+    devices[1] = devices[2] = devices[0];
+    devices[0].index = VKMOE_MAX_DEVICES - 1;
+    *count = 3;
+    return VKMOE_OK;
+}
+
+const vkmoe_device_info *__wrap_vkmoe_device_get_info(const vkmoe_device *device) {
+    static vkmoe_device_info info;
+    info = *__real_vkmoe_device_get_info(device);
+    const char *name = getenv("PLANTED_NAME");
+    if (name) snprintf(info.name, sizeof info.name, "%s", name);
+    return &info;
+}
+
+vkmoe_status __wrap_vkmoe_device_measure(vkmoe_device *device, vkmoe_ceilings *ceilings,
+                                         vkmoe_error *error) {
+    (void)device, (void)ceilings;
+    *error = (vkmoe_error){"out of device memory"};
+    return VKMOE_ERROR_MEMORY;
+}
+/* NOLINTEND(bugprone-reserved-identifier) */

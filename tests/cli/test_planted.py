@@ -1,0 +1,70 @@
+"""bench and selftest on a real device whose answers planted_fault.c spoils."""
+
+import csv
+import io
+import json
+import os
+import re
+from unittest import mock
+
+from program import ProgramTest
+
+PLAIN = ["--disable", "float16,subgroups"]
+BENCH = ["bench", "--shape", "pixel-32", *PLAIN]
+HOSTILE = '=1+1,"x" | <script>'
+
+
+class PlantedTest(ProgramTest):
+    @mock.patch.dict(os.environ, PLANTED_PATH="tiles-f32")
+    def test_a_wrong_kernel_gets_no_time(self):
+        wrong, right = self.json(*BENCH, "--tokens", "100,1", code=1)["results"]
+        self.assertEqual((wrong["status"], right["status"]), ("failed", "ok"))
+        self.assertAlmostEqual(wrong["error"], 0.02, delta=1e-3)
+        for key in "median_us", "p95_us", "samples_us", "tokens_s", "gb_s", "floor_percent":
+            self.assertIsNone(wrong[key])
+        self.assertIsNone(right["floor_percent"], "there are no ceilings")
+
+    def test_selftest_fails_on_the_wrong_kernel_alone(self):
+        with mock.patch.dict(os.environ, PLANTED_PATH="matvec-f32"):
+            report = self.json("selftest", *PLAIN, code=1)
+            text = self.vkmoe("selftest", *PLAIN, code=1).stdout
+        checks = [check for variant in report["variants"] for check in variant["checks"]]
+        outcomes = {(check["path"], check["passed"]) for check in checks}
+        self.assertEqual(outcomes, {("matvec-f32", False), ("tiles-f32", True)})
+        self.assertEqual([v["skipped"] for v in report["variants"]], [False] + 5 * [True])
+
+        listed = re.search(r"model's\):\n(.*?)\n  --", self.vkmoe("bench", "-h").stdout, re.DOTALL)
+        types = {name for check in checks for name in check["types"].split("+")}
+        self.assertEqual(types, set(listed[1].split()))
+
+        for fact in report["version"], report["system"], report["device"]["driver"]:
+            self.assertIn(fact, text)
+        self.assertRegex(text, r"one token +matvec-f32 +FAILED: worst error 2\.0e-02")
+        self.assertIn(f"{report['passed']} checks passed and {report['failed']} failed", text)
+        self.assertEqual(self.json("selftest", *PLAIN)["passed"], len(checks))
+
+    def named(self, name, *arguments):
+        with mock.patch.dict(os.environ, PLANTED_NAME=name):
+            # The type does not divide the rows, so nothing needs timing.
+            return self.vkmoe(*BENCH, "--type", "q4_k", "--tokens", 1, *arguments, code=1)
+
+    def test_a_name_stays_text_in_csv(self):
+        for name in HOSTILE, "+1", "-1", "@x", " =1", 'a,"b"':
+            text = self.named(name, "--format", "csv").stdout
+            [row] = csv.DictReader(io.StringIO(text), strict=True)
+            self.assertEqual(row["device.name"], name if name[0] == "a" else "'" + name)
+            self.assertEqual((row["shape"], row["disabled"]), ("pixel-32", "float16,subgroups"))
+
+    def test_a_name_stays_text_in_markdown(self):
+        text = self.named(HOSTILE, "--format", "markdown").stdout
+        self.assertIn('=1+1,"x" \\| \\<script\\>', text)
+        heading, rule, row = (line.count("|") for line in text.splitlines()[-3:])
+        self.assertEqual((rule, row), (heading, heading))
+
+    def test_all_devices(self):
+        done = self.named("twin", "--device", "all", "--json")
+        self.assertIn("skipped device 63", done.stderr)
+        first, end = json.JSONDecoder().raw_decode(done.stdout)
+        self.assertEqual(first, json.loads(done.stdout[end:]))
+        rows = self.named("twin", "--device", "all", "--format", "csv").stdout.splitlines()
+        self.assertEqual([row.split(",")[0] for row in rows], ["device.name", '"twin"', '"twin"'])

@@ -1,0 +1,28 @@
+/* The layers and batches that selftest holds to the CPU reference. */
+#ifndef VKMOE_PROGRAM_SELFTEST_CHECKS_H
+#define VKMOE_PROGRAM_SELFTEST_CHECKS_H
+
+#include <vkmoe/vkmoe.h>
+
+typedef struct test_layer {
+    const char *name;
+    vkmoe_description description;
+} test_layer;
+
+typedef struct test_batch {
+    const char *name;
+    uint32_t tokens, flags;
+} test_batch;
+
+enum { TEST_LAYER_COUNT = 4, TEST_BATCH_COUNT = 4 };
+
+/* The first is small enough for kernels of its own. The others have every format between them. */
+extern const test_layer TEST_LAYERS[TEST_LAYER_COUNT];
+extern const test_batch TEST_BATCHES[TEST_BATCH_COUNT];
+
+/* Runs a batch on a layer that was loaded from `weights`, and judges every token. */
+vkmoe_status test_batch_check(const test_batch *test, vkmoe_layer *layer,
+                              const vkmoe_weights *weights, vkmoe_verdict *verdict,
+                              vkmoe_error *error);
+
+#endif
