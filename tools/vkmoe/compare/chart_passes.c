@@ -22,10 +22,9 @@ void chart_pass_patterns(page *out) {
     for (int kind = 0; kind < PASS_KINDS; kind++)
         page_add(out,
                  "<pattern id='pass%d' width='6' height='6' patternUnits='userSpaceOnUse'>"
-                 "<rect width='6' height='6' style='fill:var(--c%d)'/><path class='hatch' "
+                 "<rect width='6' height='6' style='fill:var(--p%d)'/><path class='hatch' "
                  "d='%s'/></pattern>",
-                 kind, kind == PASS_KINDS - 1 ? kind : (kind + 3) % (PASS_KINDS - 1),
-                 HATCHES[kind]);
+                 kind, kind, HATCHES[kind]);
     page_raw(out, "</defs></svg>\n");
 }
 

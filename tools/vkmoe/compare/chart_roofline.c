@@ -36,16 +36,18 @@ static void include_run(plot *frame, const result_run *run) {
 }
 
 static void draw_roof(page *out, const plot *frame, double read_gb_s, double tflop_s,
-                      const char *name) {
+                      double other_tflop_s, const char *name) {
     const double peak = 1000 * tflop_s, ridge = peak / read_gb_s;
     if (isnan(ridge)) return;
     const double start = fmax(frame->x.least, frame->y.least / read_gb_s);
     const double y = plot_y(frame, peak), right = plot_x(frame, frame->x.most);
+    const double room_above = y - plot_y(frame, 1000 * other_tflop_s);
+    const bool crowded = room_above > 0 && room_above < 18;
     page_add(out,
              "<path class='roof' d='M%.1f %.1fL%.1f %.1fH%.1f'/><text class='end strong' x='%.1f' "
              "y='%.1f'>%s %s GFLOP/s</text>",
              plot_x(frame, start), plot_y(frame, start * read_gb_s), plot_x(frame, ridge), y, right,
-             right - 3, y - 5, name, figure_line(peak).text);
+             right - 3, crowded ? y + 13 : y - 5, name, figure_line(peak).text);
 }
 
 static void draw_run(page *out, plot frame, const result_run *run, size_t index) {
@@ -54,8 +56,8 @@ static void draw_run(page *out, plot frame, const result_run *run, size_t index)
     else line_append(&caption, "reads memory at %s GB/s", figure_line(run->read_gb_s).text);
     figure_open(out, "roofline", caption.text, PLOT_HEIGHT);
     plot_draw_axes(out, &frame);
-    draw_roof(out, &frame, run->read_gb_s, run->plain_tflop_s, "plain");
-    draw_roof(out, &frame, run->read_gb_s, run->matrix_tflop_s, "matrix");
+    draw_roof(out, &frame, run->read_gb_s, run->plain_tflop_s, run->matrix_tflop_s, "plain");
+    draw_roof(out, &frame, run->read_gb_s, run->matrix_tflop_s, run->plain_tflop_s, "matrix");
     plot_open_series(out, index);
     for (const result_cell *cell = run->cells; cell < run->cells + run->cell_count; cell++) {
         if (!is_point(cell)) continue;

@@ -47,7 +47,22 @@ typedef struct ticks {
     int steps;
 } ticks;
 
+/* Gives up the empty half of the first or last decade, as long as two ticks stay. */
+static ticks trim_decades(axis *range, axis held, ticks made) {
+    if (made.steps > 1 && held.least > 5.5 * range->least) {
+        range->least *= 5;
+        made.first++;
+        made.steps--;
+    }
+    if (made.steps > 1 && held.most < 0.27 * range->most) {
+        range->most *= 0.3;
+        made.steps--;
+    }
+    return made;
+}
+
 static ticks round_out(axis *range) {
+    const axis held = *range;
     const bool linear = range->scale == AXIS_LINEAR;
     const double first = linear ? 0 : floor(warp(range, range->least)),
                  span = warp(range, range->most) - first;
@@ -57,7 +72,7 @@ static ticks round_out(axis *range) {
     if (range->scale == AXIS_DOUBLINGS && span > 0) /* token counts need no room after the last */
         return (ticks){first, step, (int)(span / step)};
     range->most = unwarp(range, first + made.steps * step);
-    return made;
+    return range->scale == AXIS_DECADES && step == 1 ? trim_decades(range, held, made) : made;
 }
 
 static double share(const axis *range, double value) {
@@ -73,10 +88,13 @@ double plot_y(const plot *frame, double value) {
     return BOTTOM - (BOTTOM - TOP) * share(&frame->y, value);
 }
 
-static void draw_minor_lines(page *out, const plot *frame, double decade) {
-    for (int multiple = 2; multiple < 10; multiple++)
-        page_add(out, "<path class='minor' d='M%d %.1fH%d'/>", LEFT,
-                 plot_y(frame, decade * multiple), RIGHT);
+static void draw_minor_lines(page *out, const plot *frame, ticks up) {
+    for (int i = -1; i <= up.steps; i++)
+        for (int multiple = 2; multiple < 10; multiple++) {
+            const double y = plot_y(frame, multiple * pow(10, up.first + i));
+            if (y > TOP - 0.5 && y < BOTTOM)
+                page_add(out, "<path class='minor' d='M%d %.1fH%d'/>", LEFT, y, RIGHT);
+        }
 }
 
 void plot_draw_axes(page *out, plot *frame) {
@@ -94,9 +112,8 @@ void plot_draw_axes(page *out, plot *frame) {
         page_add(out,
                  "<path class='grid' d='M%d %.1fH%d'/><text class='end' x='%d' y='%.1f'>%g</text>",
                  LEFT, y, RIGHT, LEFT - 8, y + 4, value);
-        if (frame->y.scale == AXIS_DECADES && up.step == 1 && i < up.steps)
-            draw_minor_lines(out, frame, value);
     }
+    if (frame->y.scale == AXIS_DECADES && up.step == 1) draw_minor_lines(out, frame, up);
     page_add(out,
              "<path class='axis' d='M%d %dV%dH%d'/><text class='middle' x='%d' y='%d'>%s</text>"
              "<text class='middle' transform='translate(11 %d) rotate(-90)'>%s</text>\n",

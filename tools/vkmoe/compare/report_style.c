@@ -1,12 +1,15 @@
 #include "charts.h"
 
-/* The colours follow Okabe and Ito's palette for colour-blind readers. */
+/* Runs (--c) have hues that colour-blind readers can tell apart. Passes (--p) have other, duller
+ * ones, so that a pass is not taken for a run. */
 const char REPORT_STYLE[] =
     ":root{color-scheme:light dark;--paper:#fff;--ink:#1b1f24;--quiet:#555e69;--rule:#d9dde2;\n"
-    "--c0:#0072b2;--c1:#d55e00;--c2:#009e73;--c3:#b8609a;--c4:#b98200;--c5:#3a9bd1;--c6:#777}\n"
+    "--c0:#0072b2;--c1:#d55e00;--c2:#009e73;--c3:#b8609a;--c4:#b98200;--c5:#3a9bd1;\n"
+    "--p0:#a8457c;--p1:#5d7f2b;--p2:#7a5230;--p3:#5b5696;--p4:#a88a3a;--p5:#28727a;--p6:#777}\n"
     "@media screen and (prefers-color-scheme:dark){\n"
     ":root{--paper:#14171b;--ink:#e8ebef;--quiet:#a3acb7;--rule:#343b44;\n"
-    "--c0:#56b4e9;--c1:#f5883d;--c2:#2fc79b;--c3:#e08fc0;--c4:#e8c547;--c5:#9c9cf5;--c6:#aaa}}\n"
+    "--c0:#56b4e9;--c1:#f5883d;--c2:#2fc79b;--c3:#e08fc0;--c4:#e8c547;--c5:#9c9cf5;\n"
+    "--p0:#e59ac2;--p1:#a9cc72;--p2:#d0a178;--p3:#9691d6;--p4:#d9c27e;--p5:#74c3cb;--p6:#aaa}}\n"
     "body{max-width:1200px;margin:0 auto;padding:24px;background:var(--paper);color:var(--ink);\n"
     "font:15px/1.45 system-ui,sans-serif;overflow-wrap:anywhere}\n"
     "h1{font-size:24px;margin:0 0 14px}\n"

@@ -18,8 +18,8 @@ void verdict_bound_median(double *samples, size_t count, result_cell *cell) {
     cell->median_us = (samples[(count - 1) / 2] + samples[count / 2]) / 2;
     if (count < LEAST_SAMPLES) return;
     /* How many samples fall below the true median is binomial, with deviation sqrt(count) / 2,
-     * whatever their distribution. */
-    size_t outside = (size_t)fmax(0, (double)count / 2 - sqrt((double)count) - 0.5);
+     * whatever their distribution. 1.96 deviations give 95% confidence. */
+    size_t outside = (size_t)fmax(0, (double)count / 2 - 0.98 * sqrt((double)count));
     /* Samples that never settled are not independent, so more of them prove no more. */
     if (cell->unsettled && outside > count / 4) outside = count / 4;
     cell->low_us = samples[outside];
