@@ -1,6 +1,7 @@
 /* Linked between the program and the library, to spoil what a real device answers.
  * PLANTED_PATH: the kernel path whose last token comes out 2% too large.
- * PLANTED_NAME: the name of the device, which is then listed twice, after one that is not there.
+ * PLANTED_NAME: the name of the device, which is then a GPU too small for any layer, and is listed
+ * twice after one that is not there.
  * The ceilings cannot be measured. */
 #include <stdio.h>
 #include <stdlib.h>
@@ -48,7 +49,10 @@ const vkmoe_device_info *__wrap_vkmoe_device_get_info(const vkmoe_device *device
     static vkmoe_device_info info;
     info = *__real_vkmoe_device_get_info(device);
     const char *name = getenv("PLANTED_NAME");
-    if (name) snprintf(info.name, sizeof info.name, "%s", name);
+    if (name) {
+        snprintf(info.name, sizeof info.name, "%s", name);
+        info.kind = VKMOE_DEVICE_DISCRETE, info.memory_bytes = 1024;
+    }
     return &info;
 }
 

@@ -48,9 +48,16 @@ class BenchTest(ProgramTest):
 
     def test_the_table_says_when_it_is_no_gpu(self):
         device = self.json("run", *case_arguments("qwen2-moe"), "--tokens", 0)["device"]
-        text = self.vkmoe("bench", "--shape", "tiny", "--tokens", 2).stdout
+        software = device["kind"] == "software"
+        done = self.vkmoe("bench", "--tokens", 2, *([] if software else ["--shape", "tiny"]))
+        text = done.stdout
+        self.assertEqual("so 'tiny' runs" in done.stderr, software)
         self.assertRegex(text, r"\ntiny +q4_0 +2 +[\d.]+ ")
-        self.assertEqual("not a GPU's" in text, device["kind"] == "software")
+        self.assertEqual("not a GPU's" in text, software)
+
+    def test_a_page_replaces_no_other_file(self):
+        write_config(self.folder, SMALL)
+        self.refused("will not replace", "bench", "--html", self.folder / "config.json")
 
     def test_a_model_gives_its_shape_and_types(self):
         path = self.folder / "mixed.gguf"
@@ -67,16 +74,15 @@ class BenchTest(ProgramTest):
 
     def test_a_type_that_does_not_divide_the_rows_is_skipped(self):
         write_config(self.folder, SMALL)
-        command = ["bench", self.folder, "--tokens", 1, "--type"]
-        skipped, timed = self.json(*command, "q4_k,q8_0")["results"]
+        command = ["bench", self.folder, "--tokens", 1, "--type", "q4_k,q8_0"]
+        skipped, timed = self.json(*command)["results"]
         self.assertEqual((skipped["status"], timed["status"]), ("skipped", "ok"))
         self.assertIsNone(skipped["median_us"])
         self.assertIn("multiple of 256", skipped["note"])
-        self.assertIn("every cell was skipped", self.vkmoe(*command, "q4_k", code=1).stderr)
 
     def test_a_layer_too_large_for_the_device_is_skipped(self):
         write_config(self.folder, Shape(16384, 16384, 4096, 8, 1))
-        cells = self.json("bench", self.folder, "--tokens", "1-3,4-99*4", code=1)["results"]
+        cells = self.json("bench", self.folder, "--tokens", "1-3,1-99*4", code=1)["results"]
         self.assertEqual([cell["tokens"] for cell in cells], [1, 2, 3, 4, 16, 64])
         for cell in cells:
             self.assertEqual(cell["status"], "skipped")

@@ -26,27 +26,36 @@ class PlantedTest(ProgramTest):
 
     def test_selftest_fails_on_the_wrong_kernel_alone(self):
         with mock.patch.dict(os.environ, PLANTED_PATH="matvec-f32"):
-            report = self.json("selftest", *PLAIN, code=1)
-            text = self.vkmoe("selftest", *PLAIN, code=1).stdout
+            report = self.json("selftest", code=1)
+            text = self.vkmoe("selftest", "--disable", "float16", code=1).stdout
         checks = [check for variant in report["variants"] for check in variant["checks"]]
-        outcomes = {(check["path"], check["passed"]) for check in checks}
-        self.assertEqual(outcomes, {("matvec-f32", False), ("tiles-f32", True)})
-        self.assertEqual([v["skipped"] for v in report["variants"]], [False] + 5 * [True])
+        for check in checks:
+            self.assertEqual(check["passed"], check["path"] != "matvec-f32", check)
+        self.assertEqual(report["failed"], sum(not check["passed"] for check in checks))
 
         listed = re.search(r"model's\):\n(.*?)\n  --", self.vkmoe("bench", "-h").stdout, re.DOTALL)
-        types = {name for check in checks for name in check["types"].split("+")}
-        self.assertEqual(types, set(listed[1].split()))
+        kernels = [variant["kernels"] for variant in report["variants"]]
+        for path in {each[key] for each in kernels for key in ("few_tokens", "many_tokens")}:
+            types = "+".join(check["types"] for check in checks if check["path"] == path)
+            self.assertEqual(set(types.split("+")), set(listed[1].split()), path)
 
         for fact in report["version"], report["system"], report["device"]["driver"]:
             self.assertIn(fact, text)
         self.assertRegex(text, r"one token +matvec-f32 +FAILED: worst error 2\.0e-02")
-        self.assertIn(f"{report['passed']} checks passed and {report['failed']} failed", text)
-        self.assertEqual(self.json("selftest", *PLAIN)["passed"], len(checks))
+        self.assertIn(f"{text.count('ok: ')} checks passed and {text.count('FAILED')} failed", text)
+        self.assertEqual(self.json("selftest", "--disable", "float16")["failed"], 0)
+
+    @mock.patch.dict(os.environ, PLANTED_NAME="small")
+    def test_a_gpu_gets_the_suite_by_default(self):
+        done = self.vkmoe("bench", "--json", code=1)
+        self.assertIn("every cell was skipped", done.stderr)
+        cells = json.loads(done.stdout)["results"]
+        self.assertEqual([cell["tokens"] for cell in cells], 6 * [1, 4, 32, 128, 512, 4096])
+        self.assertTrue(all("does not fit" in cell["note"] for cell in cells))
 
     def named(self, name, *arguments):
         with mock.patch.dict(os.environ, PLANTED_NAME=name):
-            # The type does not divide the rows, so nothing needs timing.
-            return self.vkmoe(*BENCH, "--type", "q4_k", "--tokens", 1, *arguments, code=1)
+            return self.vkmoe(*BENCH, "--tokens", 1, *arguments, code=1)
 
     def test_a_name_stays_text_in_csv(self):
         for name in HOSTILE, "+1", "-1", "@x", " =1", 'a,"b"':

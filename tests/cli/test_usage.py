@@ -29,7 +29,7 @@ MISUSES = [
     ("'q9' is not one of f32", [*BENCH, "--type", "q9"]),
     ("'0' is not a whole number from 1", [*BENCH, "--tokens", "1,0"]),
     ("'' is not a whole number", [*BENCH, "--tokens", "1,"]),
-    ("at most 256 items", [*BENCH, "--tokens", "1-256,1"]),
+    ("at most 256 items", [*BENCH, "--tokens", "1-257"]),
     ("'3' is not a whole number from 8", [*BENCH, "--tokens", "8-3"]),
     ("'1' is not a whole number from 2", [*BENCH, "--tokens", "1-8*1"]),
     ("'' is not a whole number", [*BENCH, "--tokens", "1-"]),

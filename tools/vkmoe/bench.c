@@ -4,6 +4,7 @@
 
 #include "bench_report.h"
 #include "bench_shapes.h"
+#include "compare/report.h"
 #include "describe.h"
 #include "options.h"
 #include "progress.h"
@@ -171,6 +172,7 @@ static int measure_all_devices(plan *work) {
 static int bench(const options *given) {
     plan work = {.given = given, .results.given = given};
     TRY(check_usage(given));
+    if (given->html && !report_may_write(given->html)) return EXIT_FAILED;
     if (given->model) TRY(read_model(given, &work.own));
     if (GIVEN(given, CUSTOM)) TRY(read_custom(&given->custom, &work.own));
     const char *device = given->device.device;

@@ -8,9 +8,9 @@
 #include "describe.h"
 #include "progress.h"
 
-enum { LEAST_CHECKED = 2, MOST_CHECKED = 16, PASS_SAMPLES = 9 };
+enum { LEAST_CHECKED = 2, MOST_CHECKED = 16, PASS_SAMPLES = 9, SLOW_PASS_SAMPLES = 3 };
 
-#define CHECKED_WEIGHTS 8e8 /* about a second of the CPU reference */
+#define CHECKED_WEIGHTS 2e9 /* about half a second of the CPU reference */
 
 static void withhold_time(cell *result, cell_status status, const char *why) {
     result->status = status;
@@ -65,7 +65,7 @@ static vkmoe_status take_samples(const chain *layers, uint32_t length, const vkm
 /* Warms up for as many runs as the whole layer did. A queue without timestamps is no failure. */
 static vkmoe_status time_passes(const chain *layers, uint32_t length, const vkmoe_batch *batch,
                                 const sample_summary *whole, cell *result, vkmoe_error *error) {
-    const uint32_t samples = whole->samples < PASS_SAMPLES ? whole->samples : PASS_SAMPLES;
+    const uint32_t samples = whole->samples < PASS_SAMPLES ? SLOW_PASS_SAMPLES : PASS_SAMPLES;
     const uint32_t runs = whole->first + samples;
     double *seconds = calloc(runs, VKMOE_PASS_COUNT * sizeof *seconds);
     if (!seconds) return batch_out_of_memory(error);

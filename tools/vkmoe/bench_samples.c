@@ -10,7 +10,7 @@
 #define SETTLED_WIDTH 0.04
 #define SHORTEST_SECONDS 1e-6 /* bounds the number of runs, whatever the clock says */
 
-enum { USUAL_SAMPLES = 41 };
+enum { LEAST_SETTLED = 5, USUAL_SAMPLES = 41 };
 
 static double duration(double seconds) {
     return seconds > SHORTEST_SECONDS ? seconds : SHORTEST_SECONDS;
@@ -44,8 +44,9 @@ sample_summary samples_describe(const double *seconds, uint32_t samples) {
     return (sample_summary){.samples = samples,
                             .median_seconds = median,
                             .p95_seconds = sorted[(95 * samples - 1) / 100],
-                            .settled = outside >= 0 && sorted[samples - 1 - low] - sorted[low] <=
-                                                           SETTLED_WIDTH * median};
+                            .settled =
+                                samples >= LEAST_SETTLED &&
+                                sorted[samples - 1 - low] - sorted[low] <= SETTLED_WIDTH * median};
 }
 
 sample_summary samples_summarize(const double *seconds, uint32_t runs, uint32_t least_samples) {

@@ -99,7 +99,11 @@ static int parse_choice(option_id id, const char *text, uint32_t *index) {
     return MISUSE("--%s: '%s' is not one of %s", TABLE[id].name, text, names.text);
 }
 
+/* Ranges may overlap, and a cell is measured once. */
 static int add_item(option_id id, uint32_t value, number_list *list) {
+    const bool names_cells = id == OPTION_TOKEN_LIST || id == OPTION_SHAPE || id == OPTION_TYPE;
+    for (uint32_t i = 0; names_cells && i < list->count; i++)
+        if (list->items[i] == value) return EXIT_OK;
     if (list->count == MAX_LIST_ITEMS)
         return MISUSE("--%s: a list has at most %d items", TABLE[id].name, MAX_LIST_ITEMS);
     list->items[list->count++] = value;

@@ -108,6 +108,8 @@ static void check_device(run *work, vkmoe_device *device, json_object *variant) 
 static void check_variant(run *work, vkmoe_device_params params, json_object *variant) {
     put_child(variant, "disabled", features_json(params.disabled));
     put_flag(variant, "unprobed", params.unprobed);
+    put_flag(variant, "skipped", false);
+    put_child(variant, "kernels", NULL);
     work->checks = put_child(variant, "checks", json_object_new_array());
     line name = line_of("%s", params.unprobed ? "Without the probe" : "");
     if (params.disabled)
