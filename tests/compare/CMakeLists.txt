@@ -6,3 +6,5 @@ foreach(topic verdicts files runs page)
 endforeach()
 # In software, a test that starts or ends beside this one really does change the device's speed.
 set_tests_properties(compare-runs PROPERTIES RUN_SERIAL ON)
+# With one thread, lavapipe hardly notices what else the machine's other cores do.
+set_property(TEST compare-runs APPEND PROPERTY ENVIRONMENT LP_NUM_THREADS=1)

@@ -49,6 +49,8 @@ class VerdictTest(CompareTest):
         self.assertIn("ceilings moved by 43%", found["notes"][0])
         for change in {"device": {"name": "Weaker"}}, {"disabled": ["float16"]}:
             self.assertEqual(verdicts(self.compare(first, throttled | change)), ["slower"] * 2)
+        starved = throttled | {"disabled": ["float16"], "ceilings": {"read_gb_s": 7}}
+        self.assertEqual(verdicts(self.compare(first, starved)), ["too noisy", "slower"])
 
     def test_cells_line_up_in_any_order(self):
         first = document(cell(32, 100), cell(1, 10), cell(1, 7, type="f16"), cell(4), cell(8))

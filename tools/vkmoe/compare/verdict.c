@@ -31,16 +31,14 @@ static double widen(double drift, double one, double other) {
     return fmax(drift, fmax(one / other, other / one));
 }
 
-static bool same_features(const result_run *one, const result_run *other) {
-    return json_object_equal(one->disabled, other->disabled);
-}
-
 double verdict_drift(const result_run *base, const result_run *other) {
     if (strcmp(base->device, other->device) != 0 || strcmp(base->driver, other->driver) != 0 ||
-        strcmp(base->program, other->program) != 0 || !same_features(base, other))
+        strcmp(base->program, other->program) != 0)
         return 1;
-    return widen(widen(1, base->read_gb_s, other->read_gb_s), base->plain_tflop_s,
-                 other->plain_tflop_s);
+    const double drift = widen(1, base->read_gb_s, other->read_gb_s);
+    /* Hiding a feature may lower the arithmetic ceiling in earnest. */
+    if (!json_object_equal(base->disabled, other->disabled)) return drift;
+    return widen(drift, base->plain_tflop_s, other->plain_tflop_s);
 }
 
 judgement verdict_judge(const result_cell *base, const result_cell *other, double drift,
