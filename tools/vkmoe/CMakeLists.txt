@@ -1,6 +1,6 @@
 add_executable(vkmoe-program
   main.c options.c output.c progress.c system.c
-  batch.c describe.c layer_report.c overwrite.c
+  batch.c describe.c layer_report.c median.c overwrite.c
   devices.c inspect.c run.c
   bench.c bench_chain.c bench_measure.c bench_report.c bench_samples.c bench_shapes.c
   bench_floor.c bench_skew.c bench_table.c

@@ -1,8 +1,9 @@
 #include "bench_samples.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
+
+#include "median.h"
 
 #define WARM_UP_SECONDS 0.4 /* on idle clocks, kernels run up to five times slower */
 #define SAMPLING_SECONDS 0.3
@@ -14,11 +15,6 @@ enum { LEAST_SETTLED = 5, USUAL_SAMPLES = 41 };
 
 static double duration(double seconds) {
     return seconds > SHORTEST_SECONDS ? seconds : SHORTEST_SECONDS;
-}
-
-static int ascending(const void *left, const void *right) {
-    const double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
 }
 
 /* Allows for runs that get half as fast again once the device is warm. */
@@ -36,11 +32,8 @@ static uint32_t estimate_runs(const double *seconds, uint32_t runs, uint32_t lea
 
 sample_summary samples_describe(const double *seconds, uint32_t samples) {
     double sorted[MAX_SAMPLES];
-    qsort(memcpy(sorted, seconds, samples * sizeof *sorted), samples, sizeof *sorted, ascending);
-    const double median = (sorted[(samples - 1) / 2] + sorted[samples / 2]) / 2;
-    /* The number of samples below the true median is binomial, whatever the noise is like. */
-    const double outside = floor(samples / 2.0 - 0.98 * sqrt(samples));
-    const uint32_t low = outside > 0 ? (uint32_t)outside : 0;
+    const double median = median_sort(memcpy(sorted, seconds, samples * sizeof *sorted), samples);
+    const size_t low = median_samples_outside(samples);
     return (sample_summary){.samples = samples,
                             .median_seconds = median,
                             .p95_seconds = sorted[(95 * samples - 1) / 100],

@@ -1,25 +1,18 @@
 #include "verdict.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
+
+#include "../median.h"
 
 enum { LEAST_SAMPLES = 3 };
 
 const char *const VERDICT_NAMES[VERDICT_COUNT] = {NULL, "faster", "slower", "same", "too noisy"};
 
-static int by_time(const void *one, const void *other) {
-    const double difference = *(const double *)one - *(const double *)other;
-    return difference < 0 ? -1 : difference > 0;
-}
-
 void verdict_bound_median(double *samples, size_t count, result_cell *cell) {
-    qsort(samples, count, sizeof *samples, by_time);
-    cell->median_us = (samples[(count - 1) / 2] + samples[count / 2]) / 2;
+    cell->median_us = median_sort(samples, count);
     if (count < LEAST_SAMPLES) return;
-    /* How many samples fall below the true median is binomial, with deviation sqrt(count) / 2,
-     * whatever their distribution. 1.96 deviations give 95% confidence. */
-    size_t outside = (size_t)fmax(0, (double)count / 2 - 0.98 * sqrt((double)count));
+    size_t outside = median_samples_outside(count);
     /* Samples that never settled are not independent, so more of them prove no more. */
     if (cell->unsettled && outside > count / 4) outside = count / 4;
     cell->low_us = samples[outside];
