@@ -64,7 +64,6 @@ static void record_bucket(const vkmoe_chunk *chunk) {
                               .row_tokens = s->row_tokens,
                               .tiles = s->tiles,
                               .dispatches = s->dispatches,
-
                               .classes = largest_class(chunk) + 1,
                               .tiles_per_class = s->tiles_per_class};
     for (uint32_t i = 0; i < push.classes * VKMOE_PRODUCTS; i++)
@@ -94,9 +93,9 @@ static vkmoe_tile_push tile_push(const vkmoe_chunk *chunk, uint32_t bank, uint32
         push.result = s->results[bank];
     }
     if (chunk->plan->choice.tiling == VKMOE_TILES_FUSED) {
-        push.down_at = chunk->plan->experts[bank].down,
+        push.down_at = chunk->plan->experts[bank].down;
         push.down_bias_at = chunk->plan->experts[bank].down_bias;
-        push.result = s->results[bank],
+        push.result = s->results[bank];
         push.result_stride = VKMOE_ROUND_UP(push.source.columns, 4U);
     }
     return push;

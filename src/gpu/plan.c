@@ -72,7 +72,6 @@ static void log_choice(const vkmoe_plan *plan) {
 vkmoe_status vkmoe_plan_create(const vkmoe_context *context, const vkmoe_description *description,
                                const vkmoe_plan_params *params, vkmoe_plan **plan,
                                vkmoe_error *error) {
-
     *plan = NULL;
     VKMOE_TRY(vkmoe_description_validate(description, error));
     vkmoe_token_layout tokens;

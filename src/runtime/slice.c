@@ -39,12 +39,16 @@ vkmoe_status vkmoe_slice_reserve(vkmoe_slice *s, uint32_t tokens, vkmoe_error *e
     return vkmoe_buffer_reserve(s->device, &s->device->tokens, bytes, VKMOE_ON_DEVICE, error);
 }
 
+/* The device's budget, unless one token needs more. */
+static VkDeviceSize most_scratch_bytes(const vkmoe_layer *layer) {
+    const VkDeviceSize least = vkmoe_plan_get_scratch_bytes(layer->plan, 1);
+    return VKMOE_MAX(layer->device->scratch_bytes, least);
+}
+
 vkmoe_status vkmoe_scratch_reserve(const vkmoe_layer *layer, uint32_t tokens, vkmoe_error *error) {
-    vkmoe_device *device = layer->device;
-    const VkDeviceSize least = vkmoe_plan_get_scratch_bytes(layer->plan, 1),
-                       best = vkmoe_plan_get_scratch_bytes(layer->plan, tokens);
-    return vkmoe_buffer_reserve(device, &device->scratch,
-                                VKMOE_MAX(VKMOE_MIN(best, device->scratch_bytes), least),
+    const VkDeviceSize best = vkmoe_plan_get_scratch_bytes(layer->plan, tokens);
+    const VkDeviceSize most = most_scratch_bytes(layer);
+    return vkmoe_buffer_reserve(layer->device, &layer->device->scratch, VKMOE_MIN(best, most),
                                 VKMOE_ON_DEVICE, error);
 }
 
@@ -96,7 +100,7 @@ vkmoe_status vkmoe_slice_copy_out(const vkmoe_slice *s, VkCommandBuffer commands
 
 vkmoe_forward vkmoe_slice_forward(const vkmoe_slice *s, const vkmoe_layer *layer, uint32_t input) {
     /* The scratch that this layer would have alone: earlier calls must not change its chunks. */
-    const VkDeviceSize least = vkmoe_plan_get_scratch_bytes(layer->plan, 1);
+    const VkDeviceSize most = most_scratch_bytes(layer);
     vkmoe_forward forward = {.tokens = s->tokens,
                              .flags = s->flags,
                              .router = layer->router,
@@ -107,7 +111,6 @@ vkmoe_forward vkmoe_slice_forward(const vkmoe_slice *s, const vkmoe_layer *layer
                              .output = range_of(s, VKMOE_OUTPUT),
                              .expert_ids = range_of(s, VKMOE_EXPERT_IDS),
                              .expert_weights = range_of(s, VKMOE_EXPERT_WEIGHTS)};
-    forward.scratch.bytes =
-        VKMOE_MIN(forward.scratch.bytes, VKMOE_MAX(s->device->scratch_bytes, least));
+    forward.scratch.bytes = VKMOE_MIN(forward.scratch.bytes, most);
     return forward;
 }
