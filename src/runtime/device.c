@@ -7,17 +7,23 @@
 
 #define GIB (1ULL << 30)
 
+/* A family without graphics is the better one: with AMD's Windows driver, ggml ran far slower on
+ * the graphics queue. Timestamps count for more, since passes cannot be timed without them. */
 static vkmoe_status find_family(vkmoe_device *device, vkmoe_error *error) {
     const vkmoe_vulkan *vulkan = &device->vulkan;
     VkQueueFamilyProperties families[32];
     uint32_t count = VKMOE_COUNT(families);
     VKMOE_INSTANCE_FUNCTION(vulkan, GetPhysicalDeviceQueueFamilyProperties)
     (vulkan->physical_device, &count, families);
+    uint32_t best = 0;
     for (uint32_t i = 0; i < count; i++) {
-        if (!(families[i].queueFlags & VK_QUEUE_COMPUTE_BIT)) continue;
-        device->family = i, device->timestamp_bits = families[i].timestampValidBits;
-        return VKMOE_OK;
+        const VkQueueFlags flags = families[i].queueFlags;
+        const uint32_t bits = families[i].timestampValidBits,
+                       merit = 1 + (bits ? 2 : 0) + !(flags & VK_QUEUE_GRAPHICS_BIT);
+        if (!(flags & VK_QUEUE_COMPUTE_BIT) || merit <= best) continue;
+        best = merit, device->family = i, device->timestamp_bits = bits;
     }
+    if (best) return VKMOE_OK;
     return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED, "the device has no compute queue");
 }
 
