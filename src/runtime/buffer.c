@@ -1,6 +1,7 @@
 /* Buffers and their memory. */
 #include "runtime/device.h"
 
+#include "shared.h"
 #include <inttypes.h>
 
 uint32_t vkmoe_memory_type(const VkPhysicalDeviceMemoryProperties *memory, uint32_t allowed,
@@ -9,7 +10,9 @@ uint32_t vkmoe_memory_type(const VkPhysicalDeviceMemoryProperties *memory, uint3
                                 visible = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT,
                                 coherent = VK_MEMORY_PROPERTY_HOST_COHERENT_BIT,
                                 cached = VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
-    const VkMemoryPropertyFlags needed = where == VKMOE_ON_DEVICE ? local : visible | coherent;
+    const VkMemoryPropertyFlags needed = where == VKMOE_ON_DEVICE ? local
+                                         : where == VKMOE_ON_HOST ? visible | coherent
+                                                                  : visible;
     uint32_t best = VK_MAX_MEMORY_TYPES;
     uint64_t best_merit = 0;
     for (uint32_t i = 0; i < memory->memoryTypeCount; i++) {
@@ -22,7 +25,7 @@ uint32_t vkmoe_memory_type(const VkPhysicalDeviceMemoryProperties *memory, uint3
             where == VKMOE_ON_DEVICE
                 ? (memory->memoryHeaps[memory->memoryTypes[i].heapIndex].size >> 8 << 1) +
                       !(flags & visible)
-                : (flags & cached ? 2U : 0U) + !(flags & local);
+                : (flags & cached ? 4U : 0U) + (flags & local ? 0U : 2U) + !!(flags & coherent);
         if (best == VK_MAX_MEMORY_TYPES || merit > best_merit) best = i, best_merit = merit;
     }
     return best;
@@ -37,8 +40,9 @@ static vkmoe_status create(vkmoe_device *device, vkmoe_buffer *buffer, VkDeviceS
         .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, .size = bytes, .usage = VKMOE_BUFFER_USAGE};
     VkBuffer handle;
     VKMOE_DEVICE_TRY(CreateBuffer, &info, NULL, &handle);
-    buffer->range = (vkmoe_range){handle, 0, bytes}, buffer->where = where;
-    device->heaps.held_bytes[where] += bytes;
+    buffer->range = (vkmoe_range){handle, 0, bytes};
+    buffer->where = where == VKMOE_ON_DEVICE ? where : VKMOE_ON_HOST;
+    device->heaps.held_bytes[buffer->where] += bytes;
     VkMemoryRequirements needs;
     device->vk.GetBufferMemoryRequirements(device->handle, handle, &needs);
     /* Under pressure, a driver would otherwise move idle weights to the host unseen. */
@@ -49,7 +53,8 @@ static vkmoe_status create(vkmoe_device *device, vkmoe_buffer *buffer, VkDeviceS
                                              .pNext = urgent ? &priority : NULL,
                                              .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
     const VkMemoryAllocateInfo allocation = {
-        VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags, needs.size,
+        VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags,
+        VKMOE_ROUND_UP(needs.size, VKMOE_ATOM_BYTES),
         vkmoe_memory_type(&device->memory, needs.memoryTypeBits, where)};
     if (allocation.memoryTypeIndex == VK_MAX_MEMORY_TYPES)
         return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED, "the device has no memory for it");
@@ -57,8 +62,10 @@ static vkmoe_status create(vkmoe_device *device, vkmoe_buffer *buffer, VkDeviceS
     VKMOE_DEVICE_TRY(AllocateMemory, &allocation, NULL, &memory);
     buffer->memory = memory;
     VKMOE_DEVICE_TRY(BindBufferMemory, handle, memory, 0);
-    if (where == VKMOE_ON_HOST)
-        VKMOE_DEVICE_TRY(MapMemory, memory, 0, VK_WHOLE_SIZE, 0, (void **)&buffer->mapped);
+    if (where == VKMOE_ON_DEVICE) return VKMOE_OK;
+    buffer->incoherent = !(device->memory.memoryTypes[allocation.memoryTypeIndex].propertyFlags &
+                           VK_MEMORY_PROPERTY_HOST_COHERENT_BIT);
+    VKMOE_DEVICE_TRY(MapMemory, memory, 0, VK_WHOLE_SIZE, 0, (void **)&buffer->mapped);
     return VKMOE_OK;
 }
 

@@ -34,10 +34,12 @@ static vkmoe_status reserve_routing(vkmoe_chain *c, vkmoe_error *error) {
             VKMOE_ROUND_UP(4ULL * c->batch->tokens * layer->description.top_k, 16U);
         if (!vkmoe_layer_is_whole(layer)) c->routing_bytes = VKMOE_MAX(c->routing_bytes, bytes);
     }
-    for (uint32_t where = 0; where < VKMOE_COUNT(c->routing); where++)
-        VKMOE_TRY(vkmoe_buffer_reserve(c->layers->device, &c->routing[where],
-                                       c->count * c->routing_bytes, (vkmoe_memory)where, error));
-    return VKMOE_OK;
+    vkmoe_device *device = c->layers->device;
+    const VkDeviceSize bytes = c->count * c->routing_bytes;
+    VKMOE_TRY(
+        vkmoe_buffer_reserve(device, &c->routing[VKMOE_ON_DEVICE], bytes, VKMOE_ON_DEVICE, error));
+    return vkmoe_buffer_reserve(device, &c->routing[VKMOE_ON_HOST], bytes, VKMOE_FOR_STAGING,
+                                error);
 }
 
 vkmoe_status vkmoe_chain_prepare(vkmoe_chain *c, vkmoe_layer *const *layers,
@@ -125,6 +127,8 @@ static vkmoe_status submit(const vkmoe_chain *c, vkmoe_error *error) {
             vkmoe_queue_barrier(device, commands, VKMOE_COMPUTE, VKMOE_TRANSFER);
             vkmoe_range_copy(device, commands, c->routing[VKMOE_ON_DEVICE].range,
                              c->routing[VKMOE_ON_HOST].range);
+            vkmoe_queue_share(device, &c->routing[VKMOE_ON_HOST], 0, c->count * c->routing_bytes,
+                              true);
         }
         VKMOE_TRY(vkmoe_queue_submit(device, round % VKMOE_SLOTS, error));
     }

@@ -164,10 +164,11 @@ void vkmoe_device_detach(vkmoe_device *device) {
 
 vkmoe_status vkmoe_device_probe(vkmoe_device *device, vkmoe_error *error) {
     VkCommandBuffer commands;
-    VKMOE_TRY(
-        vkmoe_buffer_reserve(device, &device->staging, VKMOE_PROBE_BYTES, VKMOE_ON_HOST, error));
+    VKMOE_TRY(vkmoe_buffer_reserve(device, &device->staging, VKMOE_PROBE_BYTES, VKMOE_FOR_STAGING,
+                                   error));
     VKMOE_TRY(vkmoe_queue_begin(device, 0, &commands, error));
     VKMOE_TRY(vkmoe_probe_record(device->context, commands, device->staging.range, error));
+    vkmoe_queue_share(device, &device->staging, 0, VKMOE_PROBE_BYTES, true);
     VKMOE_TRY(vkmoe_queue_finish(device, error));
     vkmoe_probe_accept(device->context, device->staging.mapped);
     return VKMOE_OK;

@@ -26,11 +26,13 @@
     X(DestroyPipelineCache)                                                                        \
     X(DestroyQueryPool)                                                                            \
     X(EndCommandBuffer)                                                                            \
+    X(FlushMappedMemoryRanges)                                                                     \
     X(FreeMemory)                                                                                  \
     X(GetBufferMemoryRequirements)                                                                 \
     X(GetDeviceQueue)                                                                              \
     X(GetPipelineCacheData)                                                                        \
     X(GetQueryPoolResults)                                                                         \
+    X(InvalidateMappedMemoryRanges)                                                                \
     X(MapMemory)                                                                                   \
     X(MergePipelineCaches)                                                                         \
     X(QueueSubmit)                                                                                 \
@@ -47,15 +49,28 @@ typedef struct vkmoe_runtime_functions {
     VKMOE_TRY(vkmoe_device_status(device, device->vk.name(device->handle, __VA_ARGS__),            \
                                   "vk" #name, error))
 
-typedef enum vkmoe_memory { VKMOE_ON_DEVICE, VKMOE_ON_HOST } vkmoe_memory;
+/* VKMOE_ON_HOST is coherent. VKMOE_FOR_STAGING asks for memory on the host that the host caches,
+ * even if it is not coherent, so every use of such a buffer needs vkmoe_queue_share. */
+typedef enum vkmoe_memory { VKMOE_ON_DEVICE, VKMOE_ON_HOST, VKMOE_FOR_STAGING } vkmoe_memory;
+
+/* A multiple of every nonCoherentAtomSize, which Vulkan holds to a power of two up to this. Parts
+ * of a staging buffer that are in use at the same time start on multiples of it. */
+#define VKMOE_ATOM_BYTES 256U
 
 /* A buffer with memory of its own. All zero, it is none. */
 typedef struct vkmoe_buffer {
     vkmoe_range range;
     VkDeviceMemory memory;
-    vkmoe_memory where;
-    uint8_t *mapped; /* on the host only; coherent */
+    vkmoe_memory where; /* on the device or on the host */
+    uint8_t *mapped;    /* on the host only */
+    bool incoherent;
 } vkmoe_buffer;
+
+/* Ranges of memory that is not coherent. A submission has a slice's arrays and one more at most. */
+typedef struct vkmoe_mapped_ranges {
+    uint32_t count;
+    VkMappedMemoryRange ranges[8];
+} vkmoe_mapped_ranges;
 
 /* With two slots, the host fills one while the device works on the other. */
 #define VKMOE_SLOTS 2U
@@ -64,6 +79,7 @@ typedef struct vkmoe_slot {
     VkCommandBuffer commands;
     VkFence fence;
     bool pending;
+    vkmoe_mapped_ranges flushed, invalidated; /* before the submission, and after it */
 } vkmoe_slot;
 
 typedef struct vkmoe_heaps {
@@ -113,6 +129,7 @@ struct vkmoe_device {
     double tick_seconds;
     VkQueue queue;
     vkmoe_slot slots[VKMOE_SLOTS];
+    uint32_t open_slot; /* the last that was begun */
     bool lost;
 };
 
@@ -177,6 +194,12 @@ void vkmoe_queue_destroy(vkmoe_device *device);
 vkmoe_status vkmoe_queue_begin(vkmoe_device *device, uint32_t slot, VkCommandBuffer *commands,
                                vkmoe_error *error);
 vkmoe_status vkmoe_queue_submit(vkmoe_device *device, uint32_t slot, vkmoe_error *error);
+
+/* Says that the commands being recorded use a part of a staging buffer. They see what the host has
+ * written there when they are submitted. If `returns`, the host sees what they write once they are
+ * waited for. */
+void vkmoe_queue_share(vkmoe_device *device, const vkmoe_buffer *buffer, VkDeviceSize offset,
+                       VkDeviceSize bytes, bool returns);
 
 /* If this fails, the device is lost, so what the slot used can be released either way. */
 vkmoe_status vkmoe_queue_wait_for(vkmoe_device *device, uint32_t slot, vkmoe_error *error);

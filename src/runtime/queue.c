@@ -1,6 +1,9 @@
 /* Recording, submitting and waiting. */
 #include "runtime/device.h"
 
+#include "shared.h"
+#include <assert.h>
+
 enum { MOST_WAITS = 8 };
 
 /* On first use, so that a device that only compiles needs no fences. */
@@ -41,13 +44,21 @@ vkmoe_status vkmoe_device_status(vkmoe_device *device, VkResult result, const ch
     return vkmoe_vulkan_status(result, call, error);
 }
 
+static VkResult await_results(const vkmoe_device *device, const vkmoe_slot *slot) {
+    const VkResult result =
+        device->vk.WaitForFences(device->handle, 1, &slot->fence, VK_TRUE, UINT64_MAX);
+    /* The buffers of a device that was given up may be gone. */
+    if (result != VK_SUCCESS || device->lost || !slot->invalidated.count) return result;
+    return device->vk.InvalidateMappedMemoryRanges(device->handle, slot->invalidated.count,
+                                                   slot->invalidated.ranges);
+}
+
 /* A wait that runs out of memory leaves the work running. It is tried again, and then the device is
  * given up. */
 vkmoe_status vkmoe_queue_wait_for(vkmoe_device *device, uint32_t slot, vkmoe_error *error) {
     vkmoe_slot *mine = &device->slots[slot];
     for (uint32_t tries = 0; mine->pending && tries < MOST_WAITS; tries++) {
-        const VkResult result =
-            device->vk.WaitForFences(device->handle, 1, &mine->fence, VK_TRUE, UINT64_MAX);
+        const VkResult result = await_results(device, mine);
         device->lost |= result == VK_ERROR_DEVICE_LOST;
         mine->pending = result != VK_SUCCESS && result != VK_ERROR_DEVICE_LOST;
     }
@@ -59,13 +70,31 @@ vkmoe_status vkmoe_queue_wait_for(vkmoe_device *device, uint32_t slot, vkmoe_err
 vkmoe_status vkmoe_queue_begin(vkmoe_device *device, uint32_t slot, VkCommandBuffer *commands,
                                vkmoe_error *error) {
     VKMOE_TRY(vkmoe_queue_wait_for(device, slot, error));
-    VKMOE_TRY(prepare(device, &device->slots[slot], error));
-    VKMOE_DEVICE_TRY(ResetCommandPool, device->slots[slot].pool, 0);
+    vkmoe_slot *mine = &device->slots[slot];
+    VKMOE_TRY(prepare(device, mine, error));
+    VKMOE_DEVICE_TRY(ResetCommandPool, mine->pool, 0);
+    mine->flushed.count = mine->invalidated.count = 0;
+    device->open_slot = slot;
     const VkCommandBufferBeginInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
                                            .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
-    *commands = device->slots[slot].commands;
+    *commands = mine->commands;
     return vkmoe_device_status(device, device->vk.BeginCommandBuffer(*commands, &info),
                                "vkBeginCommandBuffer", error);
+}
+
+/* A range that returns is flushed too. The host may have written there, as it does when it adds
+ * partial sums, and its cache could later put that over the device's results. */
+void vkmoe_queue_share(vkmoe_device *device, const vkmoe_buffer *buffer, VkDeviceSize offset,
+                       VkDeviceSize bytes, bool returns) {
+    if (!buffer->incoherent || !bytes) return;
+    vkmoe_slot *slot = &device->slots[device->open_slot];
+    const VkDeviceSize begin = offset - offset % VKMOE_ATOM_BYTES,
+                       end = VKMOE_ROUND_UP(offset + bytes, VKMOE_ATOM_BYTES);
+    const VkMappedMemoryRange range = {VK_STRUCTURE_TYPE_MAPPED_MEMORY_RANGE, NULL, buffer->memory,
+                                       begin, end - begin};
+    assert(slot->flushed.count < VKMOE_COUNT(slot->flushed.ranges));
+    slot->flushed.ranges[slot->flushed.count++] = range;
+    if (returns) slot->invalidated.ranges[slot->invalidated.count++] = range;
 }
 
 vkmoe_status vkmoe_queue_submit(vkmoe_device *device, uint32_t slot, vkmoe_error *error) {
@@ -75,6 +104,8 @@ vkmoe_status vkmoe_queue_submit(vkmoe_device *device, uint32_t slot, vkmoe_error
     vkmoe_queue_barrier(device, mine->commands, work, work | VK_PIPELINE_STAGE_HOST_BIT);
     VKMOE_TRY(vkmoe_device_status(device, device->vk.EndCommandBuffer(mine->commands),
                                   "vkEndCommandBuffer", error));
+    if (mine->flushed.count)
+        VKMOE_DEVICE_TRY(FlushMappedMemoryRanges, mine->flushed.count, mine->flushed.ranges);
     VKMOE_DEVICE_TRY(ResetFences, 1, &mine->fence);
     const VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                                .commandBufferCount = 1,

@@ -53,14 +53,14 @@ VkDeviceSize vkmoe_slice_lay_out(vkmoe_slice *s, uint32_t tokens, VkDeviceSize o
         const bool aliased = s->in_place && a == &s->arrays[VKMOE_OUTPUT];
         a->offset = aliased ? s->arrays[VKMOE_INPUT].offset : offset;
         if (!aliased && (goes(a) || comes(a)))
-            offset += VKMOE_ROUND_UP((VkDeviceSize)tokens * a->token_bytes, 256U);
+            offset += VKMOE_ROUND_UP((VkDeviceSize)tokens * a->token_bytes, VKMOE_ATOM_BYTES);
     }
     s->tokens = tokens;
     return offset;
 }
 
 vkmoe_status vkmoe_arrays_reserve(vkmoe_device *device, VkDeviceSize bytes, vkmoe_error *error) {
-    VKMOE_TRY(vkmoe_buffer_reserve(device, &device->staging, bytes, VKMOE_ON_HOST, error));
+    VKMOE_TRY(vkmoe_buffer_reserve(device, &device->staging, bytes, VKMOE_FOR_STAGING, error));
     return vkmoe_buffer_reserve(device, &device->tokens, bytes, VKMOE_ON_DEVICE, error);
 }
 
@@ -93,6 +93,7 @@ static void record_copy(const vkmoe_slice *s, VkCommandBuffer commands, const vk
     const VkBufferCopy copy = {a->offset, a->offset, s->tokens * a->token_bytes};
     s->device->vk.CmdCopyBuffer(commands, goes(a) ? host : device, goes(a) ? device : host, 1,
                                 &copy);
+    vkmoe_queue_share(s->device, &s->device->staging, a->offset, copy.size, !goes(a));
     vkmoe_counters *counters = &s->device->counters;
     *(goes(a) ? &counters->sent_bytes : &counters->returned_bytes) += copy.size;
 }

@@ -31,9 +31,10 @@ vkmoe_status vkmoe_layer_upload(const vkmoe_layer *layer, const vkmoe_weights *w
     VkDeviceSize bytes = layer->fixed_bytes;
     if (!layer->borrows) bytes += layer->holding->count * layer->holding->pool->expert_bytes;
     /* No part is larger in the staging than twice its size on the device. */
-    const VkDeviceSize slot_bytes = VKMOE_MIN(2 * bytes, SLOT_STAGING_BYTES);
+    const VkDeviceSize slot_bytes =
+        VKMOE_MIN(VKMOE_ROUND_UP(2 * bytes, VKMOE_ATOM_BYTES), SLOT_STAGING_BYTES);
     VKMOE_TRY(vkmoe_buffer_reserve(device, &device->staging, VKMOE_SLOTS * slot_bytes,
-                                   VKMOE_ON_HOST, error));
+                                   VKMOE_FOR_STAGING, error));
     uint32_t index = 0;
     vkmoe_upload upload = upload_of(layer, weights, index);
     for (uint32_t round = 0; index < parts; round++) {
@@ -52,6 +53,8 @@ vkmoe_status vkmoe_layer_upload(const vkmoe_layer *layer, const vkmoe_weights *w
             if (!upload.done) break;
             progress->done_bytes += upload.destination.bytes;
         }
+        vkmoe_queue_share(device, &device->staging, staging.range.offset, staging.used_bytes,
+                          false);
         VKMOE_TRY(vkmoe_queue_submit(device, slot, error));
         if (progress->params->progress)
             progress->params->progress(progress->params->user, progress->done_bytes,

@@ -65,6 +65,8 @@ PLAIN(BeginCommandBuffer, (VkCommandBuffer c, const VkCommandBufferBeginInfo *i)
 PLAIN(EndCommandBuffer, (VkCommandBuffer c), c)
 PLAIN(BindBufferMemory, (VkDevice d, VkBuffer b, VkDeviceMemory m, VkDeviceSize at), d, b, m, at)
 PLAIN(ResetCommandPool, (VkDevice d, VkCommandPool p, VkFlags f), d, p, f)
+PLAIN(FlushMappedMemoryRanges, (VkDevice d, uint32_t n, const VkMappedMemoryRange *r), d, n, r)
+PLAIN(InvalidateMappedMemoryRanges, (VkDevice d, uint32_t n, const VkMappedMemoryRange *r), d, n, r)
 PLAIN(ResetFences, (VkDevice d, uint32_t n, const VkFence *f), d, n, f)
 PLAIN(AllocateCommandBuffers,
       (VkDevice d, const VkCommandBufferAllocateInfo *i, VkCommandBuffer *c), d, i, c)
@@ -267,10 +269,12 @@ static PFN_vkVoidFunction look_up(const char *name) {
         OFFER(EndCommandBuffer),
         OFFER(EnumerateDeviceExtensionProperties),
         OFFER(EnumeratePhysicalDevices),
+        OFFER(FlushMappedMemoryRanges),
         OFFER(FreeMemory),
         OFFER(GetDeviceProcAddr),
         OFFER(GetPipelineCacheData),
         OFFER(GetQueryPoolResults),
+        OFFER(InvalidateMappedMemoryRanges),
         OFFER(MapMemory),
         OFFER(MergePipelineCaches),
         OFFER(QueueSubmit),

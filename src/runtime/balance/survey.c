@@ -55,7 +55,8 @@ static vkmoe_status reserve_work(vkmoe_survey *s, uint32_t tokens, vkmoe_error *
         if (parts[i].bytes) parts[i].range->buffer = b->work.range.buffer;
     const VkDeviceSize results = VKMOE_MAX(sizeof(vkmoe_balance), sizeof(vkmoe_drops) + all_slots);
     return vkmoe_buffer_reserve(s->layer.device, &b->host,
-                                VKMOE_MAX(results, s->sequence_ends.bytes), VKMOE_ON_HOST, error);
+                                VKMOE_MAX(results, s->sequence_ends.bytes), VKMOE_FOR_STAGING,
+                                error);
 }
 
 static vkmoe_status upload_sequences(const vkmoe_survey *s, vkmoe_error *error) {
@@ -67,6 +68,7 @@ static vkmoe_status upload_sequences(const vkmoe_survey *s, vkmoe_error *error) 
     VKMOE_TRY(vkmoe_queue_begin(s->layer.device, 0, &commands, error));
     vkmoe_range_copy(s->layer.device, commands, vkmoe_buffer_part(host, 0, s->sequence_ends.bytes),
                      &s->sequence_ends, 0);
+    vkmoe_queue_share(s->layer.device, host, 0, s->sequence_ends.bytes, false);
     return vkmoe_queue_finish(s->layer.device, error);
 }
 
@@ -154,8 +156,10 @@ vkmoe_status vkmoe_survey_take(vkmoe_survey *survey, uint32_t first, uint32_t to
         done += survey->slice.tokens;
         if (done == tokens && rate != 0)
             VKMOE_TRY(vkmoe_survey_record_update(survey, commands, rate, error));
-        if (done == tokens && balance)
+        if (done == tokens && balance) {
             vkmoe_range_copy(device, commands, survey->balance, &host->range, 0);
+            vkmoe_queue_share(device, host, 0, survey->balance.bytes, true);
+        }
         VKMOE_TRY(tokens ? vkmoe_slice_copy_out(&survey->slice, commands, error)
                          : vkmoe_queue_finish(device, error));
     } while (done < tokens);
@@ -184,6 +188,7 @@ vkmoe_status vkmoe_survey_drop(const vkmoe_survey *survey, const vkmoe_batch *ba
     record_barrier(survey, commands);
     vkmoe_range_copy(device, commands, survey->drops, &host->range, 0);
     vkmoe_range_copy(device, commands, survey->all_ids, &host->range, sizeof(vkmoe_drops));
+    vkmoe_queue_share(device, host, 0, sizeof(vkmoe_drops) + survey->all_ids.bytes, true);
     VKMOE_TRY(vkmoe_queue_finish(device, error));
     if (drops) copy_drops((const vkmoe_drops *)host->mapped, drops);
     const int32_t *ids = (const int32_t *)(host->mapped + sizeof(vkmoe_drops));
