@@ -73,66 +73,43 @@ vkmoe_status vkmoe_chain_prepare(vkmoe_chain *c, vkmoe_layer *const *layers,
 }
 
 /* Later layers work in place, which leaves the input for the next sample. */
-vkmoe_forward vkmoe_chain_forward(const vkmoe_chain *c, vkmoe_link at) {
-    const vkmoe_layer *layer = &c->layers[at.layer];
+vkmoe_forward vkmoe_chain_forward(const vkmoe_chain *c, uint32_t index) {
+    const vkmoe_layer *layer = &c->layers[index];
     vkmoe_forward forward =
-        vkmoe_slice_forward(&c->tokens, layer, at.layer ? VKMOE_OUTPUT : VKMOE_INPUT);
-    const uint32_t left = forward.tokens - at.first_token;
-    forward.first_token = at.first_token;
-    forward.tokens = (left - 1) / ((left - 1) / vkmoe_layer_pace(layer, left, false) + 1) + 1;
+        vkmoe_slice_forward(&c->tokens, layer, index ? VKMOE_OUTPUT : VKMOE_INPUT);
     if (!vkmoe_layer_is_whole(layer))
         forward.expert_ids = vkmoe_buffer_part(&c->routing[VKMOE_ON_DEVICE],
-                                               at.layer * c->routing_bytes, c->routing_bytes);
-    forward.query_pool = c->queries;
-    forward.query_count = 1 + VKMOE_PASS_COUNT * vkmoe_plan_get_chunks(layer->plan, forward.tokens,
-                                                                       forward.scratch.bytes);
+                                               index * c->routing_bytes, c->routing_bytes);
+    forward.query_pool = c->queries, forward.first_query = c->used_queries;
     return forward;
 }
 
-vkmoe_link vkmoe_chain_after(const vkmoe_chain *c, vkmoe_link at, const vkmoe_forward *forward) {
-    at.first_token += forward->tokens;
-    return at.first_token < c->tokens.tokens ? at : (vkmoe_link){at.layer + 1, 0};
-}
-
-/* Records from `*at` on, up to the layer `end` or until the submission is full. */
-static vkmoe_status record(const vkmoe_chain *c, VkCommandBuffer commands, vkmoe_link *at,
-                           uint32_t end, uint32_t *query, vkmoe_error *error) {
-    double effort = 0;
-    for (bool first = true; at->layer < end; first = false) {
-        const vkmoe_layer *layer = &c->layers[at->layer];
-        vkmoe_forward forward = vkmoe_chain_forward(c, *at);
-        effort += vkmoe_layer_effort(layer, forward.tokens, false);
-        if (!first && effort > 1) break;
-        if (!first) vkmoe_queue_barrier(layer->device, commands, VKMOE_COMPUTE, VKMOE_COMPUTE);
-        forward.first_query = *query, *query += forward.query_count;
-        VKMOE_TRY(vkmoe_forward_record(layer->plan, commands, &forward, error));
-        *at = vkmoe_chain_after(c, *at, &forward);
-    }
-    return VKMOE_OK;
-}
-
 /* The first layers go in a submission of their own, so that the device works while the rest are
- * recorded. */
-static vkmoe_status submit(const vkmoe_chain *c, vkmoe_error *error) {
+ * recorded. So does whatever fills half of one, since a full one would be waited for. */
+static vkmoe_status submit(vkmoe_chain *c, vkmoe_error *error) {
     vkmoe_device *device = c->tokens.device;
-    vkmoe_link at = {0};
-    for (uint32_t round = 0, query = 0; at.layer < c->count; round++) {
-        VkCommandBuffer commands;
-        VKMOE_TRY(vkmoe_queue_begin(device, round % VKMOE_SLOTS, &commands, error));
-        if (c->queries && !round)
-            device->vk.CmdResetQueryPool(commands, c->queries, 0, c->query_count);
-        VKMOE_TRY(
-            record(c, commands, &at, round ? c->count : VKMOE_CEIL(c->count, 8U), &query, error));
-        if (at.layer == c->count && c->routing_bytes) {
-            vkmoe_queue_barrier(device, commands, VKMOE_COMPUTE, VKMOE_TRANSFER);
-            vkmoe_range_copy(device, commands, c->routing[VKMOE_ON_DEVICE].range,
-                             c->routing[VKMOE_ON_HOST].range);
-            vkmoe_queue_share(device, &c->routing[VKMOE_ON_HOST], 0, c->count * c->routing_bytes,
-                              true);
+    VkCommandBuffer commands;
+    VKMOE_TRY(vkmoe_queue_begin(device, 0, &commands, error));
+    if (c->queries) device->vk.CmdResetQueryPool(commands, c->queries, 0, c->query_count);
+    c->used_queries = 0;
+    for (uint32_t i = 0; i < c->count; i++) {
+        if (i == VKMOE_CEIL(c->count, 8U) ||
+            vkmoe_queue_seconds(device) > device->submission_seconds / 2) {
+            VKMOE_TRY(vkmoe_queue_submit(device, device->open_slot, error));
+            VKMOE_TRY(
+                vkmoe_queue_begin(device, (device->open_slot + 1) % VKMOE_SLOTS, &commands, error));
         }
-        VKMOE_TRY(vkmoe_queue_submit(device, round % VKMOE_SLOTS, error));
+        vkmoe_forward forward = vkmoe_chain_forward(c, i);
+        VKMOE_TRY(vkmoe_pace_record(&c->layers[i], &forward, NULL, error));
+        c->used_queries = forward.first_query;
     }
-    return VKMOE_OK;
+    if (c->routing_bytes) {
+        const vkmoe_buffer *host = &c->routing[VKMOE_ON_HOST];
+        vkmoe_queue_barrier(device, commands, VKMOE_COMPUTE, VKMOE_TRANSFER);
+        vkmoe_range_copy(device, commands, c->routing[VKMOE_ON_DEVICE].range, host->range);
+        vkmoe_queue_share(device, host, 0, host->range.bytes, true);
+    }
+    return vkmoe_queue_submit(device, device->open_slot, error);
 }
 
 static vkmoe_status follow_routing(const vkmoe_chain *c, bool adapts, vkmoe_error *error) {
@@ -148,7 +125,7 @@ static vkmoe_status follow_routing(const vkmoe_chain *c, bool adapts, vkmoe_erro
 }
 
 /* All hits are counted before any expert moves. */
-static vkmoe_status run_on_device(const vkmoe_chain *c, vkmoe_error *error) {
+static vkmoe_status run_on_device(vkmoe_chain *c, vkmoe_error *error) {
     VKMOE_TRY(submit(c, error));
     VKMOE_TRY(vkmoe_queue_wait(c->tokens.device, error));
     VKMOE_TRY(follow_routing(c, false, error));
@@ -166,9 +143,9 @@ static vkmoe_status run_through_host(const vkmoe_chain *c, vkmoe_error *error) {
 }
 
 /* Leaves no work behind where it fails. */
-vkmoe_status vkmoe_chain_run(const vkmoe_chain *c, vkmoe_error *error) {
+vkmoe_status vkmoe_chain_run(vkmoe_chain *c, vkmoe_error *error) {
     return vkmoe_queue_drain(c->layers->device,
-                             (c->values ? run_through_host : run_on_device)(c, error));
+                             c->values ? run_through_host(c, error) : run_on_device(c, error));
 }
 
 vkmoe_status vkmoe_chain_copy_out(const vkmoe_chain *c, vkmoe_error *error) {

@@ -3,6 +3,7 @@
 #include "model/validate.h"
 #include "runtime/placement/budget.h"
 #include "shared.h"
+#include <math.h>
 #include <stdlib.h>
 
 #define GIB (1ULL << 30)
@@ -34,7 +35,8 @@ static void read_limits(vkmoe_device *device) {
     VkPhysicalDeviceProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
                                        .pNext = &limits};
     VKMOE_INSTANCE_FUNCTION(vulkan, GetPhysicalDeviceProperties2)(vulkan->physical_device, &all);
-    device->pace = vkmoe_pace_of(&device->info, vkmoe_device_get_kernels(device).matrix_m != 0);
+    /* This is a quarter of what drivers allow a GPU. Nothing watches a software device. */
+    device->submission_seconds = device->info.kind == VKMOE_DEVICE_SOFTWARE ? INFINITY : 0.5;
     device->tick_seconds = 1e-9 * all.properties.limits.timestampPeriod;
     device->largest_buffer_bytes = limits.maxMemoryAllocationSize;
     device->slab_bytes = GIB; /* the least that a device may limit an allocation to */

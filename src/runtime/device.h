@@ -72,6 +72,25 @@ typedef struct vkmoe_mapped_ranges {
     VkMappedMemoryRange ranges[8];
 } vkmoe_mapped_ranges;
 
+/* Arithmetic, and the weights that it reads. A plan's pace is its work in a second. */
+typedef struct vkmoe_work {
+    double flops, bytes;
+} vkmoe_work;
+
+/* What a small integrated GPU should manage, with slow kernels and at idle clocks. */
+#define VKMOE_SLOWEST_PACE ((vkmoe_work){2e10, 4e9})
+
+/* In a second. This rate is not learned, since how many picks miss is not known in advance. */
+#define VKMOE_SLOWEST_BUS_BYTES 2e9
+
+/* The forwards of a submission. */
+typedef struct vkmoe_load {
+    vkmoe_work *pace;   /* of the plan that learns from it; NULL where there is no forward */
+    vkmoe_work work;    /* that this plan is sure to do */
+    double seconds;     /* that all should take at most */
+    double bus_seconds; /* on top of those, if every pick misses */
+} vkmoe_load;
+
 /* With two slots, the host fills one while the device works on the other. */
 #define VKMOE_SLOTS 2U
 typedef struct vkmoe_slot {
@@ -79,6 +98,8 @@ typedef struct vkmoe_slot {
     VkCommandBuffer commands;
     VkFence fence;
     bool pending;
+    vkmoe_load load;
+    double submitted;                         /* a vkmoe_moment */
     vkmoe_mapped_ranges flushed, invalidated; /* before the submission, and after it */
 } vkmoe_slot;
 
@@ -89,11 +110,6 @@ typedef struct vkmoe_heaps {
     VkDeviceSize host_bytes;
     VkDeviceSize held_bytes[2]; /* in buffers, by vkmoe_memory */
 } vkmoe_heaps;
-
-/* The most of each kind of work that one submission may hold, were it to hold no other. */
-typedef struct vkmoe_pace {
-    double flops, read_bytes, bus_bytes;
-} vkmoe_pace;
 
 typedef struct vkmoe_known_plan vkmoe_known_plan;
 typedef struct vkmoe_pool vkmoe_pool;
@@ -123,10 +139,10 @@ struct vkmoe_device {
     vkmoe_pool *pools;        /* of routed experts */
     bool unsettled;           /* a layer has gone since the budget was divided */
     vkmoe_counters counters;
-    vkmoe_pace pace;
 
     uint32_t family, timestamp_bits;
     double tick_seconds;
+    double submission_seconds; /* the most that one should take */
     VkQueue queue;
     vkmoe_slot slots[VKMOE_SLOTS];
     uint32_t open_slot; /* the last that was begun */
@@ -157,8 +173,6 @@ vkmoe_status vkmoe_device_status(vkmoe_device *device, VkResult result, const ch
 /* Fails if this device, or any that was opened with it, is lost. */
 vkmoe_status vkmoe_device_check(vkmoe_device *device, vkmoe_error *error);
 
-vkmoe_pace vkmoe_pace_of(const vkmoe_device_info *device, bool matrix_units);
-
 /* Fills in `memory`, `heaps` and `window_bytes`, before the device is created. */
 vkmoe_status vkmoe_heaps_read(vkmoe_device *device, vkmoe_error *error);
 
@@ -170,6 +184,9 @@ void vkmoe_pools_destroy(vkmoe_device *device);
 /* The plan for a description, made on first use and kept until the device closes. */
 vkmoe_status vkmoe_device_plan(vkmoe_device *device, const vkmoe_description *description,
                                const vkmoe_plan **plan, vkmoe_error *error);
+
+/* Of one of the device's plans. Each has its own, since kernels differ tenfold in speed. */
+vkmoe_work *vkmoe_device_pace(vkmoe_device *device, const vkmoe_plan *plan);
 
 void vkmoe_plans_destroy(vkmoe_device *device);
 
@@ -194,6 +211,12 @@ void vkmoe_queue_destroy(vkmoe_device *device);
 vkmoe_status vkmoe_queue_begin(vkmoe_device *device, uint32_t slot, VkCommandBuffer *commands,
                                vkmoe_error *error);
 vkmoe_status vkmoe_queue_submit(vkmoe_device *device, uint32_t slot, vkmoe_error *error);
+
+/* How long the forwards in the commands being recorded should take at most. */
+static inline double vkmoe_queue_seconds(const vkmoe_device *device) {
+    const vkmoe_load *load = &device->slots[device->open_slot].load;
+    return load->seconds + load->bus_seconds;
+}
 
 /* Says that the commands being recorded use a part of a staging buffer. They see what the host has
  * written there when they are submitted. If `returns`, the host sees what they write once they are

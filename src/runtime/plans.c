@@ -13,6 +13,7 @@ struct vkmoe_known_plan {
     bool tuned;
     vkmoe_tuning tuning;
     vkmoe_plan *plan;
+    vkmoe_work pace;
 };
 
 static bool is_same(const vkmoe_known_plan *a, const vkmoe_known_plan *b) {
@@ -26,6 +27,7 @@ static vkmoe_status add_plan(vkmoe_device *device, const vkmoe_known_plan *wante
     vkmoe_known_plan *known = malloc(sizeof *known);
     if (!known) return VKMOE_FAIL_MEMORY(error);
     *known = *wanted;
+    known->pace = VKMOE_SLOWEST_PACE;
     known->tuning.head = (vkmoe_extension){VKMOE_EXTENSION_TUNING, NULL};
     const vkmoe_switches switches = {
         {VKMOE_EXTENSION_SWITCHES, known->tuned ? &known->tuning.head : NULL},
@@ -70,6 +72,12 @@ vkmoe_status vkmoe_layer_vary(const vkmoe_layer *layer, const vkmoe_extension *n
                                .tuned = tuning != NULL};
     if (tuning) wanted.tuning = *tuning;
     return find_plan(layer->device, &wanted, &varied->plan, error);
+}
+
+vkmoe_work *vkmoe_device_pace(vkmoe_device *device, const vkmoe_plan *plan) {
+    vkmoe_known_plan *known = device->plans;
+    while (known->plan != plan) known = known->next;
+    return &known->pace;
 }
 
 void vkmoe_plans_destroy(vkmoe_device *device) {

@@ -1,8 +1,10 @@
 /* Recording, submitting and waiting. */
 #include "runtime/device.h"
 
+#include "runtime/clock.h"
 #include "shared.h"
 #include <assert.h>
+#include <math.h>
 
 enum { MOST_WAITS = 8 };
 
@@ -53,16 +55,31 @@ static VkResult await_results(const vkmoe_device *device, const vkmoe_slot *slot
                                                    slot->invalidated.ranges);
 }
 
+/* The time since submitting is at least what the work took, and each kind of work took at most all
+ * of it. So these rates are too low if anything, and the best of them hold until the device proves
+ * slower. Only the time since `arrived` can prove that: the host may have come late. */
+static void learn_pace(const vkmoe_device *device, const vkmoe_slot *slot, vkmoe_moment arrived) {
+    vkmoe_work *pace = slot->load.pace;
+    const vkmoe_moment now = vkmoe_now();
+    const double seconds = fmax(now - slot->submitted, 1e-6);
+    if (now - arrived > device->submission_seconds) *pace = (vkmoe_work){1, 1};
+    pace->flops = fmax(pace->flops, slot->load.work.flops / seconds);
+    pace->bytes = fmax(pace->bytes, slot->load.work.bytes / seconds);
+}
+
 /* A wait that runs out of memory leaves the work running. It is tried again, and then the device is
  * given up. */
 vkmoe_status vkmoe_queue_wait_for(vkmoe_device *device, uint32_t slot, vkmoe_error *error) {
     vkmoe_slot *mine = &device->slots[slot];
+    const bool teaches = mine->pending && mine->load.work.flops > 0;
+    const vkmoe_moment arrived = teaches ? vkmoe_now() : 0;
     for (uint32_t tries = 0; mine->pending && tries < MOST_WAITS; tries++) {
         const VkResult result = await_results(device, mine);
         device->lost |= result == VK_ERROR_DEVICE_LOST;
         mine->pending = result != VK_SUCCESS && result != VK_ERROR_DEVICE_LOST;
     }
     device->lost |= mine->pending;
+    if (teaches) learn_pace(device, mine, arrived);
     return vkmoe_vulkan_status(device->lost ? VK_ERROR_DEVICE_LOST : VK_SUCCESS, "vkWaitForFences",
                                error);
 }
@@ -74,6 +91,7 @@ vkmoe_status vkmoe_queue_begin(vkmoe_device *device, uint32_t slot, VkCommandBuf
     VKMOE_TRY(prepare(device, mine, error));
     VKMOE_DEVICE_TRY(ResetCommandPool, mine->pool, 0);
     mine->flushed.count = mine->invalidated.count = 0;
+    mine->load = (vkmoe_load){0};
     device->open_slot = slot;
     const VkCommandBufferBeginInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
                                            .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
@@ -110,16 +128,19 @@ vkmoe_status vkmoe_queue_submit(vkmoe_device *device, uint32_t slot, vkmoe_error
     const VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                                .commandBufferCount = 1,
                                .pCommandBuffers = &mine->commands};
+    if (mine->load.pace) mine->submitted = vkmoe_now();
     const VkResult result = device->vk.QueueSubmit(device->queue, 1, &info, mine->fence);
     mine->pending = result == VK_SUCCESS;
     device->counters.submissions++;
     return vkmoe_device_status(device, result, "vkQueueSubmit", error);
 }
 
+/* The oldest goes first, so that each wait lasts for one submission only. */
 vkmoe_status vkmoe_queue_wait(vkmoe_device *device, vkmoe_error *error) {
     vkmoe_status status = VKMOE_OK;
-    for (uint32_t slot = 0; slot < VKMOE_SLOTS; slot++) {
-        const vkmoe_status waited = vkmoe_queue_wait_for(device, slot, error);
+    for (uint32_t i = 1; i <= VKMOE_SLOTS; i++) {
+        const vkmoe_status waited =
+            vkmoe_queue_wait_for(device, (device->open_slot + i) % VKMOE_SLOTS, error);
         if (waited != VKMOE_OK) status = waited;
     }
     return status;

@@ -19,8 +19,8 @@ static vkmoe_status run_direct(const vkmoe_layer *layer, vkmoe_slice s, vkmoe_er
         VkCommandBuffer commands;
         VKMOE_TRY(vkmoe_queue_begin(s.device, 0, &commands, error));
         vkmoe_slice_copy_in(&s, commands);
-        const vkmoe_forward forward = vkmoe_slice_forward(&s, layer, VKMOE_INPUT);
-        VKMOE_TRY(vkmoe_forward_record(layer->plan, commands, &forward, error));
+        vkmoe_forward forward = vkmoe_slice_forward(&s, layer, VKMOE_INPUT);
+        VKMOE_TRY(vkmoe_pace_record(layer, &forward, vkmoe_slice_given(&s), error));
         VKMOE_TRY(vkmoe_slice_copy_out(&s, commands, error));
         if (!counts) continue;
         const int32_t *ids = vkmoe_slice_staged(&s, VKMOE_EXPERT_IDS);

@@ -36,8 +36,7 @@ vkmoe_slice vkmoe_slice_of(const vkmoe_layer *layer, const vkmoe_batch *batch) {
 
 uint32_t vkmoe_slice_tokens(const vkmoe_layer *layer, uint32_t tokens, bool streamed) {
     const size_t widest = VKMOE_MAX(layer->description.hidden, layer->description.top_k);
-    const uint32_t most = vkmoe_layer_pace(
-        layer, (uint32_t)VKMOE_MIN(tokens, MOST_SLICE_BYTES / (sizeof(float) * widest)), streamed);
+    const uint32_t most = (uint32_t)VKMOE_MIN(tokens, MOST_SLICE_BYTES / (sizeof(float) * widest));
     /* Each slice streams the experts anew, so there the forward is left to cut it into chunks. */
     const uint32_t chunks =
         streamed ? 1 : vkmoe_plan_get_chunks(layer->plan, most, layer->device->scratch_bytes);

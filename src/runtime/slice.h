@@ -55,6 +55,11 @@ static inline void *vkmoe_slice_staged(const vkmoe_slice *s, uint32_t array) {
     return s->device->staging.mapped + s->arrays[array].offset;
 }
 
+/* The routing that the slice sends, or NULL. */
+static inline const int32_t *vkmoe_slice_given(const vkmoe_slice *s) {
+    return s->flags & VKMOE_FORWARD_GIVEN_ROUTING ? vkmoe_slice_staged(s, VKMOE_EXPERT_IDS) : NULL;
+}
+
 /* Records the copies back to the staging. */
 void vkmoe_slice_fetch(const vkmoe_slice *s, VkCommandBuffer commands);
 

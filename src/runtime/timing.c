@@ -16,22 +16,19 @@ static vkmoe_status time_whole(vkmoe_chain *c, double *seconds, uint32_t samples
     return VKMOE_OK;
 }
 
-static vkmoe_status sample_passes(const vkmoe_chain *c, uint64_t *ticks, double *seconds,
+static vkmoe_status sample_passes(vkmoe_chain *c, uint64_t *ticks, double *seconds,
                                   vkmoe_error *error) {
     vkmoe_device *device = c->tokens.device;
     VKMOE_TRY(vkmoe_chain_run(c, error));
-    VKMOE_DEVICE_TRY(GetQueryPoolResults, c->queries, 0, c->query_count,
-                     c->query_count * sizeof *ticks, ticks, sizeof *ticks,
+    VKMOE_DEVICE_TRY(GetQueryPoolResults, c->queries, 0, c->used_queries,
+                     c->used_queries * sizeof *ticks, ticks, sizeof *ticks,
                      VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
     const uint64_t valid = UINT64_MAX >> (64 - device->timestamp_bits);
     memset(seconds, 0, VKMOE_PASS_COUNT * sizeof *seconds);
-    for (vkmoe_link at = {0}; at.layer < c->count;) {
-        const vkmoe_forward forward = vkmoe_chain_forward(c, at);
-        for (uint32_t i = 1; i < forward.query_count; i++)
-            seconds[(i - 1) % VKMOE_PASS_COUNT] +=
-                (double)((ticks[i] - ticks[i - 1]) & valid) * device->tick_seconds;
-        ticks += forward.query_count, at = vkmoe_chain_after(c, at, &forward);
-    }
+    for (uint32_t i = 0; i < c->used_queries; i += VKMOE_PART_QUERIES)
+        for (uint32_t pass = 0; pass < VKMOE_PASS_COUNT; pass++)
+            seconds[pass] +=
+                (double)((ticks[i + pass + 1] - ticks[i + pass]) & valid) * device->tick_seconds;
     return VKMOE_OK;
 }
 
@@ -44,9 +41,9 @@ static vkmoe_status time_passes(vkmoe_chain *c, double *seconds, uint32_t sample
             "passes cannot be timed on several devices, nor while experts are streamed");
     if (!device->timestamp_bits)
         return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED, "the device's queue has no timestamps");
-    for (vkmoe_link at = {0}; at.layer < c->count;) {
-        const vkmoe_forward forward = vkmoe_chain_forward(c, at);
-        c->query_count += forward.query_count, at = vkmoe_chain_after(c, at, &forward);
+    for (uint32_t i = 0; i < c->count; i++) {
+        const vkmoe_forward forward = vkmoe_chain_forward(c, i);
+        c->query_count += VKMOE_PART_QUERIES * vkmoe_pace_most_parts(&c->layers[i], &forward);
     }
     const VkQueryPoolCreateInfo info = {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                                         .queryType = VK_QUERY_TYPE_TIMESTAMP,

@@ -4,7 +4,6 @@
 #include "runtime/clock.h"
 #include "runtime/placement/cache.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 enum { TOKENS = 90, HIDDEN = 32 };
@@ -15,7 +14,6 @@ static vkmoe_device unchanged;
 static void save_device(void) { unchanged = *device; }
 static void restore_device(void) {
     device->vk = unchanged.vk, device->lost = false, device->info = unchanged.info;
-    device->pace = unchanged.pace;
     device->heaps.host_bytes = unchanged.heaps.host_bytes;
     device->slab_bytes = unchanged.slab_bytes, device->scratch_bytes = unchanged.scratch_bytes;
 }
@@ -152,26 +150,6 @@ START_TEST(a_lost_device_stays_lost) {
 }
 END_TEST
 
-START_TEST(a_balancer_keeps_the_pace) {
-    trial t = trial_make(&LAYER, NULL, TOKENS);
-    trial_load(&t);
-    device->pace = (vkmoe_pace){1, INFINITY, INFINITY};
-    device->pace.flops = vkmoe_layer_effort(t.layer, TOKENS / 9, false);
-    vkmoe_balancer *balancer;
-    static vkmoe_balance balance;
-    ASSERT_OK(vkmoe_balancer_create(t.layer, NULL, &balancer, &error));
-    vkmoe_device_reset_counters(device);
-    t.batch.tokens = TOKENS;
-    ASSERT_OK(
-        vkmoe_balancer_run(balancer, &t.batch, &(vkmoe_balancing){.balance = &balance}, &error));
-    ck_assert_uint_eq(vkmoe_device_get_counters(device).submissions, 9);
-    ck_assert_uint_eq(balance.tokens, TOKENS);
-    trial_verify(&t);
-    vkmoe_balancer_destroy(balancer);
-    trial_free(&t);
-}
-END_TEST
-
 START_TEST(missing_arguments_are_refused) {
 #define MISSING(call) ASSERT_REFUSED(call, VKMOE_ERROR_ARGUMENT, " is NULL")
     trial t = trial_make(&LAYER, NULL, 1);
@@ -223,7 +201,6 @@ Suite *test_suite(void) {
     tcase_add_test(tests, ceilings_are_plausible);
     tcase_add_test(tests, a_layer_too_large_is_refused);
     tcase_add_test(tests, a_lost_device_stays_lost);
-    tcase_add_test(tests, a_balancer_keeps_the_pace);
     tcase_add_test(tests, missing_arguments_are_refused);
     tcase_add_test(tests, weights_avoid_the_small_window);
     return suite;

@@ -30,7 +30,7 @@ void members_use(uint32_t count, const char *budget) {
     for (uint32_t i = 0; i < count; i++) {
         vkmoe_device *member = member_at(i);
         const vkmoe_device *was = &as_opened[i];
-        member->vk = was->vk, member->info = was->info, member->pace = was->pace;
+        member->vk = was->vk, member->info = was->info;
         member->slab_bytes = was->slab_bytes, member->scratch_bytes = was->scratch_bytes;
         member->budget = (vkmoe_memory_params){0}, member->lost = false;
         if (budget) ASSERT_OK(vkmoe_memory_parse(budget, &member->budget, &error));

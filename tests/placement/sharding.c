@@ -159,29 +159,6 @@ START_TEST(switches_reach_every_member) {
 }
 END_TEST
 
-START_TEST(a_slow_device_takes_more_submissions_for_the_same_result) {
-    members_use(SETTINGS[_i].members, SETTINGS[_i].budget);
-    trial t = trial_make(&V3, NULL, TOKENS);
-    trial_load(&t);
-    vkmoe_device_reset_counters(device);
-    members_check(&t, TOKENS);
-    const uint64_t before = members_total().submissions;
-    /* About 9 tokens of arithmetic, and one expert over the bus. */
-    for (uint32_t i = 0; i < device->member_count; i++)
-        device->members[i]->pace = (vkmoe_pace){5.5e5, 1e12, 2e4};
-    vkmoe_device_reset_counters(device);
-    members_check(&t, TOKENS);
-    ck_assert_uint_ge(members_total().submissions, 6 * before);
-    vkmoe_device_reset_counters(device);
-    double seconds;
-    memset(t.batch.output, 0, sizeof(float) * TOKENS * HIDDEN);
-    ASSERT_OK(vkmoe_chain_time(&t.layer, 1, &t.batch, &seconds, 1, &error));
-    trial_verify(&t);
-    ck_assert_uint_ge(members_total().submissions, 6 * before);
-    trial_free(&t);
-}
-END_TEST
-
 START_TEST(lists_open_members) {
     char list[600];
     vkmoe_memory_params memory = {.head.type = VKMOE_EXTENSION_MEMORY, .bytes = 1};
@@ -215,7 +192,5 @@ void add_sharding_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_table_of_the_callers_and_absent_experts, 0, 2);
     tcase_add_loop_test(tests, every_call_works_on_every_placement, 1, VKMOE_COUNT(SETTINGS));
     tcase_add_test(tests, switches_reach_every_member);
-    tcase_add_loop_test(tests, a_slow_device_takes_more_submissions_for_the_same_result, 0,
-                        VKMOE_COUNT(SETTINGS));
     tcase_add_test(tests, lists_open_members);
 }

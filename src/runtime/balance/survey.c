@@ -15,11 +15,10 @@ static vkmoe_status find_plan(vkmoe_balancer *b, const vkmoe_description *descri
                                      error);
 }
 
-/* One chunk of a forward, and where experts are run, no more than a submission may take. */
-static uint32_t slice_tokens(const vkmoe_layer *layer, uint32_t tokens, uint32_t flags) {
+/* One chunk of a forward. */
+static uint32_t slice_tokens(const vkmoe_layer *layer, uint32_t tokens) {
     const size_t widest = VKMOE_MAX(layer->description.hidden, layer->description.experts);
-    uint32_t fitting = (uint32_t)(MOST_SLICE_BYTES / (4 * widest));
-    if (!(flags & VKMOE_FORWARD_ROUTE_ONLY)) fitting = vkmoe_layer_pace(layer, fitting, false);
+    const uint32_t fitting = (uint32_t)(MOST_SLICE_BYTES / (4 * widest));
     const uint32_t slices = (tokens - 1) / fitting + 1;
     const uint32_t most = (tokens - 1) / slices + 1;
     return (most - 1) / vkmoe_plan_get_chunks(layer->plan, most, layer->device->scratch_bytes) + 1;
@@ -78,7 +77,7 @@ vkmoe_status vkmoe_survey_prepare(vkmoe_survey *survey, const vkmoe_batch *batch
     VKMOE_TRY(vkmoe_pairs_validate(&layer->description, most_tokens, error));
     VKMOE_TRY(find_plan(survey->balancer, &layer->description, error));
     survey->slice = vkmoe_slice_of(layer, batch);
-    survey->slice_tokens = slice_tokens(layer, VKMOE_MAX(most_tokens, 1), batch->flags);
+    survey->slice_tokens = slice_tokens(layer, VKMOE_MAX(most_tokens, 1));
     VKMOE_TRY(vkmoe_slice_reserve(&survey->slice, survey->slice_tokens, error));
     VKMOE_TRY(vkmoe_scratch_reserve(layer, survey->slice_tokens, error));
     VKMOE_TRY(reserve_work(survey, most_tokens, error));
@@ -96,7 +95,7 @@ static vkmoe_status record_slice(const vkmoe_survey *s, VkCommandBuffer commands
     forward.next = &scores.head;
     if (!forward.expert_ids.buffer) forward.expert_ids = s->expert_ids;
     if (!forward.expert_weights.buffer) forward.expert_weights = s->expert_weights;
-    VKMOE_TRY(vkmoe_forward_record(s->layer.plan, commands, &forward, error));
+    VKMOE_TRY(vkmoe_pace_record(&s->layer, &forward, NULL, error));
     record_barrier(s, commands);
     const vkmoe_statistics statistics = {.tokens = forward.tokens,
                                          .earlier_tokens = earlier,

@@ -65,7 +65,8 @@ vkmoe_status vkmoe_mover_finish(vkmoe_mover *mover, vkmoe_error *error) {
 static vkmoe_status admit(vkmoe_mover *mover, uint32_t crossings, vkmoe_error *error) {
     vkmoe_device *device = mover->pool->device;
     const double bytes = (double)(crossings * mover->pool->expert_bytes);
-    if (mover->bytes + bytes > device->pace.bus_bytes || mover->count == VKMOE_COUNT(mover->moves))
+    if ((mover->bytes + bytes) / VKMOE_SLOWEST_BUS_BYTES > device->submission_seconds ||
+        mover->count == VKMOE_COUNT(mover->moves))
         VKMOE_TRY(vkmoe_mover_finish(mover, error));
     mover->bytes += bytes;
     return mover->count ? VKMOE_OK : vkmoe_queue_begin(device, MOVE_SLOT, &mover->commands, error);

@@ -35,22 +35,26 @@ static vkmoe_status submit_routing(const spread *p, VkCommandBuffer commands, vk
     const vkmoe_layer *layer = &p->members[0].layer;
     vkmoe_forward forward = vkmoe_slice_forward(&p->tokens, layer, VKMOE_INPUT);
     forward.flags = VKMOE_FORWARD_ROUTE_ONLY;
-    VKMOE_TRY(vkmoe_forward_record(layer->plan, commands, &forward, error));
+    VKMOE_TRY(vkmoe_pace_record(layer, &forward, NULL, error));
     const vkmoe_slice routing = only(p->tokens, VKMOE_EXPERT_IDS, VKMOE_ARRAY_COUNT);
     vkmoe_slice_fetch(&routing, commands);
     return vkmoe_queue_submit(layer->device, ROUTING_SLOT, error);
 }
 
-static vkmoe_status submit_opening(const spread *p, VkCommandBuffer commands, vkmoe_error *error) {
+/* `expert_ids` is NULL while the routing has yet to reach the host. */
+static vkmoe_status submit_opening(const spread *p, VkCommandBuffer commands,
+                                   const int32_t *expert_ids, vkmoe_error *error) {
     const vkmoe_waves *first = &p->members[0];
+    vkmoe_layer paced = first->layer;
     vkmoe_forward forward = vkmoe_slice_forward(&p->tokens, &first->layer, VKMOE_INPUT);
     forward.flags |= VKMOE_FORWARD_GIVEN_ROUTING;
     if (first->streams) {
         VKMOE_TRY(
             vkmoe_waves_record_table(first, p->homes, VKMOE_NONE, commands, &forward.table, error));
         vkmoe_queue_barrier(first->layer.device, commands, VKMOE_TRANSFER, VKMOE_COMPUTE);
+        paced.description.top_k = 0; /* That table has no routed expert, so no pick takes time. */
     }
-    VKMOE_TRY(vkmoe_forward_record(first->layer.plan, commands, &forward, error));
+    VKMOE_TRY(vkmoe_pace_record(&paced, &forward, expert_ids, error));
     const vkmoe_slice sums = only(p->tokens, VKMOE_OUTPUT, VKMOE_OUTPUT + 1);
     vkmoe_slice_fetch(&sums, commands);
     return vkmoe_queue_submit(first->layer.device, OPENING_SLOT, error);
@@ -63,10 +67,15 @@ static vkmoe_status open_slice(const spread *p, vkmoe_error *error) {
     VkCommandBuffer commands;
     VKMOE_TRY(vkmoe_queue_begin(device, routes ? ROUTING_SLOT : OPENING_SLOT, &commands, error));
     vkmoe_slice_copy_in(&p->tokens, commands);
-    if (!routes) return submit_opening(p, commands, error);
+    const int32_t *ids = vkmoe_slice_staged(&p->tokens, VKMOE_EXPERT_IDS);
+    if (!routes) return submit_opening(p, commands, ids, error);
     VKMOE_TRY(submit_routing(p, commands, error));
+    /* An opening that may have to be cut is paced by the picks that it really has. */
+    if (!p->members[0].streams && vkmoe_pace_cuts(p->tokens.tokens))
+        VKMOE_TRY(vkmoe_queue_wait_for(device, ROUTING_SLOT, error));
+    else ids = NULL;
     VKMOE_TRY(vkmoe_queue_begin(device, OPENING_SLOT, &commands, error));
-    VKMOE_TRY(submit_opening(p, commands, error));
+    VKMOE_TRY(submit_opening(p, commands, ids, error));
     device->counters.readback_waits++;
     return vkmoe_queue_wait_for(device, ROUTING_SLOT, error);
 }

@@ -126,7 +126,7 @@ vkmoe_status vkmoe_waves_launch(vkmoe_waves *waves, const vkmoe_dispatch *dispat
     /* No barrier lies between these copies and the forward. */
     if (waves->next_place < waves->end_place)
         fetch_experts(waves, dispatch, waves->next_place, round + 1, commands);
-    VKMOE_TRY(vkmoe_forward_record(waves->layer.plan, commands, &forward, error));
+    VKMOE_TRY(vkmoe_pace_record(&waves->layer, &forward, vkmoe_slice_given(s), error));
     vkmoe_slice_fetch(s, commands);
     waves->launched++;
     return vkmoe_queue_submit(device, round % VKMOE_SLOTS, error);
