@@ -8,6 +8,8 @@
 
 enum { MOST_WAITS = 8 };
 
+#define POLL_SECONDS 2e-3
+
 /* On first use, so that a device that only compiles needs no fences. */
 static vkmoe_status prepare(vkmoe_device *device, vkmoe_slot *slot, vkmoe_error *error) {
     if (!slot->pool) {
@@ -46,9 +48,21 @@ vkmoe_status vkmoe_device_status(vkmoe_device *device, VkResult result, const ch
     return vkmoe_vulkan_status(result, call, error);
 }
 
+/* Waking from a sleep is a large part of a short step, so forwards that should end soon are polled.
+ * A software device needs the core itself. */
+static VkResult await_fence(const vkmoe_device *device, const vkmoe_slot *slot) {
+    const bool polls = slot->load.pace && slot->load.seconds <= POLL_SECONDS &&
+                       device->info.kind != VKMOE_DEVICE_SOFTWARE;
+    while (polls && vkmoe_seconds_since(slot->submitted) < POLL_SECONDS) {
+        const VkResult result =
+            device->vk.WaitForFences(device->handle, 1, &slot->fence, VK_TRUE, 0);
+        if (result != VK_TIMEOUT) return result;
+    }
+    return device->vk.WaitForFences(device->handle, 1, &slot->fence, VK_TRUE, UINT64_MAX);
+}
+
 static VkResult await_results(const vkmoe_device *device, const vkmoe_slot *slot) {
-    const VkResult result =
-        device->vk.WaitForFences(device->handle, 1, &slot->fence, VK_TRUE, UINT64_MAX);
+    const VkResult result = await_fence(device, slot);
     /* The buffers of a device that was given up may be gone. */
     if (result != VK_SUCCESS || device->lost || !slot->invalidated.count) return result;
     return device->vk.InvalidateMappedMemoryRanges(device->handle, slot->invalidated.count,
