@@ -146,6 +146,7 @@ struct vkmoe_device {
     VkQueue queue;
     vkmoe_slot slots[VKMOE_SLOTS];
     uint32_t open_slot; /* the last that was begun */
+    double waited;      /* the vkmoe_moment at which a submission was last seen to have ended */
     bool lost;
 };
 

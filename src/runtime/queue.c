@@ -71,12 +71,16 @@ static VkResult await_results(const vkmoe_device *device, const vkmoe_slot *slot
 
 /* The time since submitting is at least what the work took, and each kind of work took at most all
  * of it. So these rates are too low if anything, and the best of them hold until the device proves
- * slower. Only the time since `arrived` can prove that: the host may have come late. */
-static void learn_pace(const vkmoe_device *device, const vkmoe_slot *slot, vkmoe_moment arrived) {
+ * slower. The proof is a submission that ran for too long after the one before it, and had not yet
+ * ended when the host `arrived`. */
+static void learn_pace(vkmoe_device *device, const vkmoe_slot *slot, vkmoe_moment arrived) {
+    const vkmoe_moment now = vkmoe_now(), started = fmax(slot->submitted, device->waited);
+    device->waited = now;
+    if (slot->load.work.flops == 0) return;
     vkmoe_work *pace = slot->load.pace;
-    const vkmoe_moment now = vkmoe_now();
     const double seconds = fmax(now - slot->submitted, 1e-6);
-    if (now - arrived > device->submission_seconds) *pace = (vkmoe_work){1, 1};
+    if (now - arrived > POLL_SECONDS && now - started > device->submission_seconds)
+        *pace = (vkmoe_work){1, 1};
     pace->flops = fmax(pace->flops, slot->load.work.flops / seconds);
     pace->bytes = fmax(pace->bytes, slot->load.work.bytes / seconds);
 }
@@ -85,15 +89,15 @@ static void learn_pace(const vkmoe_device *device, const vkmoe_slot *slot, vkmoe
  * given up. */
 vkmoe_status vkmoe_queue_wait_for(vkmoe_device *device, uint32_t slot, vkmoe_error *error) {
     vkmoe_slot *mine = &device->slots[slot];
-    const bool teaches = mine->pending && mine->load.work.flops > 0;
-    const vkmoe_moment arrived = teaches ? vkmoe_now() : 0;
+    const bool was_pending = mine->pending;
+    const vkmoe_moment arrived = was_pending ? vkmoe_now() : 0;
     for (uint32_t tries = 0; mine->pending && tries < MOST_WAITS; tries++) {
         const VkResult result = await_results(device, mine);
         device->lost |= result == VK_ERROR_DEVICE_LOST;
         mine->pending = result != VK_SUCCESS && result != VK_ERROR_DEVICE_LOST;
     }
     device->lost |= mine->pending;
-    if (teaches) learn_pace(device, mine, arrived);
+    if (was_pending) learn_pace(device, mine, arrived);
     return vkmoe_vulkan_status(device->lost ? VK_ERROR_DEVICE_LOST : VK_SUCCESS, "vkWaitForFences",
                                error);
 }
@@ -142,7 +146,7 @@ vkmoe_status vkmoe_queue_submit(vkmoe_device *device, uint32_t slot, vkmoe_error
     const VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                                .commandBufferCount = 1,
                                .pCommandBuffers = &mine->commands};
-    if (mine->load.pace) mine->submitted = vkmoe_now();
+    mine->submitted = vkmoe_now();
     const VkResult result = device->vk.QueueSubmit(device->queue, 1, &info, mine->fence);
     mine->pending = result == VK_SUCCESS;
     device->counters.submissions++;
