@@ -16,9 +16,10 @@ VKMOE_API vkmoe_status vkmoe_reference_run(const vkmoe_weights *weights, const v
 
 typedef struct vkmoe_verdict {
     bool passed; /* no token is misrouted, and `error` is at most VKMOE_TOLERANCE */
-    /* The worst token's L2 distance from the reference, over the larger of the reference's norm
-     * and a tenth of the summed norms of its terms (experts and residual). Infinite where a finite
-     * token gave an output that is not. */
+    /* The worst token's L2 distance from the reference, over its size. That is the reference's
+     * norm, unless terms cancel: it is at least a tenth of the summed norms of the experts and the
+     * residual, and at least the token's sensitivity to rounding, which docs/layer.md defines.
+     * Infinite where a finite token gave an output that is not. */
     double error;
     uint32_t worst_token;
     /* Tokens with an invalid expert, with other experts than the reference's although its margin

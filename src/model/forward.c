@@ -37,9 +37,12 @@ static bool allocate(vkmoe_forward *forward) {
            ALLOCATE(logit_sizes, tokens * layer->experts) &&
            ALLOCATE(expert_ids, tokens * layer->top_k) &&
            ALLOCATE(expert_weights, tokens * layer->top_k) && ALLOCATE(term_norms, tokens) &&
-           ALLOCATE(members, tokens) && ALLOCATE(gathered, tokens * layer->hidden) &&
-           ALLOCATE(gate, tokens * width) && ALLOCATE(up, tokens * width) &&
-           ALLOCATE(rows, TILE_ROWS * longest) && ALLOCATE(bias, longest);
+           ALLOCATE(slack_squares, tokens) && ALLOCATE(members, tokens) &&
+           ALLOCATE(gathered, tokens * layer->hidden) && ALLOCATE(gate, tokens * width) &&
+           ALLOCATE(up, tokens * width) && ALLOCATE(hidden, tokens * width) &&
+           ALLOCATE(gate_squares, tokens * width) && ALLOCATE(up_squares, tokens * width) &&
+           ALLOCATE(column_squares, width) && ALLOCATE(rows, TILE_ROWS * longest) &&
+           ALLOCATE(bias, longest);
 #undef ALLOCATE
 }
 
@@ -66,48 +69,78 @@ vkmoe_status vkmoe_forward_create(const vkmoe_weights *weights, const vkmoe_batc
 }
 
 void vkmoe_forward_destroy(vkmoe_forward *forward) {
-    void *arrays[] = {forward->input,       forward->output,     forward->logits,
-                      forward->logit_sizes, forward->expert_ids, forward->expert_weights,
-                      forward->term_norms,  forward->members,    forward->gathered,
-                      forward->gate,        forward->up,         forward->rows,
-                      forward->bias};
+    void *arrays[] = {forward->input,          forward->output,        forward->logits,
+                      forward->logit_sizes,    forward->expert_ids,    forward->expert_weights,
+                      forward->term_norms,     forward->slack_squares, forward->members,
+                      forward->gathered,       forward->gate,          forward->up,
+                      forward->hidden,         forward->gate_squares,  forward->up_squares,
+                      forward->column_squares, forward->rows,          forward->bias};
     for (size_t i = 0; i < VKMOE_COUNT(arrays); i++) free(arrays[i]);
     free(forward);
 }
 
-static double dot(const float *row, const double *values, size_t count) {
-    double lanes[LANES] = {0}, sum = 0;
+/* What multiply() gathers beside its products, for judging how they may be rounded. */
+typedef enum tally {
+    NO_TALLY,
+    TERM_MAGNITUDES, /* the summed magnitudes of each product's terms */
+    TERM_SQUARES,    /* their summed squares */
+    COLUMN_SQUARES,  /* the squared norm of each column of the matrix */
+} tally;
+
+static inline double tallied(tally kind, double term) {
+    return kind == TERM_SQUARES ? term * term : fabs(term);
+}
+
+/* Inlined with a constant `kind`, so that each has a loop of its own. */
+static inline double dot(const float *row, const double *values, size_t count, double bias,
+                         tally kind, double *size) {
+    double lanes[LANES] = {0}, sizes[LANES] = {0}, sum = 0;
     size_t at = 0;
     for (; at + LANES <= count; at += LANES)
-        for (size_t lane = 0; lane < LANES; lane++)
-            lanes[lane] += row[at + lane] * values[at + lane];
-    for (; at < count; at++) sum += row[at] * values[at];
-    for (size_t lane = 0; lane < LANES; lane++) sum += lanes[lane];
-    return sum;
+        for (size_t lane = 0; lane < LANES; lane++) {
+            const double term = row[at + lane] * values[at + lane];
+            lanes[lane] += term, sizes[lane] += tallied(kind, term);
+        }
+    for (; at < count; at++) {
+        const double term = row[at] * values[at];
+        sum += term, sizes[0] += tallied(kind, term);
+    }
+    if (kind) *size = tallied(kind, bias);
+    for (size_t lane = 0; lane < LANES; lane++) {
+        sum += lanes[lane];
+        if (kind) *size += sizes[lane];
+    }
+    return sum + bias;
 }
 
-static void decode(const vkmoe_matrix *matrix, uint32_t row, bool absolute, float *values) {
-    vkmoe_matrix_decode_row(matrix, row, values);
-    if (absolute)
-        for (size_t i = 0; i < matrix->columns; i++) values[i] = fabsf(values[i]);
-}
-
-/* outputs[t] = matrix inputs[t] + bias, or the same on the weights' magnitudes. `bias` may be NULL.
- */
+/* outputs[t] = matrix inputs[t] + bias. `bias` may be NULL. A tally of terms is laid out as
+ * `outputs` is. */
 static void multiply(vkmoe_forward *forward, const vkmoe_matrix *matrix, const vkmoe_matrix *bias,
-                     bool absolute, const double *inputs, size_t tokens, double *outputs) {
+                     const double *inputs, size_t tokens, double *outputs, tally kind,
+                     double *sizes) {
     const size_t rows = matrix->rows, columns = matrix->columns;
-    if (bias) decode(bias, 0, absolute, forward->bias);
+    if (bias) vkmoe_matrix_decode_row(bias, 0, forward->bias);
     else memset(forward->bias, 0, rows * sizeof *forward->bias);
+    if (kind == COLUMN_SQUARES) memset(sizes, 0, columns * sizeof *sizes);
     for (uint32_t first = 0; first < rows; first += TILE_ROWS) {
         const size_t tile = smaller(TILE_ROWS, rows - first);
-        for (uint32_t r = 0; r < tile; r++)
-            decode(matrix, first + r, absolute, forward->rows + r * columns);
+        for (uint32_t r = 0; r < tile; r++) {
+            float *row = forward->rows + r * columns;
+            vkmoe_matrix_decode_row(matrix, first + r, row);
+            if (kind == COLUMN_SQUARES)
+                for (size_t i = 0; i < columns; i++) sizes[i] += (double)row[i] * row[i];
+        }
         for (size_t t = 0; t < tokens; t++)
-            for (size_t r = 0; r < tile; r++)
-                outputs[t * rows + first + r] =
-                    dot(forward->rows + r * columns, inputs + t * columns, columns) +
-                    forward->bias[first + r];
+            for (size_t r = 0; r < tile; r++) {
+                const float *row = forward->rows + r * columns;
+                const double *values = inputs + t * columns, offset = forward->bias[first + r];
+                const size_t at = t * rows + first + r;
+                if (kind == TERM_MAGNITUDES)
+                    outputs[at] = dot(row, values, columns, offset, TERM_MAGNITUDES, sizes + at);
+                else if (kind == TERM_SQUARES)
+                    outputs[at] = dot(row, values, columns, offset, TERM_SQUARES, sizes + at);
+                else outputs[at] = dot(row, values, columns, offset, NO_TALLY, NULL);
+            }
     }
 }
 
@@ -116,11 +149,8 @@ static void route(vkmoe_forward *forward) {
     const vkmoe_description *layer = &weights->description;
     const vkmoe_matrix *bias = layer->router_biased ? &weights->router_bias : NULL;
     const size_t tokens = forward->tokens;
-    multiply(forward, &weights->router, bias, false, forward->input, tokens, forward->logits);
-    for (size_t i = 0; i < tokens * layer->hidden; i++)
-        forward->gathered[i] = fabs(forward->input[i]);
-    multiply(forward, &weights->router, bias, true, forward->gathered, tokens,
-             forward->logit_sizes);
+    multiply(forward, &weights->router, bias, forward->input, tokens, forward->logits,
+             TERM_MAGNITUDES, forward->logit_sizes);
     for (size_t t = 0; t < tokens; t++)
         vkmoe_routing_select(&forward->routing, forward->logits + t * layer->experts,
                              layer->hash_rows ? forward->batch->token_ids[forward->first + t] : 0,
@@ -149,13 +179,30 @@ bool vkmoe_forward_next(vkmoe_forward *forward) {
     return true;
 }
 
-static double activate(vkmoe_activation activation, double clamp, double gate, double up) {
-    /* Comparisons, since fmin and fmax would hide a NaN. */
-    if (clamp > 0 && gate > clamp) gate = clamp;
-    if (clamp > 0 && fabs(up) > clamp) up = copysign(clamp, up);
-    if (activation == VKMOE_ACTIVATION_GPT_OSS)
-        return gate * vkmoe_sigmoid(1.702 * gate) * (up + 1);
-    return gate * vkmoe_sigmoid(gate) * up;
+/* A neuron's hidden value is gate_factor() times up_factor(). Both clamp by comparisons, since fmin
+ * and fmax would hide a NaN. */
+typedef struct neuron_rule {
+    double clamp, sharpness, up_offset;
+} neuron_rule;
+
+static double gate_factor(const neuron_rule *rule, double gate) {
+    if (gate > rule->clamp) gate = rule->clamp;
+    return gate * vkmoe_sigmoid(rule->sharpness * gate);
+}
+
+static double up_factor(const neuron_rule *rule, double up) {
+    return (fabs(up) > rule->clamp ? copysign(rule->clamp, up) : up) + rule->up_offset;
+}
+
+/* How far a factor can move while its product moves by `reach`. Unlike a slope, this sees a clamp
+ * that is near. */
+static double swing(double (*factor)(const neuron_rule *, double), const neuron_rule *rule,
+                    double product, double reach) {
+    const double low = product - reach, high = product + reach, middle = factor(rule, product);
+    double most = fmax(fabs(factor(rule, low) - middle), fabs(factor(rule, high) - middle));
+    const double dip = -1.2785 / rule->sharpness; /* where gate_factor() is least */
+    if (low < dip && dip < high) most = fmax(most, fabs(factor(rule, dip) - middle));
+    return most;
 }
 
 static void add_term(vkmoe_forward *forward, vkmoe_member member, const double *term) {
@@ -168,6 +215,33 @@ static void add_term(vkmoe_forward *forward, vkmoe_member member, const double *
     forward->term_norms[member.token] += member.absolute_weight * sqrt(squares);
 }
 
+/* Each product of an expert may be off by `reach` times the root-sum-square of its terms. That
+ * moves a neuron's hidden value, and with it the output along the neuron's column of down. One
+ * neuron may move as far as it can. Many do not do so together, since their roundings are
+ * independent, and so their root-sum-square counts a third. A clamp that is smaller than the reach
+ * is a step. Several neurons may then jump all the way at once, so theirs counts double. */
+static void add_slack(vkmoe_forward *forward, vkmoe_member member, const neuron_rule *rule,
+                      size_t first, size_t width) {
+    double largest = 0, all = 0;
+    for (size_t i = first; i < first + width; i++) {
+        const double gate_reach = forward->reach * sqrt(forward->gate_squares[i]),
+                     up_reach = forward->reach * sqrt(forward->up_squares[i]),
+                     down_reach = forward->reach * forward->hidden[i];
+        const double gate = forward->gate[i], up = forward->up[i];
+        const double up_swing = swing(up_factor, rule, up, up_reach),
+                     by_up = up_swing * gate_factor(rule, gate),
+                     by_gate = swing(gate_factor, rule, gate, gate_reach) *
+                               (fabs(up_factor(rule, up)) + up_swing);
+        const double column = forward->column_squares[i - first],
+                     moved = (by_gate * by_gate + by_up * by_up) * column;
+        const bool is_step = fmax(gate_reach, up_reach) > rule->clamp;
+        largest = fmax(largest, moved);
+        all += moved * (is_step ? 4 : 1. / 9) + down_reach * down_reach * column / 9;
+    }
+    forward->slack_squares[member.token] +=
+        member.absolute_weight * member.absolute_weight * fmax(largest, all);
+}
+
 /* Adds an expert's term to the first `count` members. */
 static void add_expert(vkmoe_forward *forward, const vkmoe_expert *expert,
                        const vkmoe_expert_description *kind, size_t count) {
@@ -177,15 +251,22 @@ static void add_expert(vkmoe_forward *forward, const vkmoe_expert *expert,
     for (size_t m = 0; m < count; m++)
         memcpy(tokens + m * hidden, forward->input + forward->members[m].token * hidden,
                hidden * sizeof *tokens);
-    multiply(forward, &expert->gate, kind->biased ? &expert->gate_bias : NULL, false, tokens, count,
-             gate);
-    multiply(forward, &expert->up, kind->biased ? &expert->up_bias : NULL, false, tokens, count,
-             up);
+    const bool gpt_oss = layer->activation == VKMOE_ACTIVATION_GPT_OSS;
+    const neuron_rule rule = {kind->clamp > 0 ? kind->clamp : INFINITY, gpt_oss ? 1.702 : 1,
+                              gpt_oss};
+    const bool judged = forward->reach > 0;
+    multiply(forward, &expert->gate, kind->biased ? &expert->gate_bias : NULL, tokens, count, gate,
+             judged ? TERM_SQUARES : NO_TALLY, forward->gate_squares);
+    multiply(forward, &expert->up, kind->biased ? &expert->up_bias : NULL, tokens, count, up,
+             judged ? TERM_SQUARES : NO_TALLY, forward->up_squares);
     for (size_t i = 0; i < count * kind->width; i++)
-        up[i] = activate(layer->activation, kind->clamp, gate[i], up[i]);
-    multiply(forward, &expert->down, kind->biased ? &expert->down_bias : NULL, false, up, count,
-             tokens);
-    for (size_t m = 0; m < count; m++) add_term(forward, forward->members[m], tokens + m * hidden);
+        forward->hidden[i] = gate_factor(&rule, gate[i]) * up_factor(&rule, up[i]);
+    multiply(forward, &expert->down, kind->biased ? &expert->down_bias : NULL, forward->hidden,
+             count, tokens, judged ? COLUMN_SQUARES : NO_TALLY, forward->column_squares);
+    for (size_t m = 0; m < count; m++) {
+        add_term(forward, forward->members[m], tokens + m * hidden);
+        if (judged) add_slack(forward, forward->members[m], &rule, m * kind->width, kind->width);
+    }
 }
 
 static size_t find_members(vkmoe_forward *forward, int32_t expert) {
@@ -209,8 +290,8 @@ static void add_shared(vkmoe_forward *forward) {
     const vkmoe_weights *weights = forward->weights;
     const bool gated = weights->description.shared_gated;
     if (gated)
-        multiply(forward, &weights->shared_gate, NULL, false, forward->input, forward->tokens,
-                 forward->gate);
+        multiply(forward, &weights->shared_gate, NULL, forward->input, forward->tokens,
+                 forward->gate, NO_TALLY, NULL);
     for (uint32_t token = 0; token < forward->tokens; token++) {
         const double weight = gated ? vkmoe_sigmoid(forward->gate[token]) : 1;
         forward->members[token] = (vkmoe_member){token, weight, weight};
@@ -225,6 +306,7 @@ void vkmoe_forward_combine(vkmoe_forward *forward) {
     const size_t hidden = layer->hidden;
     memset(forward->output, 0, forward->tokens * hidden * sizeof *forward->output);
     memset(forward->term_norms, 0, forward->tokens * sizeof *forward->term_norms);
+    memset(forward->slack_squares, 0, forward->tokens * sizeof *forward->slack_squares);
     for (uint32_t index = 0; index < layer->experts; index++) {
         const vkmoe_expert *expert = &weights->experts[index];
         const size_t count = expert->gate.data ? find_members(forward, (int32_t)index) : 0;

@@ -9,6 +9,9 @@ typedef struct vkmoe_forward {
     vkmoe_weights switched;
     const vkmoe_batch *batch;
     vkmoe_routing routing;
+    /* How far rounding may move a product of an expert, relative to the root-sum-square of its
+     * terms. It starts as 0, which leaves `slack_squares` 0 and saves their cost. */
+    double reach;
     uint32_t first, tokens, capacity; /* the block's place in the batch */
 
     /* Each has one row for each token of the block. */
@@ -18,10 +21,13 @@ typedef struct vkmoe_forward {
     int32_t *expert_ids;    /* [top_k] */
     double *expert_weights; /* [top_k] */
     double *term_norms;     /* the summed norms of the terms of `output` */
+    double *slack_squares;  /* the square of how far rounding may move `output` */
 
     /* Room for the tokens of one expert. */
     struct vkmoe_member *members;
-    double *gathered, *gate, *up;
+    double *gathered, *gate, *up, *hidden;
+    double *gate_squares, *up_squares; /* the summed squares of each product's terms */
+    double *column_squares;            /* [width]: the squared norms of the columns of down */
     float *rows, *bias;
 } vkmoe_forward;
 
@@ -35,7 +41,7 @@ void vkmoe_forward_destroy(vkmoe_forward *forward);
  * given routing, or computes logits and routes. */
 bool vkmoe_forward_next(vkmoe_forward *forward);
 
-/* Computes `output` and `term_norms` from `expert_ids` and `expert_weights`. */
+/* Computes `output`, `term_norms` and `slack_squares` from `expert_ids` and `expert_weights`. */
 void vkmoe_forward_combine(vkmoe_forward *forward);
 
 #endif

@@ -9,6 +9,12 @@
 #include "model/forward.h"
 #include "model/margin.h"
 
+/* How far rounding may move a product, in tolerances of the root-sum-square of its terms. The
+ * coarsest arithmetic that is allowed, f16 sums of 16 terms, moves it by 6.4e-4 of that (root mean
+ * square), so this is about ten standard deviations. The fast precision's bytes are some ten times
+ * as coarse, and so is its tolerance. */
+#define REACH 1.25
+
 static bool is_expert(const vkmoe_description *layer, int32_t id) {
     return id >= 0 && (uint32_t)id < layer->experts;
 }
@@ -82,7 +88,9 @@ static double output_error(const vkmoe_forward *forward, size_t token, totals *b
         if (fabs(difference) >= FLT_MIN) distance += difference * difference;
         norm += expected[i] * expected[i];
     }
-    const double size = fmax(sqrt(norm), forward->term_norms[token] / 10);
+    const double tolerance = forward->reach / REACH;
+    const double size = fmax(fmax(sqrt(norm), forward->term_norms[token] / 10),
+                             sqrt(forward->slack_squares[token]) / tolerance);
     batch->distance += distance, batch->size += size * size;
     return distance == 0 ? 0 : size == 0 ? INFINITY : sqrt(distance) / size;
 }
@@ -118,18 +126,18 @@ static vkmoe_status judge(vkmoe_forward *forward, vkmoe_precision precision, vkm
     vkmoe_margin *margin = malloc(sizeof *margin);
     if (!margin) return VKMOE_FAIL_MEMORY(error);
     margin->routing = &forward->routing;
+    const bool fast = precision == VKMOE_PRECISION_FAST;
+    const double tolerance = fast ? VKMOE_FAST_TOLERANCE : VKMOE_TOLERANCE;
+    forward->reach = REACH * tolerance;
     totals whole = {0};
     while (vkmoe_forward_next(forward)) {
         if (!(batch->flags & VKMOE_FORWARD_GIVEN_ROUTING)) judge_routing(forward, margin, verdict);
         if (!(batch->flags & VKMOE_FORWARD_ROUTE_ONLY)) judge_output(forward, verdict, &whole);
     }
     free(margin);
-    const bool close =
-        precision == VKMOE_PRECISION_FAST
-            ? verdict->error <= VKMOE_FAST_TOLERANCE &&
-                  sqrt(whole.distance) <= VKMOE_FAST_BATCH_TOLERANCE * sqrt(whole.size)
-            : verdict->error <= VKMOE_TOLERANCE;
-    verdict->passed = !verdict->misrouted && close;
+    verdict->passed =
+        !verdict->misrouted && verdict->error <= tolerance &&
+        (!fast || sqrt(whole.distance) <= VKMOE_FAST_BATCH_TOLERANCE * sqrt(whole.size));
     return VKMOE_OK;
 }
 

@@ -1,3 +1,3 @@
-foreach(topic formats validate reference verify generate)
+foreach(topic formats validate reference verify bound generate)
   vkmoe_add_test(model-${topic} vkmoe-model ${topic}.c layers.c)
 endforeach()

@@ -63,7 +63,9 @@ START_TEST(the_reference_passes) {
 }
 END_TEST
 
+/* In experts this wide no neuron carries the output, so the error is relative to its norm. */
 START_TEST(wrong_output_fails) {
+    layer.routed.width = layer.shared.width = 256;
     prepare(1);
     for (size_t i = 0; i < HIDDEN; i++) output[i] *= 1.004F;
     ck_assert(verify().passed);
