@@ -4,8 +4,6 @@ import pytest
 
 import vkmoe
 
-os.environ["HF_HUB_OFFLINE"] = "1"
-
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests that take minutes")
@@ -19,6 +17,13 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
         pytest.skip("needs --slow")
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch):
+    """No test reaches the hub. Only a fixture of a wider scope can, since it is set up earlier."""
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
 
 
 @pytest.fixture(scope="session", autouse=True)
