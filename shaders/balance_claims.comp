@@ -4,7 +4,7 @@
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common.glsl"
-#include "select.glsl"
+#include "ranking.glsl"
 #include "balance_interface.h"
 
 layout(push_constant) uniform Push { vkmoe_drop_push push; };
@@ -19,7 +19,7 @@ void main() {
 
     if (push.stage != VKMOE_DROP_END) {
         const bool agrees = (key[push.word] ^ search[push.word]) >> push.shift < VKMOE_DIGITS && (push.word == 0 || key.x == search.x);
-        if (agrees) atomicAdd(OutWords(push.counts).v[holder * VKMOE_DIGITS + (key[push.word] >> push.shift) % VKMOE_DIGITS], 1);
+        if (agrees) add_atomically(push.counts, holder * VKMOE_DIGITS + (key[push.word] >> push.shift) % VKMOE_DIGITS, 1);
     } else if (key.x < search.x || key.x == search.x && key.y <= search.y) {
         OutWords(push.ids).v[pair] = NONE;
         if (exists(push.weights)) OutFloats(push.weights).v[pair] = 0;

@@ -23,7 +23,7 @@ void start(uint holder) {
 void count_drops(uint holder, uint load) {
     const uint dropped = load - min(load, push.capacity);
     OutWords(push.drops).v[VKMOE_DROPPED_BY_HOLDER_AT + holder] = dropped;
-    atomicAdd(OutWords(push.drops).v[VKMOE_DROPPED_PAIRS_AT], dropped);
+    add_atomically(push.drops, VKMOE_DROPPED_PAIRS_AT, dropped);
     if (dropped == 0) OutQuads(push.searches).v[holder] = uvec4(0);
 }
 

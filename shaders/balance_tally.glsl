@@ -29,9 +29,10 @@ const Tally NO_TALLY = Tally(NO_RUN, NO_RUN, vec4(0), uvec4(0), 0, 0, 0, 0);
 Run joined(Run a, Run b) { return Run(a.counts + b.counts, a.sums + b.sums); }
 
 void close_sequence(inout Tally tally, Run run) {
-    if (run.sums.z == 0) return;
-    tally.losses += run.counts / run.sums.z * (run.sums.xxxy / run.sums.z);
-    tally.sequences++;
+    if (run.sums.z != 0) {
+        tally.losses += run.counts / run.sums.z * (run.sums.xxxy / run.sums.z);
+        tally.sequences++;
+    }
 }
 
 void append(inout Tally tally, Tally next) {

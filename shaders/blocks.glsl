@@ -9,19 +9,27 @@ uint block_peak(vec4 values[4]) {
 }
 
 #if INT8
-void store_block(uvec2 values_at, uvec2 scales_at, uint block, vec4 values[4], uint peak_bits) {
+float byte_scale(uint peak_bits) { return uintBitsToFloat(peak_bits) * (1.0 / 127); }
+
+// Also adds them to `sum`.
+uvec2 eight_bytes(vec4 values[2], uint peak_bits, inout int sum) {
     const float peak = uintBitsToFloat(peak_bits), power = range_scales(peak, 7).x;
-    const float factor = 127 / max(peak * power, 1), scale = peak * (1.0 / 127);
-    uvec4 words = uvec4(0);
-    int sum = 0;
-    EACH(word, 4) EACH(byte, 4) {
+    const float factor = 127 / max(peak * power, 1);
+    uvec2 words = uvec2(0);
+    EACH(word, 2) EACH(byte, 4) {
         const uint i = 2 * VKMOE_BYTE_PAIR(word, byte % 2) + byte / 2;
         const int rounded = int(roundEven(values[i / 4][i % 4] * power * factor));
         words[word] |= (rounded & 0xff) << 8 * byte;
         sum += rounded;
     }
-    OutQuads(values_at).v[block] = words;
-    OutFloat2s(scales_at).v[block] = vec2(scale, sum * scale);
+    return words;
+}
+
+void store_block(uvec2 values_at, uvec2 scales_at, uint block, vec4 values[4], uint peak_bits) {
+    int sum = 0;
+    OutQuads(values_at).v[block] = uvec4(eight_bytes(vec4[](values[0], values[1]), peak_bits, sum),
+                                         eight_bytes(vec4[](values[2], values[3]), peak_bits, sum));
+    OutFloat2s(scales_at).v[block] = byte_scale(peak_bits) * vec2(1, sum);
 }
 #else
 void store_block(uvec2 values_at, uvec2 scales_at, uint block, vec4 values[4], uint peak_bits) {

@@ -2,8 +2,6 @@
 // from operands in registers. Reads a few values, and writes next to nothing.
 #version 460
 #extension GL_GOOGLE_include_directive : require
-#extension GL_KHR_cooperative_matrix : require
-#extension GL_KHR_memory_scope_semantics : require
 #include "common.glsl"
 
 shared uvec4 stage[SHARED_QUADS];

@@ -1,6 +1,8 @@
-// What every shader starts with. A build sets ARITHMETIC to a vkmoe_arithmetic, and SUBGROUPS to 0 or 1.
+// What every shader starts with. A build sets ARITHMETIC to a vkmoe_arithmetic, and SUBGROUPS to 0
+// or 1.
 #define FLOAT16 (ARITHMETIC % 2)
-#define INT8 (ARITHMETIC / 2)
+#define INT8 (ARITHMETIC / 2 * (1 - FLOAT16))
+#define PAIR_DOTS (ARITHMETIC / 3)
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_buffer_reference_uvec2 : require
 #extension GL_EXT_control_flow_attributes : require
@@ -44,17 +46,33 @@ const uint NONE = VKMOE_NONE;
 
 bool exists(uvec2 address) { return (address.x | address.y) != 0; }
 
-// The array that starts at an element (OpBitcast of its pointer). Loads at constant indices from it
-// share one address, where each variable index costs a 64-bit sum. An address that differs between
-// lanes is never made from a uvec2: that crashes lavapipe at a subgroup size of 16.
-spirv_instruction(id = 124) Quads quads_from(spirv_by_reference uvec4 element);
-spirv_instruction(id = 124) Float4s float4s_from(spirv_by_reference vec4 element);
+// The address some bytes further on, which may differ between lanes. Loads at constant distances
+// from it share it, where each variable index costs a 64-bit sum. lavapipe 26.2 crashes on such an
+// address at a subgroup size of 16, and goes BY_INDEX instead.
+Words address_of(Words base, uint bytes) {
+    if (BY_INDEX != 0) return base;
+    uint carry;
+    const uint low = uaddCarry(uvec2(base).x, bytes, carry);
+    return Words(uvec2(low, uvec2(base).y + carry));
+}
+
+// The element of `size` bytes that lies `bytes` and then `constant_bytes` past `base`.
+#define ELEMENT(Array, size, base, bytes, constant_bytes) \
+    Array(address_of(Words(base), bytes)).v[((BY_INDEX != 0 ? bytes : 0) + (constant_bytes)) / size]
+
+// SPIRV-Cross translates an atomic operation only on an array that is in a variable.
+uint add_atomically(uvec2 address, uint index, uint amount) {
+    OutWords words = OutWords(address);
+    return atomicAdd(words.v[index], amount);
+}
 
 uint token_count_of(vkmoe_extent extent) {
     return extent.first == NONE ? extent.most : min(max(Words(extent.count).v[0], extent.first) - extent.first, extent.most);
 }
 
-uvec2 expert_address(uvec2 table, uint expert) { return Pairs(table).v[expert < EXPERTS ? expert : VKMOE_EMPTY_ENTRY(EXPERTS)]; }
+uvec2 expert_address(uvec2 table, uint expert) {
+    return Pairs(table).v[mix(VKMOE_EMPTY_ENTRY(EXPERTS), expert, expert < EXPERTS)];
+}
 
 float sigmoid(float z) { return 1 / (1 + exp(min(-z, 88))); }
 

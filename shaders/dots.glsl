@@ -7,6 +7,7 @@ const uint BLOCK_QUADS = INT8 != 0 ? 1 : 2, PIECE_QUADS = 2 * BLOCK_QUADS;
 #if INT8
 #define PARTIAL int
 float widened(int partial) { return float(partial); }
+#define widened_block widened
 
 // OpSDot on packed bytes, which glslang 12 has no name for.
 spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [6018, 6019], id = 4450)
@@ -17,7 +18,8 @@ int add_product(uint codes, uint values, int partial) { return partial + dot_byt
 // Bytes count up from this, which saves a subtraction for each word.
 float byte_middle(uint format) {
     const uint bits = vkmoe_bits_of(format).code;
-    return is_minifloat(format) ? FP4_BYTE_MIDDLE : is_nonlinear(format) || bits == 8 ? 0 : 1 << bits - 1;
+    if (is_minifloat(format)) return FP4_BYTE_MIDDLE;
+    return is_nonlinear(format) || has_offset(format) || bits == 8 ? 0 : 1 << bits - 1;
 }
 
 bool adds_offset(uint format) { return has_offset(format) || byte_middle(format) != 0; }
@@ -29,13 +31,17 @@ uint code_word(uint format, Piece piece, uint word) {
 }
 
 Scales word_scales(uint format, Piece piece) {
-    const Scales scales = scales_of(format, piece);
-    const vec2 scale = scales.scale * (is_minifloat(format) ? FP4_BYTE_UNIT : 1);
-    return Scales(scale, scales.offset - scale * byte_middle(format));
+    Scales scales = scales_of(format, piece);
+    scales.scale *= is_minifloat(format) ? FP4_BYTE_UNIT : 1;
+    if (!has_offset(format)) scales.offset = -scales.scale * byte_middle(format);
+    return scales;
 }
 #else
 #define PARTIAL f16vec2
 float widened(f16vec2 partial) { return float(partial.x) + float(partial.y); }
+
+// Of one block, whose two halves still fit in an f16 together.
+float widened_block(f16vec2 partial) { return float(partial.x + partial.y); }
 
 f16vec2 add_product(uint codes, uint values, f16vec2 partial) { return fma(unpackFloat2x16(codes), unpackFloat2x16(values), partial); }
 
@@ -46,19 +52,13 @@ bool adds_offset(uint format) { return has_offset(format); }
 float lift_of(uint format) { return 1 << vkmoe_top_bit_of(format) - TOP_BIT; }
 
 uint code_word(uint format, Piece piece, uint word) {
-    const f16vec2 codes = code_pair(format, piece, word);
+    const f16vec2 codes = code_pair(format, piece, centred_scales(format, piece), word);
     return packFloat2x16(lift_of(format) == 1 ? codes : codes * float16_t(lift_of(format)));
 }
 
 Scales word_scales(uint format, Piece piece) {
-    const Scales scales = scales_of(format, piece);
-    return Scales(scales.scale * (1 / lift_of(format)), scales.offset);
+    Scales scales = centred_scales(format, piece);
+    scales.scale *= 1 / lift_of(format);
+    return scales;
 }
 #endif
-
-// `codes` is the block's scale and offset, and `values` its scale and sum.
-float add_partial(uint format, PARTIAL partial, vec2 codes, vec2 values, float total) {
-    precise float sum = fma(widened(partial) * codes.x, values.x, total);
-    if (adds_offset(format)) sum = fma(codes.y, values.y, sum);
-    return sum;
-}

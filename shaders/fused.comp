@@ -6,8 +6,6 @@
 // and so is each block of its hidden values. A few lanes share a token, and take its quads in turn.
 #version 460
 #extension GL_GOOGLE_include_directive : require
-#extension GL_KHR_cooperative_matrix : require
-#extension GL_KHR_memory_scope_semantics : require
 #include "common.glsl"
 #define VALUES vec4
 #include "rows.glsl"
@@ -17,7 +15,7 @@ shared uvec4 stage[SHARED_QUADS];
 #include "fragments.glsl"
 #include "operands.glsl"
 
-const uint HIDDEN = COLUMNS_0, WIDTH = COLUMNS_1, DEPTH = VKMOE_ROUND_UP(HIDDEN, VKMOE_PIECE), BLOCK = VKMOE_FUSED_BLOCK;
+const uint HIDDEN = COLUMNS, WIDTH = ROWS, DEPTH = VKMOE_ROUND_UP(HIDDEN, VKMOE_PIECE), BLOCK = VKMOE_FUSED_BLOCK;
 const uint ROUND = 2 * STRIP; // rows of one multiply(): a strip of gate and one of up, or all of down
 const uint SHARERS = THREADS / TILE_TOKENS, RESULT_PITCH = VKMOE_RESULT_PITCH_QUADS(STRIP);
 
@@ -44,16 +42,12 @@ void store_halves(uint row_at, uint quad, vec4 values) {
     stage[row_at + quad / 2][quad % 2 * 2 + 1] = packFloat2x16(f16vec2(values.zw));
 }
 
-vkmoe_planes up_planes(uint format, uint side) {
-    return vkmoe_planes_of(format, WIDTH, HIDDEN, side == 0 ? push.product.matrix_at[0] : push.product.matrix_at[1]);
-}
+vkmoe_planes down_planes() { return vkmoe_planes_of(FORMAT_2, HIDDEN, WIDTH, MATRIX_AT_2); }
 
-vkmoe_planes down_planes() { return vkmoe_planes_of(FORMAT_2, HIDDEN, WIDTH, push.down_at); }
-
-void stage_from(uint format, vkmoe_planes planes, uint row, uint index, uint at) {
+void stage_from(uint format, vkmoe_planes planes, uvec3 place, uint at) {
     Piece piece;
-    load_piece(format, Words(weights), planes, row, index, WHOLE, piece);
-    stage_piece(format, piece, band_scales(format, planes, row).x, at);
+    load_piece(format, Words(weights), planes, place, uvec2(0), WHOLE, piece);
+    stage_piece(format, piece, band_scales(format, planes, place.x, place.z).x, at);
 }
 
 void stage_up(uint first_row) {
@@ -61,8 +55,9 @@ void stage_up(uint first_row) {
     for (uint i = THREAD; i < TILE_ROWS * (DEPTH / VKMOE_PIECE); i += THREADS) {
         const uint place = i % TILE_ROWS, index = i / TILE_ROWS, side = place / STRIP % 2;
         const uint row = first_row + place / ROUND * STRIP + place % STRIP, at = place * VKMOE_PITCH_QUADS(DEPTH) + 4 * index;
-        if (FORMAT_0 == FORMAT_1 || side == 0) stage_from(FORMAT_0, up_planes(FORMAT_0, side), row, index, at);
-        else stage_from(FORMAT_1, up_planes(FORMAT_1, 1), row, index, at);
+        if (FORMAT_0 == FORMAT_1 || side == 0)
+            stage_from(FORMAT_0, side_planes(0), uvec3(row, index, side * (MATRIX_AT_1 - MATRIX_AT_0)), at);
+        else stage_from(FORMAT_1, side_planes(1), uvec3(row, index, 0), at);
     }
     barrier();
 }
@@ -71,7 +66,10 @@ void stage_down(uint first_row, uint first_column) {
     barrier();
     for (uint i = THREAD; i < TILE_ROWS * (BLOCK / VKMOE_PIECE); i += THREADS) {
         const uint place = i % TILE_ROWS, index = i / TILE_ROWS;
-        stage_from(FORMAT_2, down_planes(), first_row + place, first_column / VKMOE_PIECE + index, place * VKMOE_PITCH_QUADS(BLOCK) + 4 * index);
+        // Hidden values are zero past their end, so the piece that is repeated there adds nothing.
+        const uint piece = min(first_column / VKMOE_PIECE + index, down_planes().pieces - 1);
+        stage_from(FORMAT_2, down_planes(), uvec3(first_row + place, piece, 0),
+                   place * VKMOE_PITCH_QUADS(BLOCK) + 4 * index);
     }
     barrier();
 }
@@ -108,10 +106,10 @@ void compute_hidden(uint first_row, float token_scale) {
             const uint row = strip_row + 4 * MY_QUAD(i);
             vec4 products[2];
             EACH(side, 2) {
-                const float scale = band_scales(FORMAT_OF(side), up_planes(FORMAT_OF(side), side), row).y;
+                const float scale = band_scales(FORMAT_OF(side), side_planes(side), row, 0).y;
                 products[side] = fma(my_results(side * STRIP / 4 + MY_QUAD(i)) * scale, vec4(token_scale), load_bias(side, row));
             }
-            const vec4 values = activate(products[0], products[1], push.product.clamp);
+            const vec4 values = activate(products[0], products[1]);
             hidden[strip * (STRIP / 4 / SHARERS) + i] = WIDTH % BLOCK == 0 ? values : mix(vec4(0), values, lessThan(row + uvec4(0, 1, 2, 3), uvec4(WIDTH)));
         }
     }
@@ -124,7 +122,7 @@ void add_outputs(uint first_column, float hidden_scale) {
         multiply(HIDDEN_AT, BLOCK, first_row % TILE_ROWS);
         EACH(i, ROUND / 4 / SHARERS) {
             const uint mine = round * (ROUND / 4 / SHARERS) + i;
-            const float scale = band_scales(FORMAT_2, down_planes(), first_row + 4 * MY_QUAD(i)).y;
+            const float scale = band_scales(FORMAT_2, down_planes(), first_row + 4 * MY_QUAD(i), 0).y;
             outputs[mine] = fma(my_results(MY_QUAD(i)) * scale, vec4(hidden_scale), outputs[mine]);
         }
     }
@@ -136,7 +134,8 @@ void main() {
     const uint token = GROUP * MATRIX_M + MY_TOKEN, row = source_row(token);
     float token_scale, hidden_scale;
     // The outputs' registers hold the token until it is staged.
-    EACH(i, DEPTH / 4 / SHARERS) outputs[i] = load_values(push.source, row, 4 * MY_QUAD(i));
+    const vkmoe_rows source = rows_of(push.source, HIDDEN, INPUT_STRIDE);
+    EACH(i, DEPTH / 4 / SHARERS) outputs[i] = load_values(source, row, 4 * MY_QUAD(i));
     NARROW(outputs, TOKENS_AT, DEPTH, token_scale)
     EACH(i, DEPTH / 4 / SHARERS) outputs[i] = vec4(0);
 
@@ -148,8 +147,9 @@ void main() {
 
     EACH(i, DEPTH / 4 / SHARERS) {
         const uint column = 4 * MY_QUAD(i);
-        if (token >= token_count || column >= HIDDEN) continue;
-        if (push.down_bias_at != NONE) outputs[i] += load_at(push.down_bias_at + column, vec4(0));
-        store_at((first_token + token) * push.result_stride + column, outputs[i]);
+        if (token < token_count && column < HIDDEN) {
+            if (BIAS_AT_2 != NONE) outputs[i] += load_at(BIAS_AT_2 + column, vec4(0));
+            OutFloat4s(push.result.values).v[((first_token + token) * OUTPUT_STRIDE + column) / 4] = outputs[i];
+        }
     }
 }

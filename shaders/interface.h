@@ -9,61 +9,77 @@
 #define VKMOE_CONSTANTS(X)                                                                         \
     X(THREADS, 1, 128)                                                                             \
     X(SUBGROUP_SIZE, 2, 32)                                                                        \
-    /* Gate, up and down. The mat-vec's down has the routed and then the shared matrix. */         \
-    X(FORMAT_0, 3, 0)                                                                              \
-    X(FORMAT_1, 4, 0)                                                                              \
-    X(FORMAT_2, 5, 0)                                                                              \
-    X(COLUMNS_0, 6, 32)                                                                            \
-    X(COLUMNS_1, 7, 32)                                                                            \
-    X(GATED, 8, 0)       /* the product is gate and up with the activation, not one matrix */      \
-    X(ROUTER, 9, 0)      /* the weights are a router's, and not reached through the table */       \
-    X(ACTIVATION, 10, 0) /* vkmoe_activation */                                                    \
-    X(SHARED_GATED, 11, 0)                                                                         \
-    X(AHEAD, 12, 1) /* pieces of a row that a thread loads before it needs them */                 \
+    X(BY_INDEX, 3, 0) /* see address_of() in common.glsl */                                        \
+    /* Gate, up and down. The mat-vec's down has the routed and then the shared matrix. Places     \
+     * count words from the expert's address, and a bias that is absent is at VKMOE_NONE. */       \
+    X(FORMAT_0, 4, 0)                                                                              \
+    X(FORMAT_1, 5, 0)                                                                              \
+    X(FORMAT_2, 6, 0)                                                                              \
+    X(MATRIX_AT_0, 7, 0)                                                                           \
+    X(MATRIX_AT_1, 8, 0)                                                                           \
+    X(MATRIX_AT_2, 9, 0)                                                                           \
+    X(BIAS_AT_0, 10, VKMOE_NONE)                                                                   \
+    X(BIAS_AT_1, 11, VKMOE_NONE)                                                                   \
+    X(BIAS_AT_2, 12, VKMOE_NONE)                                                                   \
+    X(ROWS, 13, 32)                                                                                \
+    X(COLUMNS, 14, 32)                                                                             \
+    X(SHARED_COLUMNS, 15, 32) /* of the shared expert's down in the mat-vec */                     \
+    X(GATED, 16, 0)           /* the product is gate and up with the activation, not one matrix */ \
+    X(ROUTER, 17, 0)          /* the weights are a router's, and not reached through the table */  \
+    X(ACTIVATION, 18, 0)      /* vkmoe_activation */                                               \
+    X(CLAMP_BITS, 19, 0)      /* of the activation's limit as an f32. 0: none */                   \
+    X(SHARED_GATED, 20, 0)                                                                         \
+    X(AHEAD, 21, 1)     /* pieces of a row that a thread loads before it needs them */             \
+    X(SLOT_SPAN, 22, 1) /* see matvec_down.comp */                                                 \
+    X(SHARED_SPANS, 23, 1)                                                                         \
     /* The rows that are read, and the output. Strides count values. */                            \
-    X(HALF_SOURCE, 13, 0)                                                                          \
-    X(HALF_OUTPUT, 14, 0)                                                                          \
-    X(INPUT_STRIDE, 15, 32)                                                                        \
-    X(OUTPUT_STRIDE, 16, 32)                                                                       \
-    X(RAGGED, 17, 0) /* a length or a stride is no multiple of 4 */                                \
+    X(HALF_SOURCE, 24, 0)                                                                          \
+    X(HALF_OUTPUT, 25, 0)                                                                          \
+    X(INPUT_STRIDE, 26, 32)                                                                        \
+    X(OUTPUT_STRIDE, 27, 32)                                                                       \
+    X(RAGGED, 28, 0) /* a length or a stride is no multiple of 4 */                                \
     /* Routing, as in vkmoe_description. EXPERTS is 0 for the shared expert's mat-vec. */          \
-    X(EXPERTS, 18, 1)                                                                              \
-    X(TOP_K, 19, 1)                                                                                \
-    X(SCORING, 20, 0)                                                                              \
-    X(GROUPS, 21, 0)                                                                               \
-    X(GROUPS_KEPT, 22, 0)                                                                          \
-    X(GROUP_BEST, 23, 0)                                                                           \
-    X(HASH_ROWS, 24, 0)                                                                            \
-    X(NORMALIZE, 25, 0)                                                                            \
-    X(ROUTER_BIAS_AT, 26, 0)                                                                       \
-    X(SELECTION_BIAS_AT, 27, 0)                                                                    \
-    X(HASH_TABLE_AT, 28, 0)                                                                        \
-    X(MOST_SPLITS, 29, 1)                                                                          \
-    X(SOLO, 30, 0) /* each thread selects for a token of its own */                                \
+    X(EXPERTS, 29, 1)                                                                              \
+    X(TOP_K, 30, 1)                                                                                \
+    X(SCORING, 31, 0)                                                                              \
+    X(GROUPS, 32, 0)                                                                               \
+    X(GROUPS_KEPT, 33, 0)                                                                          \
+    X(GROUP_BEST, 34, 0)                                                                           \
+    X(HASH_ROWS, 35, 0)                                                                            \
+    X(NORMALIZE, 36, 0)                                                                            \
+    X(ROUTER_BIAS_AT, 37, 0)                                                                       \
+    X(SELECTION_BIAS_AT, 38, 0)                                                                    \
+    X(HASH_TABLE_AT, 39, 0)                                                                        \
+    X(SPLITS, 40, 1) /* runs of columns into which the router's product is cut */                  \
+    X(SOLO, 41, 0)   /* each thread selects for a token of its own */                              \
     /* A workgroup's tokens, and a tile's rows in each of its two sides. */                        \
-    X(TILE_TOKENS, 31, 16)                                                                         \
-    X(TILE_ROWS, 32, 64)                                                                           \
-    X(STRIP, 33, 16) /* consecutive rows of one side */                                            \
-    /* Matrix units: see matrix.comp. */                                                           \
-    X(TOKEN_GROUPS, 34, 1)                                                                         \
-    X(MATRIX_M, 35, 16)                                                                            \
-    X(MATRIX_N, 36, 16)                                                                            \
-    X(MATRIX_K, 37, 16)                                                                            \
-    X(IN_REGISTERS, 38, 0)                                                                         \
-    X(STEP_PIECES, 39, 2)                                                                          \
-    X(STAGE_COLUMNS, 40, 64)                                                                       \
-    X(UNROLLED_COLUMNS, 41, 64)                                                                    \
-    X(SHARED_QUADS, 42, 1)                                                                         \
-    X(LANE_ROW_SHIFT, 43, 0)                                                                       \
-    X(LANE_PIECE_SHIFT, 44, 0)                                                                     \
-    X(K_ORDER_LOW, 45, 0)                                                                          \
-    X(K_ORDER_HIGH, 46, 0)                                                                         \
-    X(FILLS, 47, 0)  /* see ceiling_memory.comp */                                                 \
-    X(MASKED, 48, 0) /* see vkmoe_switches */                                                      \
+    X(TILE_TOKENS, 42, 16)                                                                         \
+    X(TILE_ROWS, 43, 64)                                                                           \
+    X(STRIP, 44, 16) /* consecutive rows of one side */                                            \
+    /* Matrix units: see matrix.glsl. */                                                           \
+    X(TOKEN_GROUPS, 45, 1)                                                                         \
+    X(WHOLE_TILES, 46, 0)    /* a tile takes as long with fewer tokens */                          \
+    X(FLOAT_DECODING, 47, 0) /* weights are decoded in f32, and then rounded */                    \
+    X(MATRIX_M, 48, 16)                                                                            \
+    X(MATRIX_N, 49, 16)                                                                            \
+    X(MATRIX_K, 50, 16)                                                                            \
+    X(IN_REGISTERS, 51, 0)                                                                         \
+    X(STEP_PIECES, 52, 2)                                                                          \
+    X(STAGE_COLUMNS, 53, 64)                                                                       \
+    X(UNROLLED_COLUMNS, 54, 64)                                                                    \
+    X(SHARED_QUADS, 55, 1024)                                                                      \
+    X(LANE_ROW_SHIFT, 56, 0)                                                                       \
+    X(LANE_PIECE_SHIFT, 57, 0)                                                                     \
+    X(K_ORDER_LOW, 58, 0)                                                                          \
+    X(K_ORDER_HIGH, 59, 0)                                                                         \
+    X(RUN_COLUMNS, 60, 64) /* f16 hidden values or results with one scale. 0: results are f32 */   \
+    X(FILLS, 61, 0)        /* see ceiling_memory.comp */                                           \
+    X(MASKED, 62, 0)       /* see vkmoe_switches */                                                \
     /* Blocks: see dots.glsl. */                                                                   \
-    X(TOP_BIT, 49, 4)      /* f16 activations lie under 2 to this */                               \
-    X(SCALE_BLOCKS, 50, 1) /* that share a scale: 1 or 2 */                                        \
-    X(HELD_ROWS, 51, 1)    /* of each side, in a thread of a packed tile */
+    X(TOP_BIT, 63, 4)       /* f16 activations lie under 2 to this */                              \
+    X(SCALE_BLOCKS, 64, 1)  /* that share a scale: 1 or 2 */                                       \
+    X(THREAD_TOKENS, 65, 8) /* see tile_sums.glsl */                                               \
+    X(HELD_ROWS, 66, 1)     /* of each side, in a thread of a packed tile */
 
 /* vkmoe_format, vkmoe_scoring and vkmoe_activation. */
 #define VKMOE_FP8 3U
@@ -97,6 +113,10 @@ VKMOE_FUNCTION VKMOE_UINT vkmoe_top_bit_of(VKMOE_UINT format) {
 #define VKMOE_PITCH_QUADS(f16_columns) ((f16_columns) / 8U + 1U)
 #define VKMOE_RESULT_PITCH_QUADS(strip) (2U * (strip) / 4U + 1U)
 
+/* A token's sums in a matrix tile are padded likewise after every 32. */
+#define VKMOE_SUM_QUAD(column) ((column) / 4U + (column) / 32U)
+#define VKMOE_SUM_PITCH_QUADS(side_rows) (VKMOE_SUM_QUAD(2U * (side_rows)) + 2U)
+
 /* The fused kernel's shared memory: staged weights, and each subgroup's tokens, hidden values and
  * results. It takes the expert's width in blocks. */
 #define VKMOE_FUSED_BLOCK 64U
@@ -113,19 +133,14 @@ VKMOE_STRUCT(vkmoe_extent) {
     VKMOE_UINT most;
 };
 
-/* Rows of activations, `stride` values apart. Where they were narrowed to f16, `scales` has one f32
- * a row for the matrix kernels, or a scale and a sum for each block for the others. */
+/* Activations. Where they were narrowed, `scales` has one f32 a row or a run for the f16 matrix
+ * kernels, or a scale and a sum for each block for the others. */
+VKMOE_STRUCT(vkmoe_values) { VKMOE_ADDRESS values, scales; };
+
+/* The same, in rows that lie `stride` values apart. */
 VKMOE_STRUCT(vkmoe_rows) {
     VKMOE_ADDRESS values, scales;
     VKMOE_UINT columns, stride;
-};
-
-/* One or two matrices of an expert. Places count words from the expert's address. */
-VKMOE_STRUCT(vkmoe_product) {
-    VKMOE_UINT rows;
-    VKMOE_UINT matrix_at[2];
-    VKMOE_UINT bias_at[2]; /* VKMOE_NONE: no bias */
-    float clamp;           /* 0: none */
 };
 
 /* Each token's experts and weights, and what they are chosen from. */
@@ -134,8 +149,8 @@ VKMOE_STRUCT(vkmoe_routing) {
     VKMOE_ADDRESS router; /* 0: ids and weights are already there */
     VKMOE_ADDRESS logits; /* [token][split][expert], to be summed over the splits */
     VKMOE_ADDRESS token_ids;
-    VKMOE_UINT splits;
     float scale;
+    VKMOE_UINT padding;
 };
 
 /* What a token's output is made of, besides its routed experts' products. */
@@ -161,7 +176,7 @@ VKMOE_STRUCT(vkmoe_select_push) {
     vkmoe_extent extent;
     vkmoe_routing routing;
     VKMOE_ADDRESS counts; /* 0: no bucketing follows */
-    VKMOE_ADDRESS table, ranks;
+    VKMOE_ADDRESS ranks;
     VKMOE_ADDRESS scores; /* 0: not asked for */
 };
 
@@ -169,7 +184,8 @@ VKMOE_STRUCT(vkmoe_clear_push) { VKMOE_ADDRESS counts; };
 
 VKMOE_STRUCT(vkmoe_bucket_push) {
     vkmoe_extent extent;
-    VKMOE_ADDRESS counts, ids, ranks, row_tokens, tiles;
+    VKMOE_ADDRESS counts, ids, ranks, row_tokens, table;
+    VKMOE_ADDRESS tiles;      /* each its expert's address, its first row and its count of rows */
     VKMOE_ADDRESS dispatches; /* [class][up, down] of a VkDispatchIndirectCommand in 16 bytes */
     VKMOE_UINT classes, tiles_per_class;
     VKMOE_UINT row_blocks[VKMOE_TILE_CLASSES * 2U];
@@ -177,45 +193,39 @@ VKMOE_STRUCT(vkmoe_bucket_push) {
 
 VKMOE_STRUCT(vkmoe_tile_push) {
     vkmoe_extent extent;
-    vkmoe_rows source;
-    VKMOE_ADDRESS result;
-    VKMOE_ADDRESS table; /* or a ROUTER's weights */
+    vkmoe_values source, result;
+    VKMOE_ADDRESS entry; /* of the table, or a ROUTER's weights */
     VKMOE_ADDRESS tiles;
     VKMOE_ADDRESS row_tokens; /* 0: the source's rows are the result's */
-    vkmoe_product product;
-    VKMOE_UINT listed; /* 0: not the tiles, but all tokens in order, on the first entry */
-    VKMOE_UINT down_at, down_bias_at; /* for the fused kernel */
-    VKMOE_UINT result_stride;
+    VKMOE_UINT hidden_rows;   /* the scales of hidden values lie as [run][row] */
+    VKMOE_UINT listed;        /* 0: not the tiles, but all tokens in order, on the entry */
 };
 
 VKMOE_STRUCT(vkmoe_combine_push) {
     vkmoe_extent extent;
     vkmoe_output sum;
-    VKMOE_ADDRESS pair_rows, routed_results, shared_results;
-    VKMOE_UINT hidden;
+    vkmoe_values results[2]; /* routed and shared. Their scales lie as [row][run] */
+    VKMOE_ADDRESS pair_rows;
 };
 
 VKMOE_STRUCT(vkmoe_score_push) {
     vkmoe_extent extent;
     VKMOE_ADDRESS tokens, logits;
     VKMOE_ADDRESS entry; /* of the table, or a ROUTER's weights */
-    VKMOE_UINT rows, matrix_at;
 };
 
 VKMOE_STRUCT(vkmoe_up_push) {
     vkmoe_extent extent;
-    VKMOE_ADDRESS source, source_scales, result, result_scales;
+    vkmoe_values source, result;
     VKMOE_ADDRESS table; /* for the shared expert, which has no ids, it starts at its entry */
     vkmoe_routing routing;
-    vkmoe_product product;
 };
 
 VKMOE_STRUCT(vkmoe_down_push) {
     vkmoe_extent extent;
     vkmoe_output sum;
-    VKMOE_ADDRESS sources[2], source_scales[2];
+    vkmoe_values sources[2]; /* routed and shared */
     VKMOE_ADDRESS table, ids;
-    vkmoe_product product;
 };
 
 #define VKMOE_CEILING_QUADS 8U
@@ -232,6 +242,7 @@ VKMOE_STRUCT(vkmoe_ceiling_push) {
 VKMOE_STRUCT(vkmoe_probe_answer) {
     float loaded[VKMOE_PROBE_ELEMENTS];   /* A x B, with B loaded from shared memory */
     float assigned[VKMOE_PROBE_ELEMENTS]; /* the same, with B assigned element by element */
+    float scaled[VKMOE_PROBE_ELEMENTS];   /* a piece of bytes, with its scales and offsets */
     VKMOE_UINT held[VKMOE_PROBE_LANES * VKMOE_PROBE_HELD]; /* n * K + k of each lane's elements */
     VKMOE_UINT held_count;                                 /* elements of B in a lane */
 };
@@ -241,5 +252,10 @@ VKMOE_STRUCT(vkmoe_probe_push) { VKMOE_ADDRESS answer; };
  * small F16 weights reach the matrix units as they are; it counts units of 2^-24. */
 #define VKMOE_PROBE_A(index) ((index)*7U % 13U + 1U)
 #define VKMOE_PROBE_B(index) ((index) + 1U)
+
+/* The signed bytes of either operand, and the scale of a row of either, which is also its offset
+ * or its sum. */
+#define VKMOE_PROBE_BYTE(index, operand) (((index) * (37U + 64U * (operand)) + 11U) % 251U)
+#define VKMOE_PROBE_SCALE(row, operand) (((row) + (operand)) % 3U + 1U)
 
 #endif

@@ -1,79 +1,64 @@
-// The down products of a few tokens, with the weighted sum and the residual. Reads hidden values and
-// routing; writes the output. A workgroup does one band of one token, over all of its experts.
-// Side 0 is the routed experts and side 1 the shared one, which takes the slot after theirs.
+// The down products of a few tokens, with the weighted sum and the residual. Reads hidden values
+// and routing; writes the output. A workgroup does two bands of one token, over all of its experts.
+//
+// A thread keeps to one expert, and so looks it up once. Each routed expert has a span of SLOT_SPAN
+// threads for each row, and the shared expert has SHARED_SPANS such spans.
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common.glsl"
-const uint ROWS = VKMOE_BAND;
-#define SUMS float
+const uint ROW_LANES = VKMOE_BAND;
 #include "matvec.glsl"
 #include "output.glsl"
 
 layout(push_constant) uniform Push { vkmoe_down_push push; };
 
-const uint STRIDE = THREADS / ROWS;
+const uint SPANS = THREADS / ROW_LANES / SLOT_SPAN;
+
 // Pairs, because glslang 12 loads a reference with the alignment of what it refers to.
 layout(buffer_reference, buffer_reference_align = 8) readonly buffer Table { Pairs experts[]; };
-shared uint slot_entries[TOP_K + 1]; // in the table; NONE for an expert that is absent
-shared float slot_weights[TOP_K + 1], band_sums[ROWS];
 
-void find_slots(uint token) {
-    for (uint slot = THREAD; slot < TOP_K; slot += THREADS) {
-        const uint expert = Words(push.ids).v[token * TOP_K + slot];
-        slot_weights[slot] = Floats(push.sum.weights).v[token * TOP_K + slot];
-        slot_entries[slot] = exists(expert_address(push.table, expert)) ? expert : NONE;
+// This thread's part of the product of a routed expert (bank 0) or of the shared one (bank 1).
+vec2 multiply_expert(uint bank, uint entry, uint row, uint hidden_row, uint first, uint stride) {
+    const uint format = FORMAT_OF(bank);
+    const uint columns = VKMOE_ROUND_UP(bank == 0 ? COLUMNS : SHARED_COLUMNS, VKMOE_PIECE);
+    const vkmoe_planes planes = vkmoe_planes_of(format, ROWS, columns, MATRIX_AT(bank));
+    Words weights = Words(Table(push.table).experts[entry]);
+    const Sides sides = {uvec2(format), {planes, planes}, ROW_LANES};
+    const vkmoe_rows hidden = rows_of(push.sources[bank], columns, columns);
+    vec2 sums = multiply(sides, weights, row, hidden, hidden_row, first, stride);
+    EACH(side, 2) {
+        const uint own_row = row + side * ROW_LANES;
+        if (BIAS_AT(bank) != NONE && first == 0 && own_row < ROWS)
+            sums[side] += Floats(weights).v[BIAS_AT(bank) + own_row];
     }
-    if (THREAD == THREADS - 1) {
-        slot_weights[TOP_K] = shared_weight(push.sum, token);
-        slot_entries[TOP_K] = exists(shared_address(push.sum)) ? VKMOE_SHARED_ENTRY(EXPERTS) : NONE;
-    }
-    barrier();
-}
-
-Words expert_at(uint entry) { return Words(Table(push.table).experts[min(entry, VKMOE_EMPTY_ENTRY(EXPERTS))]); }
-
-// The pieces of all slots of one side are dealt out to the threads as one run.
-float multiply(uint side, uint token, uint row) {
-    const uint slots = side == 0 ? TOP_K : 1, first_slot = side * TOP_K;
-    const uint columns = VKMOE_ROUND_UP(side == 0 ? COLUMNS_0 : COLUMNS_1, VKMOE_PIECE);
-    const vkmoe_planes planes = vkmoe_planes_of(FORMAT_OF(side), push.product.rows, columns, push.product.matrix_at[side]);
-    const vkmoe_rows hidden = vkmoe_rows(push.sources[side], push.source_scales[side], columns, columns);
-    float sum = 0;
-    [[dont_unroll]] for (uint first = THREAD / ROWS; first < slots * planes.pieces; first += AHEAD * STRIDE) {
-        Piece pieces[AHEAD];
-        bool loaded[AHEAD];
-        EACH(i, AHEAD) {
-            const uint at = first + i * STRIDE, slot = at / planes.pieces;
-            const uint entry = slot_entries[first_slot + min(slot, slots - 1)];
-            Words weights = expert_at(entry);
-            loaded[i] = slot < slots && entry != NONE;
-            if (loaded[i]) load_piece(FORMAT_OF(side), weights, planes, row, at % planes.pieces, WHOLE, pieces[i]);
-        }
-        EACH(i, AHEAD) {
-            if (!loaded[i]) continue;
-            const uint at = first + i * STRIDE, slot = at / planes.pieces;
-            const Activations x = load_activations(hidden, token * slots + slot, at % planes.pieces);
-            sum = fma(piece_dot(FORMAT_OF(side), pieces[i], x), slot_weights[first_slot + slot], sum);
-        }
-    }
-    if (push.product.bias_at[side] == NONE || row >= push.product.rows) return sum;
-    for (uint slot = first_slot + THREAD / ROWS; slot < first_slot + slots; slot += STRIDE)
-        if (slot_entries[slot] != NONE) sum += slot_weights[slot] * Floats(expert_at(slot_entries[slot])).v[push.product.bias_at[side] + row];
-    return sum;
+    return sums;
 }
 
 void main() {
     prepare_formats();
-    const uint token = gl_WorkGroupID.x, row = gl_WorkGroupID.y * ROWS + THREAD % ROWS;
+    const uint token = gl_WorkGroupID.x, first_row = gl_WorkGroupID.y * 2 * ROW_LANES;
     if (token >= token_count_of(push.extent)) return;
-    find_slots(token);
-    float sum = multiply(0, token, row);
-    if (COLUMNS_1 != 0) sum += multiply(1, token, row);
-    sum = sum_rows(sum);
-    if (THREAD < ROWS) band_sums[THREAD] = sum;
-    barrier();
-    if (THREAD >= ROWS || THREAD % 4 != 0 || row >= push.product.rows) return;
-    vec4 values;
-    EACH(i, 4) values[i] = band_sums[THREAD + i];
-    store_output(push.sum, push.product.rows, token, row, values);
+    const uint row = first_row + THREAD % ROW_LANES, lane = THREAD / ROW_LANES % SLOT_SPAN;
+    const uint my_column = first_row + THREAD % 4 * 4;
+    vec4 outputs = load_residual(push.sum, token, my_column);
+
+    vec2 sums = vec2(0);
+    for (uint round = 0; round < VKMOE_CEIL(TOP_K + SHARED_SPANS, SPANS); round++) {
+        const uint span = round * SPANS + THREAD / ROW_LANES / SLOT_SPAN;
+        const uint pair = token * TOP_K + min(span, TOP_K - 1), expert = Words(push.ids).v[pair];
+        const float weight = Floats(push.sum.weights).v[pair];
+        if (span < TOP_K) {
+            if (exists(expert_address(push.table, expert)))
+                sums += weight * multiply_expert(0, min(expert, EXPERTS), row, pair, lane, SLOT_SPAN);
+        } else if (SHARED_SPANS != 0 && span < TOP_K + SHARED_SPANS) {
+            if (exists(shared_address(push.sum)))
+                sums += shared_weight(push.sum, token) *
+                        multiply_expert(1, VKMOE_SHARED_ENTRY(EXPERTS), row, token,
+                                        (span - TOP_K) * SLOT_SPAN + lane, SHARED_SPANS * SLOT_SPAN);
+        }
+    }
+    share_sums(sums);
+    if (THREAD >= 4 || my_column >= ROWS) return;
+    EACH(i, 4) outputs[i] += sums_of_row(THREAD % 2 * 4 + i)[THREAD / 2];
+    store_output(push.sum, token, my_column, outputs);
 }

@@ -1,10 +1,9 @@
-// The router's product for a few tokens, or the shared expert's gate for any number, in f32.
-// Reads tokens; writes logits, in rows of whole vec4. A workgroup does one band for one token.
+// The router's product for a few tokens, or the shared expert's gate for any number, in f32. Reads
+// tokens; writes logits, in rows of whole vec4. A workgroup does one split of a band for one token.
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common.glsl"
-const uint ROWS = VKMOE_BAND;
-#define SUMS float
+const uint ROW_LANES = VKMOE_BAND;
 #include "matvec.glsl"
 
 layout(push_constant) uniform Push { vkmoe_score_push push; };
@@ -12,15 +11,17 @@ layout(push_constant) uniform Push { vkmoe_score_push push; };
 void main() {
     const uvec2 weights = ROUTER != 0 ? push.entry : Pairs(push.entry).v[0];
     if (!exists(weights) || gl_WorkGroupID.x >= token_count_of(push.extent)) return;
-    const uint token = gl_WorkGroupID.x, row = gl_WorkGroupID.y * ROWS + THREAD % ROWS;
-    const vkmoe_planes planes = vkmoe_planes_of(FORMAT_0, push.rows, COLUMNS_0, push.matrix_at);
-    const vkmoe_rows tokens = vkmoe_rows(push.tokens, uvec2(0), COLUMNS_0, INPUT_STRIDE);
+    const uint token = gl_WorkGroupID.x, row = gl_WorkGroupID.y * ROW_LANES + THREAD % ROW_LANES;
+    const uint split = gl_WorkGroupID.z, end = (split + 1) * PIECES / SPLITS;
+    const vkmoe_rows tokens = vkmoe_rows(push.tokens, uvec2(0), COLUMNS, INPUT_STRIDE);
     float sum = 0;
-    for (uint index = THREAD / ROWS; index < planes.pieces; index += THREADS / ROWS) {
+    [[dont_unroll]] for (uint index = split * PIECES / SPLITS + THREAD / ROW_LANES; index < end;
+                         index += THREADS / ROW_LANES) {
         Piece piece;
-        load_piece(FORMAT_0, Words(weights), planes, row, index, WHOLE, piece);
-        sum += piece_dot(FORMAT_0, piece, load_activations(tokens, token, index));
+        load_piece(FORMAT_0, Words(weights), side_planes(0), uvec3(row, index, 0), uvec2(0), WHOLE, piece);
+        sum = add_piece(FORMAT_0, piece, load_activations(tokens, token, index, 0), sum);
     }
-    sum = sum_rows(sum);
-    if (THREAD < ROWS && row < push.rows) OutFloats(push.logits).v[token * VKMOE_ROUND_UP(push.rows, 4) + row] = sum;
+    share_sums(vec2(sum, 0));
+    const uint at = (token * SPLITS + split) * VKMOE_ROUND_UP(ROWS, 4) + row;
+    if (THREAD < ROW_LANES && row < ROWS) OutFloats(push.logits).v[at] = sums_of_row(THREAD).x;
 }

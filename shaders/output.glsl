@@ -1,4 +1,4 @@
-// The terms of a token's output that both paths add in the same way.
+// The terms of a token's output that both paths add in the same way. A token has ROWS values.
 
 uvec2 shared_address(vkmoe_output sum) { return Pairs(sum.shared_entry).v[0]; }
 
@@ -6,21 +6,37 @@ float shared_weight(vkmoe_output sum, uint token) {
     return SHARED_GATED != 0 ? sigmoid(Floats(sum.shared_logits).v[token * 4]) : 1;
 }
 
-// Adds the residual to four values from `column`, a multiple of 4, and stores those within the row.
-void store_output(vkmoe_output sum, uint hidden, uint token, uint column, vec4 values) {
-    if (exists(sum.residual)) values += load_four(HALF_OUTPUT != 0, vkmoe_rows(sum.residual, uvec2(0), hidden, INPUT_STRIDE), token, column);
+// Four values from `column`, a multiple of 4.
+vec4 load_residual(vkmoe_output sum, uint token, uint column) {
+    const vkmoe_rows rows = vkmoe_rows(sum.residual, uvec2(0), ROWS, INPUT_STRIDE);
+    return exists(sum.residual) ? load_four(HALF_OUTPUT != 0, rows, token, column) : vec4(0);
+}
+
+// The bits of the nearest f16, with ties to even. The built-in packing rounds toward zero on AMD.
+uvec4 nearest_halves(vec4 values) {
+    const uvec4 bits = floatBitsToUint(values), size = bits & 0x7fffffffu;
+    const uvec4 normal = min(size - (112 << 23) + 0xfff + (size >> 13 & 1) >> 13, 0x7c00);
+    const uvec4 subnormal = uvec4(roundEven(min(abs(values), 1) * 16777216));
+    const uvec4 rounded = mix(normal, subnormal, lessThan(size, uvec4(113 << 23)));
+    return mix(rounded, uvec4(0x7e00), greaterThan(size, uvec4(0x7f800000u))) | bits >> 16 & 0x8000;
+}
+
+// Stores those of four values from `column` that lie within the row.
+void store_output(vkmoe_output sum, uint token, uint column, vec4 values) {
     const uint at = token * OUTPUT_STRIDE + column;
-    const uvec2 words = HALF_OUTPUT != 0 ? uvec2(packHalf2x16(values.xy), packHalf2x16(values.zw)) : uvec2(0);
+    const uvec4 bits = nearest_halves(values);
+    const uvec2 words = bits.xz | bits.yw << 16;
     if (RAGGED == 0) {
         if (HALF_OUTPUT != 0) OutPairs(sum.values).v[at / 4] = words;
         else OutFloat4s(sum.values).v[at / 4] = values;
     } else if (HALF_OUTPUT == 0) {
-        EACH(i, 4) if (column + i < hidden) OutFloats(sum.values).v[at + i] = values[i];
+        EACH(i, 4) if (column + i < ROWS) OutFloats(sum.values).v[at + i] = values[i];
     } else {
         OutWords row = OutWords(sum.values);
         EACH(i, 2) {
-            if (column + 2 * i + 1 < hidden) row.v[at / 2 + i] = words[i];
-            else if (column + 2 * i < hidden) row.v[at / 2 + i] = row.v[at / 2 + i] & 0xffff0000u | words[i] & 0xffffu;
+            const uint word = at / 2 + i;
+            if (column + 2 * i + 1 < ROWS) row.v[word] = words[i];
+            else if (column + 2 * i < ROWS) row.v[word] = row.v[word] & 0xffff0000u | bits[2 * i];
         }
     }
 }

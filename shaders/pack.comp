@@ -25,9 +25,9 @@ bool row_exists(uint row) { return (push.first_band + gl_WorkGroupID.x) * VKMOE_
 uint separate_band_scale() { return Words(push.scales).v[gl_WorkGroupID.x * push.scale_pitch_words + piece_index]; }
 
 uint separate_row_scale() {
-    if (!row_exists(band_row)) return 0;
     const uint row = gl_WorkGroupID.x * VKMOE_BAND + band_row;
-    return Words(push.scales).v[row * push.scale_pitch_words + piece_index / 4] >> piece_index % 4 * 8 & 0xff;
+    const uint at = row * push.scale_pitch_words + piece_index / 4;
+    return row_exists(band_row) ? Words(push.scales).v[at] >> piece_index % 4 * 8 & 0xff : 0;
 }
 
 #define PACKING
@@ -72,9 +72,11 @@ float peak_of(vkmoe_format_bits bits, Piece piece) {
         EACH(pair, VKMOE_PIECE / 2) sizes = max(sizes, abs(plain_pair(FORMAT_0, piece, pair)));
         return max(sizes.x, sizes.y);
     }
+    // Codes with an offset lie evenly about their middle.
     const float largest_code = is_minifloat(FORMAT_0) ? 2 : is_nonlinear(FORMAT_0) ? 127 : 1 << bits.code - 1;
     const Scales scales = scales_of(FORMAT_0, piece);
-    const vec2 bounds = abs(scales.scale) * largest_code + abs(scales.offset);
+    const vec2 middle = has_offset(FORMAT_0) ? scales.scale * largest_code + scales.offset : vec2(0);
+    const vec2 bounds = abs(scales.scale) * largest_code + abs(middle);
     return max(bounds.x, bounds.y);
 }
 
@@ -109,9 +111,11 @@ void main() {
         const uint first_stack = band * planes.pieces + first, slot = first_stack * VKMOE_BAND + THREAD;
         if (piece_index < planes.pieces) {
             const Piece piece = read_piece(bits);
+            const uint first_quad =
+                planes.quads / 4 + (first_stack + sub_block) * (bits.code / 4) * VKMOE_BAND + band_row;
             EACH(quad, 8) {
                 if (quad < bits.code / 4)
-                    OutQuads(push.destination).v[quad_index(planes, bits.code / 4, first_stack + sub_block, band_row) + quad * VKMOE_BAND] = piece.quads[quad];
+                    OutQuads(push.destination).v[first_quad + quad * VKMOE_BAND] = piece.quads[quad];
             }
             if ((bits.code & 2) != 0) OutPairs(push.destination).v[planes.twos / 2 + slot] = piece.twos;
             if ((bits.code & 1) != 0) words.v[planes.ones + slot] = piece.ones;

@@ -23,26 +23,19 @@ void rank_pairs(uint token, bool is_real, bool given) {
         const uint slot = i * TEAM + MEMBER;
         experts[i] = slot >= TOP_K || !is_real ? NONE : given ? Words(push.routing.ids).v[token * TOP_K + slot] : CHOSEN(slot);
         ranks[i] = NONE;
-        if (exists(expert_address(push.table, experts[i])))
-            ranks[i] = SOLO != 0 ? atomicAdd(own_counts[experts[i]], 1) : atomicAdd(OutWords(push.counts).v[experts[i]], 1);
+        if (experts[i] < EXPERTS)
+            ranks[i] = SOLO != 0 ? atomicAdd(own_counts[experts[i]], 1) : add_atomically(push.counts, experts[i], 1);
     }
     if (SOLO != 0) {
         barrier();
         for (uint expert = THREAD; expert < EXPERTS; expert += THREADS)
-            if (own_counts[expert] != 0) own_counts[expert] = atomicAdd(OutWords(push.counts).v[expert], own_counts[expert]);
+            if (own_counts[expert] != 0) own_counts[expert] = add_atomically(push.counts, expert, own_counts[expert]);
         barrier();
     }
     EACH(i, VKMOE_CEIL(TOP_K, TEAM)) {
         const uint slot = i * TEAM + MEMBER;
         if (SOLO != 0 && ranks[i] != NONE) ranks[i] += own_counts[experts[i]];
         if (slot < TOP_K && is_real) OutWords(push.ranks).v[token * TOP_K + slot] = ranks[i];
-    }
-}
-
-void write_scores(uint token) {
-    MY_EXPERTS(expert) {
-        const float score = score_from(logit_of(push.routing, token, min(expert, EXPERTS - 1)));
-        if (expert < EXPERTS) OutFloats(push.scores).v[token * EXPERTS + expert] = score;
     }
 }
 
@@ -54,8 +47,11 @@ void main() {
     const bool is_real = SOLO == 0 || first + MY_TEAM < count, given = !exists(push.routing.router);
     if (!given) {
         select_experts(push.routing, token, TOP_K);
-        if (is_real) write_routing(push.routing, token);
-        if (is_real && exists(push.scores)) write_scores(token);
+        write_routing(push.routing, token, is_real);
+        if (is_real && exists(push.scores)) {
+            for (uint expert = MEMBER; expert < EXPERTS; expert += TEAM)
+                OutFloats(push.scores).v[token * EXPERTS + expert] = SCORE(expert);
+        }
     }
     if (exists(push.counts)) rank_pairs(token, is_real, given);
 }

@@ -1,34 +1,23 @@
 // Turns one token's logits into its experts and weights, on a team.
-#include "team.glsl"
+#include "ranking.glsl"
 
-// Experts and groups are ranked by keys: integers in the order of their scores, with NaN below all
-// numbers. The key of one that is taken or dropped is lower still, so K experts are always found.
-const uint OUT = 0, NAN_KEY = 1;
-const uint GROUP_SIZE = EXPERTS / VKMOE_MAX(GROUPS, 1), SHARE = VKMOE_CEIL(EXPERTS, TEAM);
-shared uint keys[VKMOE_MAX(EXPERTS, 1) * TEAMS], group_keys[VKMOE_MAX(GROUPS, 1) * TEAMS], chosen[TOP_K * TEAMS];
-#define KEY(expert) keys[(expert) * TEAMS + MY_TEAM]
-#define GROUP_KEY(group) group_keys[(group) * TEAMS + MY_TEAM]
-#define CHOSEN(slot) chosen[(slot) * TEAMS + MY_TEAM]
+const uint LOGIT_STRIDE = VKMOE_ROUND_UP(EXPERTS, 4), SPLITS_AT_ONCE = VKMOE_MIN(SPLITS, SHARE <= 8 ? 8 : 2);
 
-uint key_of(float score) {
-    const uint bits = floatBitsToUint(score), size = bits & 0x7fffffffu;
-    return size > 0x7f800000u ? NAN_KEY : bits == size ? 0x80000000u + size : 0x80000000u - size;
-}
+float scores[SHARE]; // of this member's experts, without the selection bias
 
-float score_of(uint key) { return uintBitsToFloat(key >= 0x80000000u ? key - 0x80000000u : -key); }
-
-// This member's experts. Those past the end count as EXPERTS.
-#define MY_EXPERTS(expert) for (uint i = 0, expert; expert = min(i * TEAM + MEMBER, EXPERTS), i < SHARE; i++)
-
-float logit_of(vkmoe_routing routing, uint token, uint expert) {
-    const uint splits = MOST_SPLITS == 1 ? 1 : routing.splits;
-    float parts[MOST_SPLITS], logit = 0;
-    EACH(split, MOST_SPLITS) {
-        parts[split] = 0;
-        if (split < splits) parts[split] = Floats(routing.logits).v[(token * splits + split) * VKMOE_ROUND_UP(EXPERTS, 4) + expert];
+// Adds to `scores` their share of the floats that start `at` and then `skip`, a constant, past `base`.
+void add_share(uvec2 base, uint at, uint skip) {
+    const uint first = at + MY_FIRST_EXPERT;
+    if (SHARES_ARE_FULL && SHARE % 4 == 0) {
+        EACH(quad, SHARE / 4) {
+            const vec4 four = ELEMENT(Float4s, 16, base, 4 * first, 4 * skip + 16 * quad);
+            EACH(i, 4) scores[4 * quad + i] += four[i];
+        }
+    } else if (SHARES_ARE_FULL) {
+        EACH(i, SHARE) scores[i] += ELEMENT(Floats, 4, base, 4 * first, 4 * (skip + i));
+    } else {
+        EACH(i, SHARE) scores[i] += ELEMENT(Floats, 4, base, 4 * min(first + i, at + EXPERTS - 1), 4 * skip);
     }
-    EACH(split, MOST_SPLITS) logit += parts[split];
-    return ROUTER_BIAS_AT != NONE ? logit + Floats(routing.router).v[ROUTER_BIAS_AT + expert] : logit;
 }
 
 // log(1 + e^z). A GPU's log is only absolutely accurate near 1, so this uses the series of
@@ -40,104 +29,99 @@ float softplus(float z) {
     return max(z, 0) + 2 * u * series;
 }
 
-vec2 softmax_peak_and_sum;
-
-float score_from(float logit) {
-    if (SCORING == VKMOE_SOFTMAX) return exp(logit - softmax_peak_and_sum.x) / softmax_peak_and_sum.y;
-    return SCORING == VKMOE_SIGMOID ? sigmoid(logit) : sqrt(softplus(logit));
-}
-
 void score_experts(vkmoe_routing routing, uint token) {
-    uint peak = OUT;
-    MY_EXPERTS(expert) {
-        const uint key = key_of(logit_of(routing, token, min(expert, EXPERTS - 1)));
-        if (expert < EXPERTS) KEY(expert) = key;
-        peak = max(peak, key);
+    float biases[SHARE];
+    EACH(i, SHARE) scores[i] = 0;
+    if (SELECTION_BIAS_AT != NONE) add_share(routing.router, SELECTION_BIAS_AT, 0);
+    EACH(i, SHARE) biases[i] = scores[i], scores[i] = 0;
+    [[dont_unroll]] for (uint first = 0; first < SPLITS; first += SPLITS_AT_ONCE) {
+        const uint at = (token * SPLITS + first) * LOGIT_STRIDE;
+        EACH(split, SPLITS_AT_ONCE) add_share(routing.logits, at, split * LOGIT_STRIDE);
     }
+    if (ROUTER_BIAS_AT != NONE) add_share(routing.router, ROUTER_BIAS_AT, 0);
+
     if (SCORING == VKMOE_SOFTMAX) {
-        const float top = score_of(team_max(peak));
-        float sum = 0;
-        MY_EXPERTS(expert) if (expert < EXPERTS) sum += exp(score_of(KEY(expert)) - top);
-        softmax_peak_and_sum = vec2(top, team_sum(sum));
+        float peak = scores[0], sum = 0;
+        EACH(i, SHARE) peak = max(peak, scores[i]);
+        peak = score_of(team_max(key_of(peak), TEAM));
+        EACH(i, SHARE) sum += scores[i] = mix(0.0, exp(scores[i] - peak), is_held(i));
+        sum = team_sum(sum, TEAM);
+        EACH(i, SHARE) scores[i] /= sum;
+    } else {
+        EACH(i, SHARE)
+            scores[i] = SCORING == VKMOE_SIGMOID ? sigmoid(scores[i]) : sqrt(softplus(scores[i]));
     }
-    MY_EXPERTS(expert) {
-        const float bias = SELECTION_BIAS_AT != NONE ? Floats(routing.router).v[SELECTION_BIAS_AT + min(expert, EXPERTS - 1)] : 0;
-        if (expert < EXPERTS) KEY(expert) = key_of(score_from(score_of(KEY(expert))) + bias);
-    }
+    EACH(i, SHARE) keys[i] = mix(OUT, key_of(scores[i] + biases[i]), is_held(i));
 }
 
-// The sum of a group's best scores. Each round takes the next lower key, as often as it occurs.
-float group_score(uint group) {
+// The sum of the best scores in one of this member's groups. Each round takes the next lower key,
+// as often as it occurs.
+float group_score(uint mine) {
     float sum = 0;
     uint ceiling = NONE, wanted = GROUP_BEST;
-    for (uint round = 0; round < GROUP_BEST; round++) {
+    [[dont_unroll]] for (uint round = 0; round < GROUP_BEST; round++) {
         uint best = OUT, copies = 0;
-        for (uint i = 0; i < GROUP_SIZE; i++) {
-            // Each group starts elsewhere, or all would read the same bank of shared memory.
-            const uint key = KEY(group * GROUP_SIZE + (i + group) % GROUP_SIZE);
-            if (key < ceiling && key >= best) copies = key == best ? copies + 1 : 1, best = key;
-        }
-        copies = min(copies, wanted);
-        if (copies != 0) sum += copies * score_of(best);
+        EACH(i, RUN) best = max(best, mix(OUT, keys[mine * RUN + i], keys[mine * RUN + i] < ceiling));
+        best = team_max(best, GROUP_MEMBERS);
+        EACH(i, RUN) copies += uint(keys[mine * RUN + i] == best);
+        copies = GROUP_BEST == 1 ? 1 : min(team_sum(copies, GROUP_MEMBERS), wanted);
+        sum += mix(0.0, copies * score_of(best), copies != 0);
         ceiling = best, wanted -= copies;
     }
     return sum;
 }
 
 void drop_groups() {
-    barrier();
-    for (uint group = THREAD / TEAMS; group < GROUPS; group += THREADS / TEAMS) GROUP_KEY(group) = key_of(group_score(group));
-    barrier();
-    for (uint group = THREAD / TEAMS; group < GROUPS; group += THREADS / TEAMS) {
-        uint better = 0;
-        for (uint other = 0; other < GROUPS; other++)
-            better += uint(GROUP_KEY(other) > GROUP_KEY(group) || GROUP_KEY(other) == GROUP_KEY(group) && other < group);
-        if (better >= GROUPS_KEPT)
-            for (uint i = 0; i < GROUP_SIZE; i++) KEY(group * GROUP_SIZE + (i + group) % GROUP_SIZE) = OUT;
+    uint group_keys[MY_GROUPS], better[MY_GROUPS];
+    EACH(mine, MY_GROUPS) {
+        const uint key = key_of(group_score(mine));
+        group_keys[mine] = MY_FIRST_GROUP + mine < GROUPS ? key : OUT, better[mine] = 0;
     }
-    barrier();
-}
-
-void take_best(uint count) {
-    for (uint place = 0; place < MASKED + count; place++) {
-        uint best = OUT, mine = EXPERTS;
-        MY_EXPERTS(expert) if (expert < EXPERTS && KEY(expert) > best) best = KEY(expert), mine = expert;
-        const uint top = team_max(best);
-        const bool is_mine = team_min(best == top ? mine : EXPERTS) == mine;
-        if (is_mine) KEY(mine) = OUT;
-        if (is_mine && place >= MASKED) CHOSEN(place - MASKED) = mine;
+    for (uint first = 0; first < GROUPS; first += MY_GROUPS) EACH(theirs, MY_GROUPS) {
+        const uint key = from_member(group_keys[theirs], first / MY_GROUPS * GROUP_MEMBERS);
+        // Of two equal groups, the earlier is the better.
+        EACH(mine, MY_GROUPS)
+            better[mine] += uint(key > group_keys[mine] - uint(first + theirs < MY_FIRST_GROUP + mine));
     }
+    EACH(i, SHARE) keys[i] = mix(OUT, keys[i], better[i / RUN] < GROUPS_KEPT);
 }
 
 void look_up(vkmoe_routing routing, uint token) {
-    const uint id = Words(routing.token_ids).v[token];
+    const uint id = Words(routing.token_ids).v[token], at = HASH_TABLE_AT + id * TOP_K;
     for (uint slot = MEMBER; slot < TOP_K; slot += TEAM)
-        CHOSEN(slot) = id < HASH_ROWS ? Words(routing.router).v[HASH_TABLE_AT + id * TOP_K + slot] : NONE;
+        CHOSEN(slot) = id < HASH_ROWS ? Words(routing.router).v[at + slot] : NONE;
 }
 
-// The whole workgroup calls this to fill the first `count` slots of `chosen`. An entry of EXPERTS or
-// more names no expert.
+shared float all_scores[VKMOE_MAX(EXPERTS, 1) * TEAMS];
+#define SCORE(expert) all_scores[(expert) * TEAMS + MY_TEAM]
+
+// The whole workgroup calls this to fill all scores and the first `count` slots of `chosen`. An
+// entry of EXPERTS or more names no expert.
 void select_experts(vkmoe_routing routing, uint token, uint count) {
-    if (ON_TEAM) score_experts(routing, token);
-    if (GROUPS != 0) drop_groups();
-    if (ON_TEAM && HASH_ROWS != 0) look_up(routing, token);
-    if (ON_TEAM && HASH_ROWS == 0) take_best(count);
+    if (ON_TEAM) {
+        score_experts(routing, token);
+        EACH(i, SHARE) if (is_held(i)) SCORE(MY_FIRST_EXPERT + i) = scores[i];
+        if (GROUPS != 0) drop_groups();
+        if (HASH_ROWS != 0) look_up(routing, token);
+        else take_best(count);
+    }
     barrier();
 }
 
 // The team calls this after select_experts() for all slots.
-void write_routing(vkmoe_routing routing, uint token) {
-    float scores[VKMOE_CEIL(TOP_K, TEAM)], sum = 0;
-    EACH(i, VKMOE_CEIL(TOP_K, TEAM)) {
+void write_routing(vkmoe_routing routing, uint token, bool is_real) {
+    const uint MY_SLOTS = VKMOE_CEIL(TOP_K, TEAM);
+    float weights[MY_SLOTS], sum = 0;
+    EACH(i, MY_SLOTS) {
         const uint slot = i * TEAM + MEMBER;
-        scores[i] = slot < TOP_K && CHOSEN(slot) < EXPERTS ? score_from(logit_of(routing, token, CHOSEN(slot))) : 0;
-        sum += scores[i];
+        sum += weights[i] = slot < TOP_K && CHOSEN(slot) < EXPERTS ? SCORE(CHOSEN(slot)) : 0;
     }
-    sum = NORMALIZE != 0 ? team_sum(sum) + 1e-20 : 1;
-    EACH(i, VKMOE_CEIL(TOP_K, TEAM)) {
+    sum = NORMALIZE != 0 ? team_sum(sum, TEAM) + 1e-20 : 1;
+    EACH(i, MY_SLOTS) {
         const uint slot = i * TEAM + MEMBER;
-        if (slot >= TOP_K) continue;
-        OutWords(routing.ids).v[token * TOP_K + slot] = CHOSEN(slot);
-        OutFloats(routing.weights).v[token * TOP_K + slot] = scores[i] / sum * routing.scale;
+        if (slot < TOP_K && is_real) {
+            OutWords(routing.ids).v[token * TOP_K + slot] = CHOSEN(slot);
+            OutFloats(routing.weights).v[token * TOP_K + slot] = weights[i] / sum * routing.scale;
+        }
     }
 }

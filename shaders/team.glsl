@@ -1,35 +1,46 @@
 // A team is the threads that work on one token together: SOLO each thread by itself, else the first
 // subgroup, or without subgroups the whole workgroup. All members make each call, and get the result.
 const uint TEAMS = SOLO != 0 ? THREADS : 1;
-#define MY_TEAM (THREAD % TEAMS)
 
 #if SUBGROUPS
 const uint TEAM = SUBGROUP_SIZE;
+#define MY_TEAM 0
 #define MEMBER gl_SubgroupInvocationID
 #define ON_TEAM (gl_SubgroupID == 0)
-#define team_max subgroupMax
-#define team_min subgroupMin
-#define team_sum subgroupAdd
+#define from_member subgroupShuffle
+#define WHOLE_TEAM(reduction) if (members == TEAM) return reduction(a);
 #else
 const uint TEAM = THREADS / TEAMS;
+#define MY_TEAM (THREAD % TEAMS)
 #define MEMBER (THREAD / TEAMS)
 #define ON_TEAM true
+#define WHOLE_TEAM(reduction)
 shared uint team_values[TEAM];
 
-#define TEAM_REDUCTION(type, name, to_bits, from_bits, combined) \
-    type name(type mine) { \
-        if (SOLO != 0) return mine; \
-        barrier(); \
-        team_values[MEMBER] = to_bits(mine); \
-        barrier(); \
-        type a = from_bits(team_values[0]); \
-        for (uint i = 1; i < TEAM; i++) { \
-            const type b = from_bits(team_values[i]); \
+uint from_member(uint mine, uint member) {
+    if (SOLO != 0) return mine;
+    barrier();
+    team_values[MEMBER] = mine;
+    barrier();
+    return team_values[member];
+}
+
+float from_member(float mine, uint member) {
+    return uintBitsToFloat(from_member(floatBitsToUint(mine), member));
+}
+#endif
+
+// Over each run of `members`, a constant power of two.
+#define TEAM_REDUCTION(type, name, reduction, combined) \
+    type name(type a, uint members) { \
+        WHOLE_TEAM(reduction) \
+        [[unroll]] for (uint distance = 1; distance < members; distance *= 2) { \
+            const type b = from_member(a, MEMBER ^ distance); \
             a = combined; \
         } \
         return a; \
     }
-TEAM_REDUCTION(uint, team_max, uint, uint, max(a, b))
-TEAM_REDUCTION(uint, team_min, uint, uint, min(a, b))
-TEAM_REDUCTION(float, team_sum, floatBitsToUint, uintBitsToFloat, a + b)
-#endif
+TEAM_REDUCTION(uint, team_max, subgroupMax, max(a, b))
+TEAM_REDUCTION(uint, team_min, subgroupMin, min(a, b))
+TEAM_REDUCTION(uint, team_sum, subgroupAdd, a + b)
+TEAM_REDUCTION(float, team_sum, subgroupAdd, a + b)

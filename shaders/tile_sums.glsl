@@ -1,29 +1,34 @@
-// How the threads share a tile without matrix units. Each of the first 2 * TILE_ROWS stages one row of
-// weights, and each sums 8 tokens by 1 to 4 rows of both sides.
+// How the threads share a tile without matrix units. Each sums THREAD_TOKENS by 1 to 4 rows of
+// both sides, and writes them as f32.
+#include "tile_pieces.glsl"
 
-const uint MY_TOKENS = 8, ROW_LANES = THREADS / (TILE_TOKENS / MY_TOKENS), MY_ROWS = TILE_ROWS / ROW_LANES;
-#define MY_TOKEN (THREAD / ROW_LANES * MY_TOKENS)
-#define MY_SIDE (THREAD / TILE_ROWS)
+const uint MY_TOKENS = THREAD_TOKENS, ROW_LANES = THREADS / (TILE_TOKENS / MY_TOKENS);
+const uint MY_ROWS = TILE_ROWS / ROW_LANES;
+
+// Neighbours share their rows, and every other thread its tokens. NVIDIA's shared memory then serves
+// a subgroup's quads in half the time.
+#define MY_TOKEN ((THREAD / (2 * ROW_LANES) * 2 + THREAD % 2) * MY_TOKENS)
 
 float sums[MY_ROWS][MY_TOKENS][2];
+Piece pieces[KINDS][MY_PIECES];
 
-uint my_row(uint r) { return r * ROW_LANES + THREAD % ROW_LANES; }
-
-void fetch_my_row(uint index, inout Piece piece) {
-    const uint row = matrix_row(MY_SIDE, THREAD % TILE_ROWS);
-    EACH(side, 2) if (side == MY_SIDE) load_piece(FORMAT_OF(side), Words(weights), side_planes(side), row, index, WHOLE, piece);
-}
-
-// Calls a function with the constant format of the row that this thread stages, if it has one.
-#define FOR_MY_FORMAT(function) \
-    if (MY_SIDE < (FORMAT_0 == FORMAT_1 ? 2 : 1)) function(FORMAT_0); \
-    else if (FORMAT_0 != FORMAT_1 && MY_SIDE == 1) function(FORMAT_1)
+uint my_row(uint r) { return r * ROW_LANES + THREAD / 2 % ROW_LANES; }
 
 void clear_sums() { EACH(r, MY_ROWS) EACH(t, MY_TOKENS) EACH(side, 2) sums[r][t][side] = 0; }
 
+// The splits of a product follow one another in each row of the result.
 void store_sums() {
     EACH(r, MY_ROWS) {
-        const vec2 bias = vec2(load_bias(0, my_row(r)), load_bias(1, my_row(r)));
-        EACH(t, MY_TOKENS) store_results(MY_TOKEN + t, my_row(r), float[2](sums[r][t][0] + bias.x, sums[r][t][1] + bias.y));
+        const uvec2 rows = uvec2(matrix_row(0, my_row(r)), matrix_row(1, my_row(r)));
+        const vec2 biases = vec2(load_bias(0, rows.x), load_bias(1, rows.y));
+        EACH(t, MY_TOKENS) {
+            const uint at = ((first_token + MY_TOKEN + t) * SPLITS + gl_WorkGroupID.z) * OUTPUT_STRIDE;
+            vec2 values = vec2(sums[r][t][0], sums[r][t][1]) + biases;
+            if (GATED != 0) values.x = activate(values.x, values.y);
+            EACH(side, 2 - GATED) {
+                if (MY_TOKEN + t < token_count && rows[side] < ROWS)
+                    OutFloats(push.result.values).v[at + rows[side]] = values[side];
+            }
+        }
     }
 }

@@ -13,11 +13,13 @@ struct Piece {
 };
 
 // A weight is its code's value times `scale` plus `offset`, each given for both halves of a piece.
+// An integer code's value is its distance from `zero`.
 struct Scales {
     vec2 scale, offset;
+    uvec2 zero;
 };
 
-Scales one_scale(float scale, float offset) { return Scales(vec2(scale), vec2(offset)); }
+Scales one_scale(float scale, float offset) { return Scales(vec2(scale), vec2(offset), uvec2(0)); }
 uint field(uint word, uint at, uint width) { return width == 32 ? word : word >> at & (1u << width) - 1; }
 float signed_byte(uint word, int at) { return float(bitfieldExtract(int(word), at, 8)); }
 uint quad_word(Piece piece, uint word) { return piece.quads[word / 4][word % 4]; }
@@ -32,68 +34,106 @@ uint quad_word(Piece piece, uint word) { return piece.quads[word / 4][word % 4];
 bool is_plain(uint format) { return vkmoe_bits_of(format).local == 0; }
 bool is_minifloat(uint format) { return format == FP8 || format == FP4 || format == MXFP4; }
 bool is_nonlinear(uint format) { return format == IQ4_NL || format == IQ4_XS; }
+bool is_integer(uint format) { return !is_plain(format) && !is_minifloat(format) && !is_nonlinear(format); }
 bool has_offset(uint format) { return format == Q4_1 || format == Q5_1 || format == Q2_K || format == Q4_K || format == Q5_K; }
 bool has_half_scales(uint format) { return format == Q2_K || format == Q3_K || format == Q6_K; }
 
 #define FORMAT_OF(side) ((side) == 0 ? FORMAT_0 : FORMAT_1)
+#define MATRIX_AT(side) ((side) == 0 ? MATRIX_AT_0 : MATRIX_AT_1)
+#define BIAS_AT(side) ((side) == 0 ? BIAS_AT_0 : BIAS_AT_1)
+
+const uint PIECES = VKMOE_CEIL(COLUMNS, VKMOE_PIECE);
+
+vkmoe_planes side_planes(uint side) {
+    return vkmoe_planes_of(FORMAT_OF(side), ROWS, COLUMNS, MATRIX_AT(side));
+}
 
 // The whole workgroup calls this before it decodes.
 void prepare_formats() {
     if (is_nonlinear(FORMAT_0) || is_nonlinear(FORMAT_1) || is_nonlinear(FORMAT_2)) fill_levels();
 }
 
-uint band_of(vkmoe_planes planes, uint row) { return min(row / VKMOE_BAND, planes.bands - 1); }
-
-// Of a piece's first quad. The others follow at every VKMOE_BAND.
-uint quad_index(vkmoe_planes planes, uint quads, uint stack, uint row) { return planes.quads / 4 + stack * quads * VKMOE_BAND + row; }
+// A row past the matrix's end stands in the first band.
+uint band_of(vkmoe_planes planes, uint row) {
+    return mix(0u, row / VKMOE_BAND, row / VKMOE_BAND < planes.bands);
+}
 
 const uint FIRST_HALF = 1, SECOND_HALF = 2, WHOLE = 3; // halves are for codes of 8 bits or more
 
-// A row or a piece past the matrix's end reads the last band or piece again.
-void load_piece(uint format, Words words, vkmoe_planes planes, uint row, uint index, uint part, inout Piece piece) {
+// Loads the piece at `place` + `skip`, each a row and a piece of it, which must exist. A place also
+// has the words by which this lane's matrix lies past `planes`. Loads from one place share their
+// addresses. A skip is constant, and its rows are whole bands within the place's run of 32 rows.
+void load_piece(uint format, Words words, vkmoe_planes planes, uvec3 place, uvec2 skip, uint part,
+                inout Piece piece) {
     const vkmoe_format_bits bits = vkmoe_bits_of(format);
-    const uint stack = band_of(planes, row) * planes.pieces + min(index, planes.pieces - 1), quads = bits.code / 4;
-    piece.row = row % VKMOE_BAND;
-    const uint slot = stack * VKMOE_BAND + piece.row;
+    const uint skipped_rows = planes.bands % 4 == 0 ? skip.x : 0, row = place.x % VKMOE_BAND;
+    // A stack is a piece of each row of a band, and takes as many bytes as one piece takes bits.
+    const uint stack = band_of(planes, place.x + skip.x - skipped_rows) * planes.pieces + place.y;
+    const uint later = skipped_rows / VKMOE_BAND * planes.pieces + skip.y;
+#define FROM_PLANE(Array, size, plane, piece_bits, row_bytes, first, constant, bytes) \
+    ELEMENT(Array, size, words, (first) * (piece_bits) + ((row_bytes) + 4 * place.z), \
+            4 * planes.plane + (constant) * (piece_bits) + (bytes))
+    const uint quads = bits.code / 4;
+    piece.row = row;
     EACH(quad, 8) {
         if (quad < quads && (part & (2 * quad < quads ? FIRST_HALF : SECOND_HALF)) != 0)
-            piece.quads[quad] = quads_from(Quads(words).v[quad_index(planes, quads, stack, piece.row)]).v[quad * VKMOE_BAND];
+            piece.quads[quad] =
+                FROM_PLANE(Quads, 16, quads, 128 * quads, 16 * row, stack, later, 128 * quad);
     }
     if (part == SECOND_HALF) return;
-    if ((bits.code & 2) != 0) piece.twos = Pairs(words).v[planes.twos / 2 + slot];
-    if ((bits.code & 1) != 0) piece.ones = words.v[planes.ones + slot];
-    if (bits.local != 0) piece.local = words.v[planes.locals + slot * bits.local / 32];
-    if (bits.super != 0) {
-        const uint super_slot = stack / VKMOE_SUPER_PIECES * VKMOE_BAND + piece.row;
-        piece.super = words.v[planes.supers + super_slot * bits.super / 32];
-    }
+    if ((bits.code & 2) != 0) piece.twos = FROM_PLANE(Pairs, 8, twos, 64, 8 * row, stack, later, 0);
+    if ((bits.code & 1) != 0) piece.ones = FROM_PLANE(Words, 4, ones, 32, 4 * row, stack, later, 0);
+    if (bits.local != 0)
+        piece.local =
+            FROM_PLANE(Words, 4, locals, bits.local, row * bits.local / 32 * 4, stack, later, 0);
+    if (bits.super != 0)
+        piece.super = FROM_PLANE(Words, 4, supers, bits.super, row * bits.super / 32 * 4,
+                                 (stack + later % VKMOE_SUPER_PIECES) / VKMOE_SUPER_PIECES,
+                                 later / VKMOE_SUPER_PIECES, 0);
 }
 
 // Where a row's scale lies in its word. A scale of less than a byte a row is the whole band's.
 uint scale_shift(uint bits, uint row) { return bits < 8 ? 0 : row * bits % 32; }
 
+// As the format defines them: an offset is the weight of the lowest code. Above a scale's own bits,
+// a format is given those of other rows.
 Scales scales_of(uint format, Piece piece) {
     const vkmoe_format_bits bits = vkmoe_bits_of(format);
-    const uint local = field(piece.local, scale_shift(bits.local, piece.row), bits.local < 8 ? 32 : bits.local);
+    const uint local = piece.local >> scale_shift(bits.local, piece.row);
     const uint super = piece.super >> scale_shift(bits.super, piece.row);
 #define SCALES_CASE(name, id, code_bits, local_bits, super_bits) case id: return scales_##name(local, super);
     switch (format) { VKMOE_CODED_FORMATS(SCALES_CASE) }
     return one_scale(1, 0);
 }
 
-// The exact values of codes 2 * pair and 2 * pair + 1, each within 128. Not for plain formats.
-real2 code_pair(uint format, Piece piece, uint pair) {
-    const uint bits = vkmoe_bits_of(format).code;
-    if (is_minifloat(format)) return minifloat_pair(bits, piece, pair);
-    return is_nonlinear(format) ? nonlinear_pair(piece, pair) : integer_pair(bits, piece, pair);
+// Codes with an offset count from the one whose weight is nearest to 0. From any other, a small
+// weight would be the difference of two large terms, and lost in their rounding to f16.
+Scales centred_scales(uint format, Piece piece) {
+    Scales scales = scales_of(format, piece);
+    const uint bits = min(vkmoe_bits_of(format).code, 8);
+    scales.zero = uvec2(1 << bits - 1);
+    if (!has_offset(format)) return scales;
+    // Adding 2^23 rounds to an integer in the low bits. Where no weight is near 0, any code will do.
+    scales.zero = floatBitsToUint(8388608 - scales.offset / scales.scale) & (1 << bits) - 1;
+    scales.offset = fma(scales.scale, vec2(scales.zero), scales.offset);
+    return scales;
 }
 
-// Weights 2 * pair and 2 * pair + 1, times the power of two by which the caller has multiplied
-// `scales` to make them fit the arithmetic. For F16 that must be 1.
-real2 weight_pair(uint format, Piece piece, Scales scales, uint pair) {
-    if (format == F16) return halves(quad_word(piece, pair));
-    if (is_plain(format)) return real2(plain_pair(format, piece, pair) * scales.scale.x);
-    const real2 codes = code_pair(format, piece, pair), scale = real2(scales.scale[pair / 8]);
-    precise const real2 weights = has_offset(format) ? fma(codes, scale, real2(scales.offset[pair / 8])) : codes * scale;
-    return weights;
+// The exact values of codes 2 * pair and 2 * pair + 1, each within 128. Not for plain formats.
+real2 code_pair(uint format, Piece piece, Scales scales, uint pair) {
+    const uint bits = vkmoe_bits_of(format).code;
+    if (is_minifloat(format)) return minifloat_pair(bits, piece, pair);
+    if (is_nonlinear(format)) return nonlinear_pair(piece, pair);
+    return integer_pair(bits, piece, pair, scales.zero[pair / 8]);
+}
+
+// Weights 2 * pair and 2 * pair + 1, times a power of two.
+vec2 float_pair(uint format, Piece piece, float factor, uint pair) {
+    if (is_plain(format)) return plain_pair(format, piece, pair) * factor;
+    const Scales scales = scales_of(format, piece);
+    const float scale = scales.scale[pair / 8] * factor;
+    if (!is_integer(format)) return vec2(code_pair(format, piece, scales, pair)) * scale;
+    const uint bits = vkmoe_bits_of(format).code;
+    const float lowest = has_offset(format) ? scales.offset[pair / 8] * factor : -scale * (1 << bits - 1);
+    return fma(integer_floats(bits, piece, pair), vec2(scale), vec2(lowest));
 }

@@ -30,6 +30,7 @@ is_present() {
     libvulkan-dev) has_header vulkan/vulkan_core.h ;;
     libvulkan-volk-dev) has_header volk.h || has_header volk/volk.h ;;
     glslang-tools) command -v glslang || command -v glslangValidator ;;
+    spirv-tools) command -v spirv-val ;;
     g++) command -v "${CXX:-c++}" ;;
     dpkg-dev) command -v dpkg-shlibdeps || ! command -v dpkg ;;
     gcc-mingw-w64-x86-64-win32) command -v x86_64-w64-mingw32-gcc ;;

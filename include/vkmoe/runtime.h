@@ -51,6 +51,10 @@ VKMOE_API const vkmoe_device_info *vkmoe_device_get_info(const vkmoe_device *dev
 
 VKMOE_API vkmoe_kernel_report vkmoe_device_get_kernels(const vkmoe_device *device);
 
+/* Names the latest kernel that the driver could not build, and which slower ones replace. NULL if
+ * there is none. The text lasts as long as the device. */
+VKMOE_API const char *vkmoe_device_get_warning(const vkmoe_device *device);
+
 typedef struct vkmoe_layer_params {
     /* Called now and then while loading, with bytes of weights. May be NULL. */
     void (*progress)(void *user, uint64_t done_bytes, uint64_t total_bytes);

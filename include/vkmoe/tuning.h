@@ -7,7 +7,7 @@
 
 typedef enum vkmoe_knob {
     VKMOE_KNOB_UP_THREADS = 0, /* in a workgroup of the mat-vec's gate and up */
-    VKMOE_KNOB_DOWN_THREADS,   /* and of its down */
+    VKMOE_KNOB_DOWN_THREADS,   /* and at most in one of its down */
     VKMOE_KNOB_SELECT_APART,   /* from this many tokens, its selection is a step of its own */
     VKMOE_KNOB_TILING,         /* the path for many tokens: a vkmoe_tiling */
     VKMOE_KNOB_TILE_TOKENS,    /* the most in a tile */
@@ -24,6 +24,8 @@ typedef enum vkmoe_tiling {
     VKMOE_TILES_SHARED,
     VKMOE_TILES_REGISTERS,
     VKMOE_TILES_FUSED,
+    VKMOE_TILES_DOT,
+    VKMOE_TILES_MATRIX_INT8,
 } vkmoe_tiling;
 
 #define VKMOE_MAX_KNOBS 16U

@@ -32,8 +32,10 @@ static PyObject *load(PyObject *device, const vkmoe_weights *weights,
         vkmoe_layer_destroy(layer);
         free(handle);
     }
+    const char *warning = vkmoe_device_get_warning(entered);
     device_leave(device);
-    if (capsule) return Py_BuildValue("NN", capsule, description_to_dict(&weights->description));
+    if (capsule)
+        return Py_BuildValue("NNz", capsule, description_to_dict(&weights->description), warning);
     return loaded ? PyErr_NoMemory() : NULL;
 }
 

@@ -26,4 +26,5 @@ class DeviceError(Error, RuntimeError):
 
 
 class Notice(UserWarning):
-    """The category of vkmoe's warnings: a tuning file that is ignored, or a segmentation's note."""
+    """The category of vkmoe's warnings: a tuning file that is ignored, a kernel that the driver
+    could not build, or a segmentation's note."""

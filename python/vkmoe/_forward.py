@@ -1,5 +1,6 @@
 """Running a loaded layer. The classes that add to this one end in `Layer`."""
 
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
@@ -10,7 +11,7 @@ from . import _native
 from ._arrays import addressable, float32s, floats, int32s, like
 from ._description import description_of
 from ._device import Device
-from ._errors import ArgumentError
+from ._errors import ArgumentError, Notice
 from ._options import check_count
 from ._switches import Switches, switch_counts
 
@@ -35,10 +36,10 @@ def forward_flags(residual: bool, shared: bool) -> int:
 
 
 class Forward:
-    def __init__(
-        self, device: Device, loaded: "tuple[_native._Layer, dict[str, Any]]", has_router: bool
-    ) -> None:
-        self._handle, fields = loaded
+    def __init__(self, device: Device, loaded: "_native._Loaded", has_router: bool) -> None:
+        self._handle, fields, warning = loaded
+        if warning:
+            warnings.warn(warning, Notice, stacklevel=3)
         self._has_router = has_router
         self.device = device
         self.description = description_of(fields)

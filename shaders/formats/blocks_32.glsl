@@ -1,15 +1,12 @@
 // GGUF's integer formats with blocks of 32: an f16 scale d, and in Q4_1 and Q5_1 an f16 minimum m.
 
-Scales scale_and_minimum(uint local, float middle) {
-    const vec2 d_m = vec2(halves(local));
-    return one_scale(d_m.x, fma(d_m.x, middle, d_m.y));
-}
-
 Scales scales_Q4_0(uint local, uint super) { return one_scale(float(halves(local).x), 0); }
 Scales scales_Q5_0(uint local, uint super) { return scales_Q4_0(local, super); }
 Scales scales_Q8_0(uint local, uint super) { return scales_Q4_0(local, super); }
-Scales scales_Q4_1(uint local, uint super) { return scale_and_minimum(local, 8); }
-Scales scales_Q5_1(uint local, uint super) { return scale_and_minimum(local, 16); }
+Scales scales_Q4_1(uint local, uint super) {
+    return one_scale(float(halves(local).x), float(halves(local).y));
+}
+Scales scales_Q5_1(uint local, uint super) { return scales_Q4_1(local, super); }
 
 #ifdef PACKING
 uint code_Q4_0(uint i) { return file_nibble(2, i); }

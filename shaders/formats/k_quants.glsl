@@ -4,20 +4,20 @@
 Scales scales_Q2_K(uint local, uint super) {
     const vec2 d_m = vec2(halves(super));
     const vec2 scale = d_m.x * vec2(field(local, 0, 4), field(local, 8, 4));
-    return Scales(scale, 2 * scale - d_m.y * vec2(field(local, 4, 4), field(local, 12, 4)));
+    return Scales(scale, -d_m.y * vec2(field(local, 4, 4), field(local, 12, 4)), uvec2(0));
 }
 
 Scales scales_Q6_K(uint local, uint super) {
-    return Scales(float(halves(super).x) * vec2(signed_byte(local, 0), signed_byte(local, 8)), vec2(0));
+    const vec2 bytes = vec2(signed_byte(local, 0), signed_byte(local, 8));
+    return Scales(float(halves(super).x) * bytes, vec2(0), uvec2(0));
 }
 Scales scales_Q3_K(uint local, uint super) { return scales_Q6_K(local, super); }
 
-Scales scaled_minimum(uint local, uint super, float middle) {
+Scales scales_Q4_K(uint local, uint super) {
     const vec2 both = vec2(halves(super)) * vec2(field(local, 0, 8), field(local, 8, 8));
-    return one_scale(both.x, fma(both.x, middle, -both.y));
+    return one_scale(both.x, -both.y);
 }
-Scales scales_Q4_K(uint local, uint super) { return scaled_minimum(local, super, 8); }
-Scales scales_Q5_K(uint local, uint super) { return scaled_minimum(local, super, 16); }
+Scales scales_Q5_K(uint local, uint super) { return scales_Q4_K(local, super); }
 
 #ifdef PACKING
 uint k_one(uint at, uint i) { return field(file_byte(at + i), sub_block, 1); }

@@ -7,12 +7,13 @@ set(shaders
   select:00,01 matvec_score:00,01
   matvec_up:00,01,10,11,20,21 matvec_down:00,01,10,11,20,21
   balance_mark:00,01 balance_tally:00 balance_summary:00 balance_bias:00 balance_claims:00
-  balance_holders:00)
-set(matrix_shaders narrow_rows:11 matrix:11 fused:11 probe:11 ceiling_matrix:11)
+  balance_holders:00 narrow_rows:11 matrix_shared:31 probe:31)
+set(matrix_shaders matrix_shared:11,21 matrix_registers:11 fused:11 probe:11,21 ceiling_matrix:11)
 
 # The names exist in every build, so that kernel choice compiles the same.
 set(names ${shaders} ${matrix_shaders})
 list(TRANSFORM names REPLACE "(.*):.*" "X(\\1)")
+list(REMOVE_DUPLICATES names)
 list(JOIN names " " names)
 file(CONFIGURE OUTPUT generated/shader_builds.h CONTENT "#define VKMOE_SHADERS(X) ${names}\n")
 target_include_directories(vkmoe-internal SYSTEM INTERFACE ${CMAKE_CURRENT_BINARY_DIR}/generated)
@@ -24,7 +25,7 @@ vkmoe_embed_shaders(embedded vkmoe_shaders ${PROJECT_SOURCE_DIR}/shaders/hardwar
 
 add_library(vkmoe-gpu OBJECT ${embedded}
   capabilities.c choice.c choice_few.c choice_many.c choice_matrix.c choice_tiles.c context.c
-  device_features.c forward.c functions.c loop_limit.c passes.c passes_few.c passes_many.c
+  device_features.c fallback.c forward.c functions.c loop_limit.c passes.c passes_few.c passes_many.c
   pipeline.c placement.c plan.c probe.c scratch.c table.c tuning.c tuning_text.c upload.c
   workloads.c)
 add_subdirectory(balance)

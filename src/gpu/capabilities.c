@@ -95,10 +95,16 @@ static const char *why_no_float16(const facts *device) {
     return NULL;
 }
 
-/* The first version that was seen not to. */
+/* Mesa 26.2 is the first whose lavapipe was seen to leave loops whole, and whose Intel driver was
+ * seen to keep each sum once. */
+static bool is_recent(const facts *device, VkDriverId mesa_driver) {
+    return device->v12.driverID == mesa_driver &&
+           device->base.driverVersion >= VK_MAKE_API_VERSION(0, 26, 2, 0);
+}
+
 static bool cuts_loops(const facts *device) {
     return device->v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE &&
-           device->base.driverVersion < VK_MAKE_API_VERSION(0, 26, 2, 0);
+           !is_recent(device, VK_DRIVER_ID_MESA_LLVMPIPE);
 }
 
 static const char *why_no_int8(const facts *device, vkmoe_precision precision) {
@@ -116,9 +122,10 @@ static bool emulates_matrices(const facts *device) {
     /* This dot product came with RDNA3, as the matrix units did. */
     if (device->base.vendorID == VENDOR_AMD)
         return !device->dots.integerDotProduct4x8BitPackedMixedSignednessAccelerated;
-    /* Before Xe2, whose subgroups start at 16, only the Arc A series surely has them. */
+    /* Before Xe2, whose subgroups start at 16, only the Arc A series and Arrow Lake-H have them. */
+    const uint32_t id = device->base.deviceID;
     return device->base.vendorID == VENDOR_INTEL && device->sizes.minSubgroupSize < 16 &&
-           device->base.deviceID >> 8 != 0x56;
+           id >> 8 != 0x56 && id != 0x7d51 && id != 0x7dd1;
 }
 
 #if VKMOE_MATRIX_KERNELS
@@ -145,6 +152,13 @@ static void find_shape(const facts *device, vkmoe_matrix_units *best) {
             merit(s->MSize, s->NSize, s->KSize) > merit(best->m, best->n, best->k))
             best->m = s->MSize, best->n = s->NSize, best->k = s->KSize;
     }
+    for (const VkCooperativeMatrixPropertiesKHR *s = shapes; s < shapes + count; s++) {
+        const bool types = s->AType == VK_COMPONENT_TYPE_SINT8_KHR && s->BType == s->AType &&
+                           s->CType == VK_COMPONENT_TYPE_SINT32_KHR && s->ResultType == s->CType;
+        if (types && s->scope == VK_SCOPE_SUBGROUP_KHR && !s->saturatingAccumulation &&
+            s->MSize == best->m && s->NSize == best->n && (s->KSize == 16 || s->KSize == 32))
+            best->byte_k = VKMOE_MAX(best->byte_k, s->KSize);
+    }
 }
 #endif
 
@@ -168,6 +182,7 @@ static const char *find_matrix_units(const facts *device, vkmoe_capabilities *ca
 #endif
     if (!units->m) return "the device lists no f16 matrices with f32 sums and sides of 8 or 16";
     units->lanes = capabilities->subgroup_size;
+    if (!capabilities->int8 || !has(device, VKMOE_HAS_INT8)) units->byte_k = 0;
     return NULL;
 }
 
@@ -196,6 +211,10 @@ vkmoe_status vkmoe_capabilities_read(const vkmoe_context_params *params,
         .lean = device.base.vendorID == VENDOR_INTEL ||
                 device.base.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU,
         .software = device.base.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU,
+        .packs_float16 = device.base.vendorID != VENDOR_INTEL,
+        .prefers_byte_matrices = device.base.vendorID == VENDOR_AMD,
+        .by_index =
+            device.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE && device.v11.subgroupSize > 8,
         .float16_subnormals_declared = device.v12.shaderDenormPreserveFloat16,
         .why_no_subgroups = why_no_subgroups(&device),
         .why_no_float16 = why_no_float16(&device),
@@ -206,6 +225,8 @@ vkmoe_status vkmoe_capabilities_read(const vkmoe_context_params *params,
         .driver_version = device.base.driverVersion,
         .why_no_registers = "the host has not run the probe",
     };
+    capabilities->doubles_sums =
+        capabilities->lean && !is_recent(&device, VK_DRIVER_ID_INTEL_OPEN_SOURCE_MESA);
     capabilities->int8 = !capabilities->why_no_int8;
     capabilities->float16 = !capabilities->why_no_float16;
     if (!capabilities->why_no_subgroups) {
@@ -215,5 +236,8 @@ vkmoe_status vkmoe_capabilities_read(const vkmoe_context_params *params,
                 capabilities->max_threads, size * device.sizes.maxComputeWorkgroupSubgroups);
     }
     capabilities->why_no_matrix = find_matrix_units(&device, capabilities);
+    capabilities->offers_pair_dots = has(&device, VKMOE_HAS_PAIR_DOTS) && capabilities->float16 &&
+                                     capabilities->subgroup_size == 32 && !capabilities->matrix.m &&
+                                     !(params->disabled & VKMOE_FEATURE_MATRIX);
     return VKMOE_OK;
 }

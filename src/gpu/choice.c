@@ -27,23 +27,62 @@ uint32_t vkmoe_doubled(uint32_t least, uint32_t wanted, uint32_t most) {
     return least;
 }
 
-void vkmoe_set_routing(const vkmoe_choosing *in, vkmoe_constants *c) {
+uint32_t vkmoe_member_experts(const vkmoe_capabilities *device) { return device->lean ? 16 : 32; }
+
+vkmoe_kernel vkmoe_team_kernel(const vkmoe_capabilities *device, vkmoe_shader shader,
+                               uint32_t experts) {
+    const uint32_t lanes = device->subgroup_size;
+    if (experts <= vkmoe_member_experts(device) * lanes)
+        return vkmoe_kernel_of(shader, VKMOE_IN_F32, lanes, lanes);
+    return vkmoe_kernel_of(shader, VKMOE_IN_F32, 0,
+                           vkmoe_doubled(32, experts / 8, VKMOE_SMALL_THREADS));
+}
+
+void vkmoe_set_routing(const vkmoe_choosing *in, uint32_t splits, vkmoe_constants *c) {
     const vkmoe_description *d = in->layer;
     const vkmoe_router_layout at = vkmoe_router_layout_of(d);
     c->EXPERTS = d->experts, c->TOP_K = d->top_k, c->SCORING = d->scoring;
     c->GROUPS = d->groups, c->GROUPS_KEPT = d->groups_kept, c->GROUP_BEST = d->group_best;
     c->HASH_ROWS = d->hash_rows, c->NORMALIZE = d->normalize;
     c->ROUTER_BIAS_AT = at.bias, c->SELECTION_BIAS_AT = at.selection_bias;
-    c->HASH_TABLE_AT = at.hash_table, c->MASKED = in->wishes->masked;
+    c->HASH_TABLE_AT = at.hash_table, c->MASKED = in->wishes->masked, c->SPLITS = splits;
+}
+
+void vkmoe_set_router(const vkmoe_choosing *in, uint32_t splits, vkmoe_constants *c) {
+    c->ROUTER = 1, c->FORMAT_0 = c->FORMAT_1 = in->layer->router_format, c->SPLITS = splits;
+    c->ROWS = in->layer->experts, c->COLUMNS = in->layer->hidden;
+    c->OUTPUT_STRIDE = VKMOE_ROUND_UP(c->ROWS, 4U);
+    vkmoe_set_reads_tokens(in, c);
 }
 
 void vkmoe_set_product(const vkmoe_choosing *in, uint32_t bank, uint32_t product,
                        vkmoe_constants *c) {
     const vkmoe_expert_description *expert = vkmoe_bank(in->layer, bank);
-    c->GATED = product == VKMOE_UP;
-    c->FORMAT_0 = c->GATED ? expert->gate_format : expert->down_format;
-    c->FORMAT_1 = c->GATED ? expert->up_format : expert->down_format;
-    c->ACTIVATION = c->GATED ? in->layer->activation : 0;
+    const vkmoe_expert_layout at = vkmoe_expert_layout_of(in->layer, bank);
+    if (product == VKMOE_DOWN) {
+        c->ROWS = in->layer->hidden, c->COLUMNS = expert->width;
+        c->FORMAT_0 = c->FORMAT_1 = expert->down_format;
+        c->MATRIX_AT_0 = c->MATRIX_AT_1 = at.down, c->BIAS_AT_0 = c->BIAS_AT_1 = at.down_bias;
+        return;
+    }
+    c->ROWS = expert->width, c->COLUMNS = in->layer->hidden;
+    c->FORMAT_0 = expert->gate_format, c->MATRIX_AT_0 = at.gate, c->BIAS_AT_0 = at.gate_bias;
+    c->FORMAT_1 = expert->up_format, c->MATRIX_AT_1 = at.up, c->BIAS_AT_1 = at.up_bias;
+    c->GATED = 1, c->ACTIVATION = in->layer->activation;
+    memcpy(&c->CLAMP_BITS, &expert->clamp, sizeof c->CLAMP_BITS);
+}
+
+void vkmoe_set_tile_product(const vkmoe_choosing *in, uint32_t bank, uint32_t product,
+                            vkmoe_constants *c) {
+    const vkmoe_choice *choice = in->choice;
+    vkmoe_set_product(in, bank, product, c);
+    c->INPUT_STRIDE = VKMOE_ROUND_UP(c->COLUMNS, VKMOE_MAX(choice->step_columns, 4));
+    if (!choice->step_columns && c->GATED) vkmoe_set_reads_tokens(in, c);
+    else if (!choice->step_columns) c->RAGGED = c->COLUMNS % 4 != 0;
+    const uint32_t unit = !choice->run_columns ? 4
+                          : c->GATED           ? choice->step_columns
+                                               : choice->run_columns;
+    c->OUTPUT_STRIDE = VKMOE_ROUND_UP(c->ROWS, unit);
 }
 
 void vkmoe_set_reads_tokens(const vkmoe_choosing *in, vkmoe_constants *c) {
@@ -51,12 +90,9 @@ void vkmoe_set_reads_tokens(const vkmoe_choosing *in, vkmoe_constants *c) {
     c->RAGGED = (in->layer->hidden | in->wishes->tokens.input_stride) % 4 != 0;
 }
 
-void vkmoe_set_reads_hidden(const vkmoe_choosing *in, vkmoe_constants *c) {
-    c->RAGGED = (in->layer->routed.width | in->layer->shared.width) % 4 != 0;
-}
-
 void vkmoe_set_writes_output(const vkmoe_choosing *in, vkmoe_constants *c) {
-    c->TOP_K = in->layer->top_k, c->SHARED_GATED = in->layer->shared_gated;
+    c->ROWS = in->layer->hidden, c->TOP_K = in->layer->top_k;
+    c->SHARED_COLUMNS = in->layer->shared.width, c->SHARED_GATED = in->layer->shared_gated;
     c->HALF_OUTPUT = in->wishes->tokens.float16;
     c->INPUT_STRIDE = in->wishes->tokens.input_stride,
     c->OUTPUT_STRIDE = in->wishes->tokens.output_stride;
@@ -115,18 +151,14 @@ void vkmoe_choose(const vkmoe_capabilities *device, const vkmoe_description *des
     vkmoe_choose_many(&in);
 }
 
-vkmoe_arithmetic vkmoe_device_arithmetic(const vkmoe_capabilities *device) {
-    return device->int8 ? VKMOE_IN_INT8 : device->float16 ? VKMOE_IN_F16 : VKMOE_IN_F32;
+uint32_t vkmoe_first_job_like(const vkmoe_choice *choice, uint32_t job) {
+    uint32_t first = 0;
+    while (memcmp(&choice->kernels[first], &choice->kernels[job], sizeof(vkmoe_kernel)) != 0)
+        first++;
+    return first;
 }
 
 const char *vkmoe_few_path_name(vkmoe_arithmetic arithmetic) {
     static const char *const NAMES[] = {"matvec-f32", "matvec-f16", "matvec-int8"};
     return NAMES[arithmetic];
-}
-
-const char *vkmoe_many_path_name(vkmoe_tiling tiling) {
-    static const char *const NAMES[] = {NULL,          "tiles-f32",     "tiles-f16",
-                                        "tiles-int8",  "matrix-shared", "matrix-registers",
-                                        "matrix-fused"};
-    return NAMES[tiling];
 }

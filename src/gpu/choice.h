@@ -17,8 +17,10 @@ enum {
     VKMOE_JOB_NARROW_BLOCKS,
     VKMOE_JOB_DOWN_FEW,
     VKMOE_JOB_UP_FEW,
-    /* Many tokens. Tiles have a job for each vkmoe_tile_job. */
-    VKMOE_JOB_SCORE_MANY = VKMOE_JOB_UP_FEW + VKMOE_BANKS,
+    /* Many tokens. The router has two sizes of tile, and the experts have a job for each
+     * vkmoe_tile_job. */
+    VKMOE_JOB_SCORE_SOME = VKMOE_JOB_UP_FEW + VKMOE_BANKS,
+    VKMOE_JOB_SCORE_MANY,
     VKMOE_JOB_SELECT_MANY,
     VKMOE_JOB_CLEAR,
     VKMOE_JOB_BUCKET,
@@ -56,6 +58,7 @@ typedef struct vkmoe_choice {
     uint32_t chunk_tokens;     /* the most that one round of the passes can take */
     uint32_t classes;          /* of tiles, each of twice the tokens of the one before */
     uint32_t step_columns;     /* to which narrowed rows are padded; 0 where none are narrowed */
+    uint32_t run_columns;      /* that share a scale where the tiles narrow what they write, or 0 */
     uint32_t knobs[VKMOE_KNOB_COUNT]; /* as they came out; 0 where one has no part */
     vkmoe_kernel kernels[VKMOE_JOB_COUNT];
 } vkmoe_choice;
@@ -64,7 +67,16 @@ typedef struct vkmoe_choice {
 void vkmoe_choose(const vkmoe_capabilities *device, const vkmoe_description *description,
                   const vkmoe_wishes *wishes, vkmoe_choice *choice);
 
-vkmoe_kernel vkmoe_choose_probe(const vkmoe_capabilities *device);
+/* Jobs with equal kernels share a pipeline. */
+uint32_t vkmoe_first_job_like(const vkmoe_choice *choice, uint32_t job);
+
+/* One with the shape of the device's matrix units for that arithmetic. */
+vkmoe_kernel vkmoe_matrix_kernel(const vkmoe_capabilities *device, vkmoe_shader shader,
+                                 vkmoe_arithmetic arithmetic, uint32_t subgroups);
+
+/* One whose workgroup is a team, with the registers for a token's experts. */
+vkmoe_kernel vkmoe_team_kernel(const vkmoe_capabilities *device, vkmoe_shader shader,
+                               uint32_t experts);
 
 uint32_t vkmoe_class_tokens(const vkmoe_choice *choice, uint32_t size_class);
 
@@ -76,12 +88,7 @@ uint32_t vkmoe_most_tiles(const vkmoe_choice *choice, const vkmoe_description *d
                           uint32_t tokens);
 
 /* The workgroups across a product's rows, for a tile kernel. */
-uint32_t vkmoe_row_blocks(const vkmoe_kernel *kernel, uint32_t rows);
-
-/* The router's product for many tokens is split into runs of columns. This many rows of logits,
- * which grows with the tokens, bounds the tokens times their splits. */
-uint32_t vkmoe_most_split_rows(const vkmoe_choice *choice, const vkmoe_description *description,
-                               uint32_t tokens);
+uint32_t vkmoe_row_blocks(const vkmoe_kernel *kernel);
 
 /* The fastest that the device has, for a layer that allows it. */
 vkmoe_tiling vkmoe_device_tiling(const vkmoe_capabilities *device);

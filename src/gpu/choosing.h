@@ -25,10 +25,6 @@ typedef struct vkmoe_choosing {
 vkmoe_kernel vkmoe_kernel_of(vkmoe_shader shader, vkmoe_arithmetic arithmetic,
                              uint32_t subgroup_size, uint32_t threads);
 
-/* One with the shape of the device's matrix units. */
-vkmoe_kernel vkmoe_matrix_kernel(const vkmoe_capabilities *device, vkmoe_shader shader,
-                                 uint32_t threads);
-
 /* Gives the job this kernel, whose constants can then be set. */
 static inline vkmoe_constants *vkmoe_assign(const vkmoe_choosing *in, uint32_t job,
                                             vkmoe_kernel kernel) {
@@ -43,28 +39,34 @@ static inline uint32_t vkmoe_knob_or(const vkmoe_choosing *in, vkmoe_knob knob, 
 /* The least of `least`, twice that and so on which reaches `wanted`, within `most`. */
 uint32_t vkmoe_doubled(uint32_t least, uint32_t wanted, uint32_t most);
 
-void vkmoe_set_routing(const vkmoe_choosing *in, vkmoe_constants *c);
+/* How many experts a member of a team has registers for. Twice as many still fit where nothing else
+ * needs them, or where groups do not fill the team. */
+uint32_t vkmoe_member_experts(const vkmoe_capabilities *device);
+
+void vkmoe_set_routing(const vkmoe_choosing *in, uint32_t splits, vkmoe_constants *c);
+
+/* The weights that the kernel multiplies. That of a router also reads tokens. */
+void vkmoe_set_router(const vkmoe_choosing *in, uint32_t splits, vkmoe_constants *c);
 void vkmoe_set_product(const vkmoe_choosing *in, uint32_t bank, uint32_t product,
                        vkmoe_constants *c);
 
+/* The same for a tile, with the rows that it reads and writes. */
+void vkmoe_set_tile_product(const vkmoe_choosing *in, uint32_t bank, uint32_t product,
+                            vkmoe_constants *c);
+
 /* What the kernel reads or writes. */
 void vkmoe_set_reads_tokens(const vkmoe_choosing *in, vkmoe_constants *c);
-void vkmoe_set_reads_hidden(const vkmoe_choosing *in, vkmoe_constants *c);
 void vkmoe_set_writes_output(const vkmoe_choosing *in, vkmoe_constants *c);
 
 /* One that narrows rows to blocks, of which `scale_blocks` share a scale. */
 vkmoe_kernel vkmoe_block_narrowing(const vkmoe_choosing *in, vkmoe_arithmetic arithmetic,
                                    uint32_t scale_blocks);
 
-/* Gives the narrowing of many tokens, and of their hidden values, this kernel. */
-void vkmoe_assign_narrowing(const vkmoe_choosing *in, vkmoe_kernel narrow);
-
-/* Sets the classes of tiles: up to the knob's size, within what the registers hold. */
-void vkmoe_choose_classes(const vkmoe_choosing *in, uint32_t most_tokens);
+bool vkmoe_tiling_uses_matrices(vkmoe_tiling tiling);
 
 bool vkmoe_can_fuse(const vkmoe_capabilities *device);
-void vkmoe_choose_fused(const vkmoe_choosing *in);
-void vkmoe_choose_matrix(const vkmoe_choosing *in);
+void vkmoe_choose_fused(const vkmoe_choosing *in, vkmoe_arithmetic arithmetic);
+void vkmoe_choose_matrix(const vkmoe_choosing *in, vkmoe_arithmetic arithmetic);
 
 void vkmoe_choose_few(const vkmoe_choosing *in);
 void vkmoe_choose_tiles(const vkmoe_choosing *in);

@@ -1,6 +1,7 @@
 #include "gpu/context.h"
 
 #include "gpu/choice.h"
+#include "gpu/probe.h"
 #include "model/validate.h"
 #include <inttypes.h>
 
@@ -38,9 +39,8 @@ static vkmoe_status set_up(vkmoe_context *context, const vkmoe_context_params *p
         vkmoe_vulkan_status(vk->CreatePipelineLayout(handle, &info, context->allocator, &layout),
                             "vkCreatePipelineLayout", error));
     context->pipeline_layout = layout;
-    if (!context->capabilities.matrix.m) return VKMOE_OK;
-    const vkmoe_kernel probe = vkmoe_choose_probe(&context->capabilities);
-    return vkmoe_pipeline_create(context, &probe, &context->probe, error);
+    vkmoe_probes_create(context);
+    return VKMOE_OK;
 }
 
 vkmoe_status vkmoe_context_create(const vkmoe_context_params *params, vkmoe_context **context,
@@ -62,7 +62,7 @@ vkmoe_status vkmoe_context_create(const vkmoe_context_params *params, vkmoe_cont
 
 void vkmoe_context_destroy(vkmoe_context *context) {
     if (!context) return;
-    context->vk.DestroyPipeline(context->device, context->probe, context->allocator);
+    vkmoe_probes_destroy(context);
     context->vk.DestroyPipelineLayout(context->device, context->pipeline_layout,
                                       context->allocator);
     vkmoe_tuned_clear(context);

@@ -18,15 +18,17 @@ struct vkmoe_context {
     vkmoe_tuned_layers tuned;
     vkmoe_shader_table shaders;
     VkPipelineLayout pipeline_layout;
-    VkPipeline probe; /* null without matrix units */
+    VkPipeline probes[VKMOE_ARITHMETICS]; /* null where there is nothing to ask */
     /* All null without debug utils. */
     PFN_vkSetDebugUtilsObjectNameEXT set_name;
     PFN_vkCmdBeginDebugUtilsLabelEXT begin_label;
     PFN_vkCmdEndDebugUtilsLabelEXT end_label;
     void (*log)(void *user, const char *message);
     void *log_user;
+    vkmoe_error warning; /* a probe that could not be built, or empty */
 };
 
+/* A failure names the kernel. */
 vkmoe_status vkmoe_pipeline_create(const vkmoe_context *context, const vkmoe_kernel *kernel,
                                    VkPipeline *pipeline, vkmoe_error *error);
 

@@ -30,6 +30,10 @@ typedef struct place {
            SubgroupSizeControlFeatures, member)
 #define MATRIX_PLACE                                                                               \
     PLACE(COOPERATIVE_MATRIX_FEATURES_KHR, CooperativeMatrixFeaturesKHR, cooperativeMatrix)
+/* shaderMixedFloatDotProductFloat16AccFloat32, the first member of a struct that few headers have.
+ */
+#define PAIR_DOTS_PLACE                                                                            \
+    { (VkStructureType)1000673000, sizeof(VkBaseOutStructure) }
 
 static const struct feature {
     uint32_t bit;
@@ -41,6 +45,7 @@ static const struct feature {
            bufferDeviceAddress),
     OF_1_2(VKMOE_HAS_FLOAT16, SHADER_FLOAT16_INT8_FEATURES, ShaderFloat16Int8Features,
            shaderFloat16),
+    OF_1_2(VKMOE_HAS_INT8, SHADER_FLOAT16_INT8_FEATURES, ShaderFloat16Int8Features, shaderInt8),
     OF_1_2(VKMOE_HAS_MEMORY_MODEL, VULKAN_MEMORY_MODEL_FEATURES, VulkanMemoryModelFeatures,
            vulkanMemoryModel),
     OF_1_2(VKMOE_HAS_DEVICE_SCOPE, VULKAN_MEMORY_MODEL_FEATURES, VulkanMemoryModelFeatures,
@@ -50,6 +55,10 @@ static const struct feature {
     OF_1_3(VKMOE_HAS_DOTS, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME,
            SHADER_INTEGER_DOT_PRODUCT_FEATURES, ShaderIntegerDotProductFeatures,
            shaderIntegerDotProduct),
+    {VKMOE_HAS_PAIR_DOTS,
+     UINT32_MAX,
+     "VK_VALVE_shader_mixed_float_dot_product",
+     {PAIR_DOTS_PLACE, PAIR_DOTS_PLACE}},
 #if VKMOE_MATRIX_KERNELS
     {VKMOE_HAS_MATRICES,
      UINT32_MAX,
@@ -137,9 +146,11 @@ static uint32_t find_supported(const vkmoe_vulkan *vulkan, uint32_t known) {
         get(vulkan->physical_device, &all);
         if (*find_member(&own, f)) supported |= f->bit;
     }
-    /* The memory model is for the matrix kernels alone, and of no use without its device scope. */
+    /* The memory model and the type int8 are for the matrix kernels alone, which need the model's
+     * device scope too. The dot products of f16 pairs only stand in for them. */
     const uint32_t matrices = VKMOE_HAS_MATRICES | VKMOE_HAS_MEMORY_MODEL | VKMOE_HAS_DEVICE_SCOPE;
-    return (supported & matrices) == matrices ? supported : supported & ~matrices;
+    return (supported & matrices) == matrices ? supported & ~VKMOE_HAS_PAIR_DOTS
+                                              : supported & ~(matrices | VKMOE_HAS_INT8);
 }
 
 static void add_extension(vkmoe_additions *additions, VkDeviceCreateInfo *info, const char *name) {

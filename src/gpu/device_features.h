@@ -13,6 +13,8 @@ enum {
     VKMOE_HAS_FULL_SUBGROUPS = 32,
     VKMOE_HAS_MATRICES = 64,
     VKMOE_HAS_DOTS = 128,
+    VKMOE_HAS_INT8 = 256,
+    VKMOE_HAS_PAIR_DOTS = 512,
 };
 
 /* The version that both instance and device have, which must be 1.2 or later. */

@@ -117,7 +117,6 @@ static vkmoe_chunk chunk_at(const vkmoe_plan *plan, const vkmoe_forward *forward
         .router = at->router,
         .logits = chunk.scratch.logits,
         .token_ids = at->token_ids + 4ULL * first,
-        .splits = vkmoe_most_split_rows(&plan->choice, d, tokens) / VKMOE_MAX(tokens, 1),
         .scale = d->scale != 0 ? d->scale : 1};
     if (!at->output) return chunk;
     chunk.sum.values = at->output + value_bytes(plan) * first * plan->tokens.output_stride;

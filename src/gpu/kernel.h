@@ -15,13 +15,17 @@ typedef enum vkmoe_shader {
         VKMOE_SHADER_COUNT
 } vkmoe_shader;
 
-const char *vkmoe_shader_name(vkmoe_shader shader);
+static inline bool vkmoe_is_matrix_tile(vkmoe_shader shader) {
+    return shader == VKMOE_SHADER_matrix_shared || shader == VKMOE_SHADER_matrix_registers ||
+           shader == VKMOE_SHADER_fused;
+}
 
 /* What a kernel multiplies in. Sums are f32 or int32 in each. */
 typedef enum vkmoe_arithmetic {
     VKMOE_IN_F32,
     VKMOE_IN_F16,
     VKMOE_IN_INT8,
+    VKMOE_IN_PAIR_DOTS, /* of f16, added to f32 by one instruction */
     VKMOE_ARITHMETICS
 } vkmoe_arithmetic;
 
@@ -39,6 +43,13 @@ typedef struct vkmoe_kernel {
     vkmoe_arithmetic arithmetic;
     vkmoe_constants constants;
 } vkmoe_kernel;
+
+/* Such as "tiles_f32 f32 q4_k up 64x128": its shader and arithmetic, and any format and tile. */
+typedef struct vkmoe_kernel_name {
+    char text[64];
+} vkmoe_kernel_name;
+
+vkmoe_kernel_name vkmoe_kernel_name_of(const vkmoe_kernel *kernel);
 
 typedef struct vkmoe_spirv {
     const uint32_t *words;

@@ -8,7 +8,7 @@
 #define VKMOE_LOOP_LIMIT 65535U
 
 /* Refuses a layer whose kernels could pass the limit, on a device that has it. */
-vkmoe_status vkmoe_loops_validate(const vkmoe_capabilities *device, const vkmoe_description *layer,
-                                  const vkmoe_choice *choice, vkmoe_error *error);
+vkmoe_status vkmoe_loops_validate(const vkmoe_capabilities *device, const vkmoe_choice *choice,
+                                  vkmoe_error *error);
 
 #endif

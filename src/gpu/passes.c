@@ -27,16 +27,6 @@ const vkmoe_constants *vkmoe_constants_of(const vkmoe_chunk *chunk, uint32_t job
     return &chunk->plan->choice.kernels[job].constants;
 }
 
-vkmoe_product vkmoe_product_of(const vkmoe_plan *plan, uint32_t bank, uint32_t product) {
-    const vkmoe_expert_layout *at = &plan->experts[bank];
-    const vkmoe_expert_description *expert = vkmoe_bank(&plan->description, bank);
-    if (product == VKMOE_DOWN)
-        return (vkmoe_product){
-            .rows = plan->description.hidden, .matrix_at = {at->down}, .bias_at = {at->down_bias}};
-    return (vkmoe_product){
-        expert->width, {at->gate, at->up}, {at->gate_bias, at->up_bias}, expert->clamp};
-}
-
 void vkmoe_record_narrow(const vkmoe_chunk *chunk, uint32_t job, vkmoe_rows source,
                          vkmoe_rows result, uint32_t rows_a_token) {
     const vkmoe_kernel *kernel = &chunk->plan->choice.kernels[job];
@@ -52,12 +42,8 @@ void vkmoe_record_narrow(const vkmoe_chunk *chunk, uint32_t job, vkmoe_rows sour
 
 void vkmoe_record_shared_gate(const vkmoe_chunk *chunk) {
     if (!chunk->with_shared || !chunk->plan->description.shared_gated) return;
-    const vkmoe_score_push push = {.extent = chunk->extent,
-                                   .tokens = chunk->input.values,
-                                   .logits = chunk->sum.shared_logits,
-                                   .entry = chunk->sum.shared_entry,
-                                   .rows = 1,
-                                   .matrix_at = chunk->plan->experts[VKMOE_SHARED].shared_gate};
+    const vkmoe_score_push push = {chunk->extent, chunk->input.values, chunk->sum.shared_logits,
+                                   chunk->sum.shared_entry};
     VKMOE_BIND(chunk, VKMOE_JOB_SHARED_GATE, push);
     vkmoe_record_dispatch(chunk, chunk->extent.most, 1, 1);
 }

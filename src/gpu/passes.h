@@ -43,7 +43,9 @@ void vkmoe_record_indirect_barrier(const vkmoe_chunk *chunk);
 
 const vkmoe_constants *vkmoe_constants_of(const vkmoe_chunk *chunk, uint32_t job);
 
-vkmoe_product vkmoe_product_of(const vkmoe_plan *plan, uint32_t bank, uint32_t product);
+static inline vkmoe_values vkmoe_values_of(vkmoe_rows rows) {
+    return (vkmoe_values){rows.values, rows.scales};
+}
 
 void vkmoe_record_narrow(const vkmoe_chunk *chunk, uint32_t job, vkmoe_rows source,
                          vkmoe_rows result, uint32_t rows_a_token);

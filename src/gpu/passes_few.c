@@ -3,13 +3,11 @@
 #include "gpu/passes.h"
 
 static void record_score(const vkmoe_chunk *chunk) {
-    const vkmoe_score_push push = {.extent = chunk->extent,
-                                   .tokens = chunk->input.values,
-                                   .logits = chunk->routing.logits,
-                                   .entry = chunk->routing.router,
-                                   .rows = chunk->plan->description.experts};
+    const vkmoe_constants *c = vkmoe_constants_of(chunk, VKMOE_JOB_SCORE_FEW);
+    const vkmoe_score_push push = {chunk->extent, chunk->input.values, chunk->routing.logits,
+                                   chunk->routing.router};
     VKMOE_BIND(chunk, VKMOE_JOB_SCORE_FEW, push);
-    vkmoe_record_dispatch(chunk, chunk->extent.most, VKMOE_CEIL(push.rows, VKMOE_BAND), 1);
+    vkmoe_record_dispatch(chunk, chunk->extent.most, VKMOE_CEIL(c->ROWS, VKMOE_BAND), c->SPLITS);
 }
 
 static void record_select(const vkmoe_chunk *chunk) {
@@ -25,13 +23,10 @@ static void record_up(const vkmoe_chunk *chunk, uint32_t bank, bool selecting) {
         chunk->scratch.narrow_tokens.values ? &chunk->scratch.narrow_tokens : &chunk->input;
     const vkmoe_rows *result = &chunk->scratch.hidden[bank];
     vkmoe_up_push push = {.extent = chunk->extent,
-                          .source = source->values,
-                          .source_scales = source->scales,
-                          .result = result->values,
-                          .result_scales = result->scales,
+                          .source = vkmoe_values_of(*source),
+                          .result = vkmoe_values_of(*result),
                           .table = bank == VKMOE_ROUTED ? chunk->table : chunk->sum.shared_entry,
-                          .routing = chunk->routing,
-                          .product = vkmoe_product_of(plan, bank, VKMOE_UP)};
+                          .routing = chunk->routing};
     if (!selecting) push.routing.router = 0;
     const uint32_t slots = bank == VKMOE_ROUTED ? plan->description.top_k : 1;
     VKMOE_BIND(chunk, VKMOE_JOB_UP_FEW + bank, push);
@@ -39,20 +34,15 @@ static void record_up(const vkmoe_chunk *chunk, uint32_t bank, bool selecting) {
 }
 
 static void record_down(const vkmoe_chunk *chunk) {
-    vkmoe_down_push push = {.extent = chunk->extent,
-                            .sum = chunk->sum,
-                            .table = chunk->table,
-                            .ids = chunk->routing.ids,
-
-                            .product.rows = chunk->plan->description.hidden};
-    for (uint32_t bank = 0; bank < VKMOE_BANKS; bank++) {
-        push.sources[bank] = chunk->scratch.hidden[bank].values;
-        push.source_scales[bank] = chunk->scratch.hidden[bank].scales;
-        push.product.matrix_at[bank] = chunk->plan->experts[bank].down;
-        push.product.bias_at[bank] = chunk->plan->experts[bank].down_bias;
-    }
+    const vkmoe_rows *hidden = chunk->scratch.hidden;
+    const vkmoe_down_push push = {chunk->extent,
+                                  chunk->sum,
+                                  {vkmoe_values_of(hidden[0]), vkmoe_values_of(hidden[1])},
+                                  chunk->table,
+                                  chunk->routing.ids};
     VKMOE_BIND(chunk, VKMOE_JOB_DOWN_FEW, push);
-    vkmoe_record_dispatch(chunk, chunk->extent.most, VKMOE_CEIL(push.product.rows, VKMOE_BAND), 1);
+    vkmoe_record_dispatch(chunk, chunk->extent.most,
+                          VKMOE_CEIL(chunk->plan->description.hidden, 2 * VKMOE_BAND), 1);
 }
 
 void vkmoe_record_few(const vkmoe_chunk *chunk, vkmoe_pass pass) {

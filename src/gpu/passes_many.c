@@ -1,23 +1,36 @@
-/* Many tokens: score, select, bucket, the grouped up and down products, and combine. Unless they
- * are in f32, the rows that each product reads are narrowed first. */
+/* Many tokens: score, select, bucket, the grouped up and down products, and combine. Unless a
+ * product is in f32, the rows that it reads are narrowed first, or by the tile that writes them. */
 #include "gpu/passes.h"
+
+/* Workgroups that fill a large GPU by themselves, and beside the routed experts. */
+enum { FILLING = 128, FILLING_BESIDE = 64 };
 
 static uint32_t token_workgroups(const vkmoe_chunk *chunk, uint32_t job) {
     return VKMOE_CEIL(chunk->extent.most, vkmoe_constants_of(chunk, job)->TILE_TOKENS);
 }
 
+static uint32_t row_blocks(const vkmoe_chunk *chunk, uint32_t job) {
+    return vkmoe_row_blocks(&chunk->plan->choice.kernels[job]);
+}
+
+/* All tokens in order, with a job's tile, or where that leaves the GPU idle, with a smaller one
+ * from the jobs before it. */
+static void record_dense(const vkmoe_chunk *chunk, uint32_t smallest_job, uint32_t job,
+                         uint32_t filling, const vkmoe_tile_push *push) {
+    const uint32_t splits = vkmoe_constants_of(chunk, job)->SPLITS;
+    while (job > smallest_job && chunk->plan->pipelines[job - 1] &&
+           row_blocks(chunk, job) * token_workgroups(chunk, job) * splits < filling)
+        job--;
+    VKMOE_BIND(chunk, job, *push);
+    vkmoe_record_dispatch(chunk, row_blocks(chunk, job), token_workgroups(chunk, job), splits);
+}
+
 static void record_score(const vkmoe_chunk *chunk) {
-    const vkmoe_kernel *kernel = &chunk->plan->choice.kernels[VKMOE_JOB_SCORE_MANY];
-    const uint32_t experts = chunk->plan->description.experts;
     const vkmoe_tile_push push = {.extent = chunk->extent,
-                                  .source = chunk->input,
-                                  .result = chunk->routing.logits,
-                                  .table = chunk->routing.router,
-                                  .product = {.rows = experts, .bias_at = {VKMOE_NONE}},
-                                  .result_stride = VKMOE_ROUND_UP(experts, 4U)};
-    VKMOE_BIND(chunk, VKMOE_JOB_SCORE_MANY, push);
-    vkmoe_record_dispatch(chunk, vkmoe_row_blocks(kernel, experts),
-                          token_workgroups(chunk, VKMOE_JOB_SCORE_MANY), chunk->routing.splits);
+                                  .source = vkmoe_values_of(chunk->input),
+                                  .result.values = chunk->routing.logits,
+                                  .entry = chunk->routing.router};
+    record_dense(chunk, VKMOE_JOB_SCORE_SOME, VKMOE_JOB_SCORE_MANY, FILLING, &push);
 }
 
 static void record_clear(const vkmoe_chunk *chunk) {
@@ -30,9 +43,9 @@ static void record_clear(const vkmoe_chunk *chunk) {
 }
 
 static void record_select(const vkmoe_chunk *chunk, bool counting) {
-    const vkmoe_select_push push = {
-        chunk->extent, chunk->routing,           counting ? chunk->scratch.counts : 0,
-        chunk->table,  chunk->scratch.pair_rows, chunk->scores};
+    const vkmoe_select_push push = {chunk->extent, chunk->routing,
+                                    counting ? chunk->scratch.counts : 0, chunk->scratch.pair_rows,
+                                    chunk->scores};
     VKMOE_BIND(chunk, VKMOE_JOB_SELECT_MANY, push);
     vkmoe_record_dispatch(chunk, token_workgroups(chunk, VKMOE_JOB_SELECT_MANY), 1, 1);
 }
@@ -42,12 +55,6 @@ static uint32_t largest_class(const vkmoe_chunk *chunk) {
     return vkmoe_choose_class(&chunk->plan->choice, chunk->extent.most);
 }
 
-static uint32_t row_blocks(const vkmoe_plan *plan, uint32_t bank, uint32_t product,
-                           uint32_t size_class) {
-    return vkmoe_row_blocks(&plan->choice.kernels[vkmoe_tile_job(bank, product, size_class)],
-                            vkmoe_product_of(plan, bank, product).rows);
-}
-
 static void record_bucket(const vkmoe_chunk *chunk) {
     const vkmoe_scratch *s = &chunk->scratch;
     vkmoe_bucket_push push = {.extent = chunk->extent,
@@ -55,13 +62,14 @@ static void record_bucket(const vkmoe_chunk *chunk) {
                               .ids = chunk->routing.ids,
                               .ranks = s->pair_rows,
                               .row_tokens = s->row_tokens,
+                              .table = chunk->table,
                               .tiles = s->tiles,
                               .dispatches = s->dispatches,
                               .classes = largest_class(chunk) + 1,
                               .tiles_per_class = s->tiles_per_class};
     for (uint32_t i = 0; i < push.classes * VKMOE_PRODUCTS; i++)
         push.row_blocks[i] =
-            row_blocks(chunk->plan, VKMOE_ROUTED, i % VKMOE_PRODUCTS, i / VKMOE_PRODUCTS);
+            row_blocks(chunk, vkmoe_tile_job(VKMOE_ROUTED, i % VKMOE_PRODUCTS, i / VKMOE_PRODUCTS));
     VKMOE_BIND(chunk, VKMOE_JOB_BUCKET, push);
     const uint32_t pairs = chunk->extent.most * chunk->plan->description.top_k;
     vkmoe_record_dispatch(
@@ -70,28 +78,21 @@ static void record_bucket(const vkmoe_chunk *chunk) {
 
 static vkmoe_tile_push tile_push(const vkmoe_chunk *chunk, uint32_t bank, uint32_t product) {
     const vkmoe_scratch *s = &chunk->scratch;
-    const bool narrowed = chunk->plan->choice.step_columns != 0;
-    vkmoe_tile_push push = {.extent = chunk->extent,
-                            .table = bank == VKMOE_ROUTED ? chunk->table : chunk->sum.shared_entry,
-                            .product = vkmoe_product_of(chunk->plan, bank, product),
-                            .tiles = s->tiles,
-                            .listed = bank == VKMOE_ROUTED};
-    push.result_stride = VKMOE_ROUND_UP(push.product.rows, 4U);
-    if (product == VKMOE_UP) {
-        push.source = narrowed ? s->narrow_tokens : chunk->input;
-        push.result = s->hidden[bank].values;
-        push.row_tokens = bank == VKMOE_ROUTED ? s->row_tokens : 0;
-    } else {
-        push.source = narrowed ? s->narrow_hidden[bank] : s->hidden[bank];
-        push.result = s->results[bank];
-    }
-    if (chunk->plan->choice.tiling == VKMOE_TILES_FUSED) {
-        push.down_at = chunk->plan->experts[bank].down;
-        push.down_bias_at = chunk->plan->experts[bank].down_bias;
-        push.result = s->results[bank];
-        push.result_stride = VKMOE_ROUND_UP(push.source.columns, 4U);
-    }
-    return push;
+    const vkmoe_choice *choice = &chunk->plan->choice;
+    const bool routed = bank == VKMOE_ROUTED, up = product == VKMOE_UP;
+    const vkmoe_rows tokens = choice->step_columns ? s->narrow_tokens : chunk->input;
+    const vkmoe_rows read = choice->step_columns ? s->narrow_hidden[bank] : s->hidden[bank];
+    const vkmoe_rows written = choice->run_columns ? s->narrow_hidden[bank] : s->hidden[bank];
+    return (vkmoe_tile_push){
+        .extent = chunk->extent,
+        .source = vkmoe_values_of(up ? tokens : read),
+        .result =
+            vkmoe_values_of(up && choice->tiling != VKMOE_TILES_FUSED ? written : s->results[bank]),
+        .entry = chunk->sum.shared_entry,
+        .tiles = s->tiles,
+        .row_tokens = routed ? s->row_tokens : 0,
+        .listed = routed,
+        .hidden_rows = chunk->extent.most * (routed ? chunk->plan->description.top_k : 1)};
 }
 
 /* These dispatches run side by side. The longest-lived workgroups go first. */
@@ -100,10 +101,8 @@ static void record_product(const vkmoe_chunk *chunk, uint32_t product) {
     vkmoe_record_indirect_barrier(chunk);
     if (chunk->with_shared) {
         const vkmoe_tile_push push = tile_push(chunk, VKMOE_SHARED, product);
-        VKMOE_BIND(chunk, vkmoe_tile_job(VKMOE_SHARED, product, largest), push);
-        vkmoe_record_dispatch(
-            chunk, row_blocks(chunk->plan, VKMOE_SHARED, product, largest),
-            token_workgroups(chunk, vkmoe_tile_job(VKMOE_SHARED, product, largest)), 1);
+        record_dense(chunk, vkmoe_tile_job(VKMOE_SHARED, product, VKMOE_MIN(largest, 1)),
+                     vkmoe_tile_job(VKMOE_SHARED, product, largest), FILLING_BESIDE, &push);
     }
     vkmoe_tile_push push = tile_push(chunk, VKMOE_ROUTED, product);
     for (uint32_t size_class = largest + 1; size_class-- > 0;) {
@@ -119,15 +118,14 @@ static void record_product(const vkmoe_chunk *chunk, uint32_t product) {
 
 static void record_combine(const vkmoe_chunk *chunk) {
     const vkmoe_scratch *s = &chunk->scratch;
-    const vkmoe_combine_push push = {chunk->extent,
-                                     chunk->sum,
-                                     s->pair_rows,
-                                     s->results[VKMOE_ROUTED],
-                                     s->results[VKMOE_SHARED],
-                                     chunk->plan->description.hidden};
+    const vkmoe_combine_push push = {
+        chunk->extent,
+        chunk->sum,
+        {vkmoe_values_of(s->results[0]), vkmoe_values_of(s->results[1])},
+        s->pair_rows};
     const vkmoe_constants *c = vkmoe_constants_of(chunk, VKMOE_JOB_COMBINE);
     VKMOE_BIND(chunk, VKMOE_JOB_COMBINE, push);
-    vkmoe_record_dispatch(chunk, VKMOE_CEIL(push.hidden, 4 * c->THREADS / c->TILE_TOKENS),
+    vkmoe_record_dispatch(chunk, VKMOE_CEIL(c->ROWS, 4 * c->THREADS / c->TILE_TOKENS),
                           token_workgroups(chunk, VKMOE_JOB_COMBINE), 1);
 }
 
@@ -157,7 +155,7 @@ void vkmoe_record_many(const vkmoe_chunk *chunk, vkmoe_pass pass) {
     case VKMOE_PASS_BUCKET: record_bucket(chunk); break;
     case VKMOE_PASS_UP:
         record_product(chunk, VKMOE_UP);
-        if (narrows) record_narrow_hidden(chunk);
+        if (narrows && !choice->run_columns) record_narrow_hidden(chunk);
         break;
     case VKMOE_PASS_DOWN:
         if (choice->tiling != VKMOE_TILES_FUSED) record_product(chunk, VKMOE_DOWN);

@@ -44,7 +44,7 @@ static vkmoe_status create_module(const vkmoe_context *context, const vkmoe_kern
                                      .codeSize = spirv.bytes,
                                      .pCode = spirv.words};
     uint32_t *copy = NULL;
-    if (kernel->arithmetic == VKMOE_IN_F16 && !context->capabilities.float16_subnormals_declared) {
+    if (!context->capabilities.float16_subnormals_declared) {
         info.pCode = copy = vkmoe_allocate(context->allocator, spirv.bytes);
         if (!copy) return VKMOE_FAIL_MEMORY(error);
         info.codeSize = drop_subnormal_request(spirv, copy);
@@ -55,29 +55,47 @@ static vkmoe_status create_module(const vkmoe_context *context, const vkmoe_kern
     return vkmoe_vulkan_status(result, "vkCreateShaderModule", error);
 }
 
-const char *vkmoe_shader_name(vkmoe_shader shader) {
+vkmoe_kernel_name vkmoe_kernel_name_of(const vkmoe_kernel *kernel) {
 #define NAME(name) #name,
-    static const char *const NAMES[] = {"none", VKMOE_SHADERS(NAME)};
-    return NAMES[shader];
+    static const char *const SHADERS[] = {"none", VKMOE_SHADERS(NAME)};
+    static const char *const ARITHMETICS[] = {"f32", "f16", "int8", "f16-dot"};
+    const vkmoe_constants *c = &kernel->constants;
+    const bool is_tile = vkmoe_is_matrix_tile(kernel->shader) ||
+                         kernel->shader == VKMOE_SHADER_tiles_f32 ||
+                         kernel->shader == VKMOE_SHADER_tiles_packed;
+    vkmoe_kernel_name name;
+    int at = snprintf(name.text, sizeof name.text, "%s %s", SHADERS[kernel->shader],
+                      ARITHMETICS[kernel->arithmetic]);
+    if (is_tile || kernel->shader == VKMOE_SHADER_pack || strstr(name.text, "matvec"))
+        at += snprintf(name.text + at, sizeof name.text - (size_t)at, " %s",
+                       vkmoe_format_describe((vkmoe_format)c->FORMAT_0)->name);
+    if (is_tile)
+        snprintf(name.text + at, sizeof name.text - (size_t)at, " %s %ux%u",
+                 c->GATED    ? "up"
+                 : c->ROUTER ? "router"
+                             : "down",
+                 c->TILE_TOKENS, 2 * c->TILE_ROWS);
+    return name;
 }
 
 static void name_pipeline(const vkmoe_context *context, const vkmoe_kernel *kernel,
                           VkPipeline pipeline) {
-    char name[64];
-    snprintf(name, sizeof name, "vkmoe %s", vkmoe_shader_name(kernel->shader));
+    char name[sizeof(vkmoe_kernel_name) + 8];
+    snprintf(name, sizeof name, "vkmoe %s", vkmoe_kernel_name_of(kernel).text);
     const VkDebugUtilsObjectNameInfoEXT info = {VK_STRUCTURE_TYPE_DEBUG_UTILS_OBJECT_NAME_INFO_EXT,
                                                 NULL, VK_OBJECT_TYPE_PIPELINE, (uint64_t)pipeline,
                                                 name};
     context->set_name(context->device, &info);
 }
 
-vkmoe_status vkmoe_pipeline_create(const vkmoe_context *context, const vkmoe_kernel *kernel,
-                                   VkPipeline *pipeline, vkmoe_error *error) {
+static vkmoe_status create_pipeline(const vkmoe_context *context, const vkmoe_kernel *kernel,
+                                    VkPipeline *pipeline, vkmoe_error *error) {
+    vkmoe_constants values = kernel->constants;
+    values.BY_INDEX = context->capabilities.by_index;
     VkSpecializationMapEntry entries[CONSTANT_COUNT];
     for (uint32_t id = 0; id < CONSTANT_COUNT; id++)
         entries[id] = (VkSpecializationMapEntry){id, id * sizeof(uint32_t), sizeof(uint32_t)};
-    const VkSpecializationInfo constants = {CONSTANT_COUNT, entries, sizeof kernel->constants,
-                                            &kernel->constants};
+    const VkSpecializationInfo constants = {CONSTANT_COUNT, entries, sizeof values, &values};
     const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo pinned = {
         .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO,
         .requiredSubgroupSize = kernel->constants.SUBGROUP_SIZE};
@@ -97,9 +115,19 @@ vkmoe_status vkmoe_pipeline_create(const vkmoe_context *context, const vkmoe_ker
     const VkResult result = context->vk.CreateComputePipelines(
         context->device, context->pipeline_cache, 1, &info, context->allocator, pipeline);
     context->vk.DestroyShaderModule(context->device, info.stage.module, context->allocator);
+    if (result < VK_SUCCESS) *pipeline = VK_NULL_HANDLE;
     VKMOE_TRY(vkmoe_vulkan_status(result, "vkCreateComputePipelines", error));
     if (!*pipeline)
         return VKMOE_FAIL(error, VKMOE_ERROR_DEVICE, "vkCreateComputePipelines gave no pipeline");
     if (context->set_name) name_pipeline(context, kernel, *pipeline);
     return VKMOE_OK;
+}
+
+vkmoe_status vkmoe_pipeline_create(const vkmoe_context *context, const vkmoe_kernel *kernel,
+                                   VkPipeline *pipeline, vkmoe_error *error) {
+    const vkmoe_status status = create_pipeline(context, kernel, pipeline, error);
+    if (status != VKMOE_OK)
+        vkmoe_error_prefix(error, "cannot build the kernel \"%s\"",
+                           vkmoe_kernel_name_of(kernel).text);
+    return status;
 }

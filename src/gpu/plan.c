@@ -1,28 +1,48 @@
 #include "gpu/plan.h"
 
+#include "gpu/fallback.h"
 #include "gpu/loop_limit.h"
 #include "model/validate.h"
 #include <stdio.h>
-#include <string.h>
 
 enum { MOST_STRIDE_BYTES = 1 << 24 };
 
-static uint32_t first_job_like(const vkmoe_choice *choice, uint32_t job) {
-    uint32_t first = 0;
-    while (memcmp(&choice->kernels[first], &choice->kernels[job], sizeof(vkmoe_kernel)) != 0)
-        first++;
-    return first;
+static void destroy_pipelines(vkmoe_plan *plan) {
+    const vkmoe_context *context = plan->context;
+    for (uint32_t job = 0; job < VKMOE_JOB_COUNT; job++) {
+        if (vkmoe_first_job_like(&plan->choice, job) == job)
+            context->vk.DestroyPipeline(context->device, plan->pipelines[job], context->allocator);
+        plan->pipelines[job] = VK_NULL_HANDLE;
+    }
 }
 
-static vkmoe_status create_pipelines(vkmoe_plan *plan, vkmoe_error *error) {
-    for (uint32_t job = 0; job < VKMOE_JOB_COUNT; job++) {
-        const vkmoe_kernel *kernel = &plan->choice.kernels[job];
-        const uint32_t first = first_job_like(&plan->choice, job);
-        if (first != job) plan->pipelines[job] = plan->pipelines[first];
+/* After a failure, `job` is the one that failed. */
+static vkmoe_status create_pipelines(vkmoe_plan *plan, uint32_t *job, vkmoe_error *error) {
+    for (*job = 0; *job < VKMOE_JOB_COUNT; ++*job) {
+        const vkmoe_kernel *kernel = &plan->choice.kernels[*job];
+        const uint32_t first = vkmoe_first_job_like(&plan->choice, *job);
+        if (first != *job) plan->pipelines[*job] = plan->pipelines[first];
         else if (kernel->shader != VKMOE_SHADER_NONE)
-            VKMOE_TRY(vkmoe_pipeline_create(plan->context, kernel, &plan->pipelines[job], error));
+            VKMOE_TRY(vkmoe_pipeline_create(plan->context, kernel, &plan->pipelines[*job], error));
     }
     return VKMOE_OK;
+}
+
+/* Any failure leads to the next path, since some drivers report a shader that they cannot compile
+ * as a lack of memory. */
+static vkmoe_status choose_and_build(vkmoe_plan *plan, const vkmoe_wishes *wishes,
+                                     vkmoe_error *error) {
+    vkmoe_capabilities device = plan->context->capabilities;
+    for (;; destroy_pipelines(plan)) {
+        vkmoe_choose(&device, &plan->description, wishes, &plan->choice);
+        VKMOE_TRY(vkmoe_loops_validate(&device, &plan->choice, error));
+        uint32_t job;
+        vkmoe_error failure;
+        const vkmoe_status status = create_pipelines(plan, &job, &failure);
+        if (status == VKMOE_OK) return VKMOE_OK;
+        if (!vkmoe_fall_back(&device, &plan->choice.kernels[job], &failure, &plan->warning))
+            return VKMOE_FAIL(error, status, "%s", failure.message);
+    }
 }
 
 static vkmoe_status stride_of(const char *name, uint32_t bytes, uint32_t hidden,
@@ -71,6 +91,7 @@ static void log_choice(const vkmoe_plan *plan) {
              plan->description.hidden, plan->description.routed.width,
              vkmoe_plan_get_path(plan, few), few, vkmoe_plan_get_path(plan, few + 1));
     context->log(context->log_user, line);
+    if (*plan->warning.message) context->log(context->log_user, plan->warning.message);
     const char *const lacks[][2] = {{"matrix kernels", report.why_no_matrix},
                                     {"matrix-registers", plan->choice.tiling == VKMOE_TILES_SHARED
                                                              ? report.why_no_registers
@@ -97,14 +118,12 @@ vkmoe_status vkmoe_plan_create(const vkmoe_context *context, const vkmoe_descrip
     made->context = context;
     made->description = switched;
     made->tokens = wishes.tokens;
+    made->warning = context->warning;
     made->sizes = vkmoe_description_get_sizes(description);
     for (uint32_t bank = 0; bank < VKMOE_BANKS; bank++)
         made->experts[bank] = vkmoe_expert_layout_of(description, bank);
-    vkmoe_choose(&context->capabilities, &switched, &wishes, &made->choice);
-    if (context->log) log_choice(made);
-    vkmoe_status status =
-        vkmoe_loops_validate(&context->capabilities, &switched, &made->choice, error);
-    if (status == VKMOE_OK) status = create_pipelines(made, error);
+    const vkmoe_status status = choose_and_build(made, &wishes, error);
+    if (status == VKMOE_OK && context->log) log_choice(made);
     if (status == VKMOE_OK) *plan = made;
     else vkmoe_plan_destroy(made);
     return status;
@@ -112,11 +131,8 @@ vkmoe_status vkmoe_plan_create(const vkmoe_context *context, const vkmoe_descrip
 
 void vkmoe_plan_destroy(vkmoe_plan *plan) {
     if (!plan) return;
-    const vkmoe_context *context = plan->context;
-    for (uint32_t job = 0; job < VKMOE_JOB_COUNT; job++)
-        if (first_job_like(&plan->choice, job) == job)
-            context->vk.DestroyPipeline(context->device, plan->pipelines[job], context->allocator);
-    vkmoe_free(context->allocator, plan);
+    destroy_pipelines(plan);
+    vkmoe_free(plan->context->allocator, plan);
 }
 
 const char *vkmoe_plan_get_path(const vkmoe_plan *plan, uint32_t tokens) {

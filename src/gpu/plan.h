@@ -12,6 +12,7 @@ struct vkmoe_plan {
     vkmoe_expert_layout experts[VKMOE_BANKS];
     vkmoe_choice choice;
     VkPipeline pipelines[VKMOE_JOB_COUNT]; /* jobs with equal kernels share one */
+    vkmoe_error warning;                   /* empty, or which kernel the plan does without */
 };
 
 #endif

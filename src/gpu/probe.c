@@ -1,6 +1,8 @@
 #include "gpu/probe.h"
 
+#include "gpu/choice.h"
 #include "gpu/context.h"
+#include "gpu/fallback.h"
 #include <string.h>
 
 _Static_assert(sizeof(vkmoe_probe_answer) <= VKMOE_PROBE_BYTES,
@@ -8,14 +10,36 @@ _Static_assert(sizeof(vkmoe_probe_answer) <= VKMOE_PROBE_BYTES,
 
 enum { LANE_BITS = 6, MOST_ROW_LANES = 4 };
 
+void vkmoe_probes_create(vkmoe_context *context) {
+    vkmoe_capabilities *device = &context->capabilities;
+    for (vkmoe_arithmetic in = VKMOE_IN_F16; in < VKMOE_ARITHMETICS; in++) {
+        const bool offered[] = {false, device->matrix.m, device->matrix.byte_k,
+                                device->offers_pair_dots};
+        if (!offered[in]) continue;
+        const vkmoe_kernel probe = vkmoe_matrix_kernel(device, VKMOE_SHADER_probe, in, 1);
+        vkmoe_error failure;
+        if (vkmoe_pipeline_create(context, &probe, &context->probes[in], &failure) != VKMOE_OK)
+            vkmoe_fall_back(device, &probe, &failure, &context->warning);
+    }
+}
+
+void vkmoe_probes_destroy(vkmoe_context *context) {
+    for (size_t i = 0; i < VKMOE_COUNT(context->probes); i++) {
+        context->vk.DestroyPipeline(context->device, context->probes[i], context->allocator);
+        context->probes[i] = VK_NULL_HANDLE;
+    }
+}
+
 vkmoe_status vkmoe_probe_record(const vkmoe_context *context, VkCommandBuffer commands,
                                 vkmoe_range answer, vkmoe_error *error) {
     vkmoe_probe_push push;
     VKMOE_TRY(
         vkmoe_range_address(context, "answer", answer, VKMOE_PROBE_BYTES, &push.answer, error));
-    if (!context->probe) return VKMOE_OK;
-    vkmoe_record_bind(context, commands, context->probe, &push, sizeof push);
-    context->vk.CmdDispatch(commands, 1, 1, 1);
+    for (size_t i = 0; i < VKMOE_COUNT(context->probes); i++) {
+        if (!context->probes[i]) continue;
+        vkmoe_record_bind(context, commands, context->probes[i], &push, sizeof push);
+        context->vk.CmdDispatch(commands, 1, 1, 1);
+    }
     return VKMOE_OK;
 }
 
@@ -40,7 +64,7 @@ static bool try_shifts(const vkmoe_matrix_units *units, const vkmoe_probe_answer
     for (uint32_t k = 0; k < units->k; k++) {
         const bool paired = k % 2 ? owners[k] == owners[k - 1] + 1 : owners[k] % 2 == 0;
         if (!paired) return false;
-        map->k_order[k / 8] |= owners[k] << k % 8 * 4;
+        map->k_order[owners[k] / 8] |= k << owners[k] % 8 * 4;
     }
     return true;
 }
@@ -56,15 +80,30 @@ vkmoe_lane_map vkmoe_lane_map_fit(const vkmoe_matrix_units *units,
     return (vkmoe_lane_map){0};
 }
 
+static bool is_near(double sum, double exact) { return sum - exact > -0.5 && sum - exact < 0.5; }
+
 /* The product is exact in f32, but not every unit adds exactly. */
-static bool is_product(const vkmoe_matrix_units *units, const float *sums) {
-    for (uint32_t i = 0; i < units->m * units->n; i++) {
+static bool is_product(const vkmoe_capabilities *device, vkmoe_arithmetic in, const float *sums) {
+    const vkmoe_constants c = vkmoe_matrix_kernel(device, VKMOE_SHADER_probe, in, 1).constants;
+    for (uint32_t i = 0; i < c.MATRIX_M * c.MATRIX_N; i++) {
         uint32_t exact = 0;
-        for (uint32_t k = 0; k < units->k; k++)
-            exact += VKMOE_PROBE_A(i / units->n * units->k + k) *
-                     VKMOE_PROBE_B(i % units->n * units->k + k);
-        const double miss = sums[i] * 0x1p24 - exact;
-        if (!(miss > -0.5 && miss < 0.5)) return false;
+        for (uint32_t k = 0; k < c.MATRIX_K; k++)
+            exact += VKMOE_PROBE_A(i / c.MATRIX_N * c.MATRIX_K + k) *
+                     VKMOE_PROBE_B(i % c.MATRIX_N * c.MATRIX_K + k);
+        if (!is_near(sums[i] * 0x1p24, exact)) return false;
+    }
+    return true;
+}
+
+static bool is_scaled_product(const vkmoe_matrix_units *units, const float *sums) {
+    for (uint32_t i = 0; i < units->m * units->n; i++) {
+        const uint32_t token = i / units->n, row = i % units->n;
+        double exact = 1; /* the offset times the sum, over the two scales */
+        for (uint32_t k = 0; k < VKMOE_PIECE; k++)
+            exact += (int8_t)VKMOE_PROBE_BYTE(token * VKMOE_PIECE + k, 0U) *
+                     (int8_t)VKMOE_PROBE_BYTE(row * VKMOE_PIECE + k, 1U);
+        if (!is_near(sums[i], exact * VKMOE_PROBE_SCALE(token, 0U) * VKMOE_PROBE_SCALE(row, 1U)))
+            return false;
     }
     return true;
 }
@@ -72,16 +111,21 @@ static bool is_product(const vkmoe_matrix_units *units, const float *sums) {
 void vkmoe_probe_accept(vkmoe_context *context, const void *answer) {
     vkmoe_capabilities *device = &context->capabilities;
     vkmoe_matrix_units *units = &device->matrix;
-    if (!units->m) return;
+    if (!units->m && !device->offers_pair_dots) return;
     vkmoe_probe_answer found;
     memcpy(&found, answer, sizeof found);
+    if (!units->m) {
+        device->pair_dots = is_product(device, VKMOE_IN_PAIR_DOTS, found.loaded);
+        return;
+    }
+    units->scales_bytes = units->byte_k && is_scaled_product(units, found.scaled);
     units->map = (vkmoe_lane_map){0};
-    if (!is_product(units, found.loaded)) {
+    if (!is_product(device, VKMOE_IN_F16, found.loaded)) {
         *units = (vkmoe_matrix_units){0};
         device->why_no_matrix = "the matrix units got a known product wrong";
     } else if (device->lean) {
         device->why_no_registers = "that kernel is too large for this device";
-    } else if (!is_product(units, found.assigned)) {
+    } else if (!is_product(device, VKMOE_IN_F16, found.assigned)) {
         device->why_no_registers = "a known product came out wrong from registers";
     } else {
         units->map = vkmoe_lane_map_fit(units, &found);

@@ -1,9 +1,14 @@
-/* Judging what the probe shader found. */
+/* Asking the matrix units for known products, and judging their answers. */
 #ifndef VKMOE_GPU_PROBE_H
 #define VKMOE_GPU_PROBE_H
 
 #include "gpu/capabilities.h"
 #include "interface.h"
+
+/* One for each kind of unit that the context's device offers. A kind whose probe the driver cannot
+ * build is not used. */
+void vkmoe_probes_create(vkmoe_context *context);
+void vkmoe_probes_destroy(vkmoe_context *context);
 
 /* The register kernel's view of the lanes in an answer, with row_lanes 0 where they do not suit. */
 vkmoe_lane_map vkmoe_lane_map_fit(const vkmoe_matrix_units *units,

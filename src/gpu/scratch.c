@@ -12,15 +12,21 @@ static vkmoe_rows take_floats(vkmoe_scratch *scratch, uint64_t rows, uint32_t co
     return (vkmoe_rows){take(scratch, rows * stride, sizeof(float)), 0, columns, stride};
 }
 
-/* Rows as this kernel narrows them: with a scale and a sum for each block, or one scale a row. */
-static vkmoe_rows take_narrowed(vkmoe_scratch *scratch, const vkmoe_kernel *narrow, uint64_t rows,
-                                uint32_t columns, uint32_t unit) {
-    const bool in_blocks = narrow->shader == VKMOE_SHADER_narrow_blocks;
+/* Rows of f16 or of bytes, with an f32 for each `run` values, or with 0 for each row. */
+static vkmoe_rows take_narrowed(vkmoe_scratch *scratch, vkmoe_arithmetic arithmetic, uint64_t rows,
+                                uint32_t columns, uint32_t unit, uint32_t run) {
     vkmoe_rows taken = {.columns = columns, .stride = VKMOE_ROUND_UP(columns, unit)};
-    taken.values = take(scratch, rows * taken.stride, narrow->arithmetic == VKMOE_IN_INT8 ? 1 : 2);
-    taken.scales =
-        take(scratch, in_blocks ? rows * taken.stride / VKMOE_BLOCK * 2 : rows, sizeof(float));
+    taken.values = take(scratch, rows * taken.stride, arithmetic == VKMOE_IN_INT8 ? 1 : 2);
+    taken.scales = take(scratch, run ? rows * taken.stride / run : rows, sizeof(float));
     return taken;
+}
+
+enum { IN_BLOCKS = VKMOE_BLOCK / 2 }; /* the run of blocks, which have a scale and a sum each */
+
+static uint64_t take_logits(const vkmoe_plan *plan, uint32_t job, uint64_t tokens,
+                            vkmoe_scratch *s) {
+    const vkmoe_constants *c = &plan->choice.kernels[job].constants;
+    return take_floats(s, tokens * c->SPLITS, c->ROWS, 4).values;
 }
 
 static uint64_t bank_rows(const vkmoe_description *d, uint32_t bank, uint32_t tokens) {
@@ -29,46 +35,61 @@ static uint64_t bank_rows(const vkmoe_description *d, uint32_t bank, uint32_t to
 
 static void take_for_few(const vkmoe_plan *plan, uint32_t tokens, vkmoe_scratch *s) {
     const vkmoe_description *d = &plan->description;
-    s->logits = take_floats(s, tokens, d->experts, 4).values;
-    const vkmoe_kernel *narrow = &plan->choice.kernels[VKMOE_JOB_NARROW_BLOCKS];
-    const bool narrows = narrow->shader != VKMOE_SHADER_NONE;
-    if (narrows) s->narrow_tokens = take_narrowed(s, narrow, tokens, d->hidden, VKMOE_PIECE);
+    const vkmoe_arithmetic arithmetic = plan->choice.few_arithmetic;
+    const bool narrows = arithmetic != VKMOE_IN_F32;
+    s->logits = take_logits(plan, VKMOE_JOB_SCORE_FEW, tokens, s);
+    if (narrows)
+        s->narrow_tokens = take_narrowed(s, arithmetic, tokens, d->hidden, VKMOE_PIECE, IN_BLOCKS);
     for (uint32_t bank = 0; bank < VKMOE_BANKS; bank++) {
         const uint64_t rows = bank_rows(d, bank, tokens);
         const uint32_t width = vkmoe_bank(d, bank)->width;
-        s->hidden[bank] = narrows ? take_narrowed(s, narrow, rows, width, VKMOE_PIECE)
-                                  : take_floats(s, rows, width, VKMOE_PIECE);
+        s->hidden[bank] = narrows
+                              ? take_narrowed(s, arithmetic, rows, width, VKMOE_PIECE, IN_BLOCKS)
+                              : take_floats(s, rows, width, VKMOE_PIECE);
     }
+}
+
+static void take_operands(const vkmoe_plan *plan, uint32_t tokens, vkmoe_scratch *s) {
+    const vkmoe_description *d = &plan->description;
+    const vkmoe_choice *choice = &plan->choice;
+    const vkmoe_kernel *narrow = &choice->kernels[VKMOE_JOB_NARROW_TOKENS];
+    const bool in_blocks = narrow->shader == VKMOE_SHADER_narrow_blocks;
+    s->narrow_tokens = take_narrowed(s, narrow->arithmetic, tokens, d->hidden, choice->step_columns,
+                                     in_blocks ? IN_BLOCKS : 0);
+    for (uint32_t bank = 0; bank < VKMOE_BANKS; bank++)
+        s->narrow_hidden[bank] = take_narrowed(s, narrow->arithmetic, bank_rows(d, bank, tokens),
+                                               vkmoe_bank(d, bank)->width, choice->step_columns,
+                                               in_blocks ? IN_BLOCKS : choice->run_columns);
 }
 
 static void take_for_many(const vkmoe_plan *plan, uint32_t tokens, vkmoe_scratch *s) {
     const vkmoe_description *d = &plan->description;
     const vkmoe_choice *choice = &plan->choice;
-    const uint32_t pairs = tokens * d->top_k;
-    s->logits = take_floats(s, vkmoe_most_split_rows(choice, d, tokens), d->experts, 4).values;
+    const uint32_t pairs = tokens * d->top_k, run = choice->run_columns;
     s->counts = take(s, d->experts, sizeof(uint32_t));
     s->pair_rows = take(s, pairs, sizeof(uint32_t));
     s->row_tokens = take(s, pairs, sizeof(uint32_t));
     s->tiles_per_class = vkmoe_most_tiles(choice, d, tokens);
     s->tiles = take(s, VKMOE_TILE_CLASSES * s->tiles_per_class, 4 * sizeof(uint32_t));
     s->dispatches = take(s, VKMOE_TILE_CLASSES * VKMOE_PRODUCTS, VKMOE_DISPATCH_BYTES);
-    if (choice->step_columns) {
-        const vkmoe_kernel *narrow = &choice->kernels[VKMOE_JOB_NARROW_TOKENS];
-        s->narrow_tokens = take_narrowed(s, narrow, tokens, d->hidden, choice->step_columns);
-        for (uint32_t bank = 0; bank < VKMOE_BANKS; bank++)
-            s->narrow_hidden[bank] =
-                take_narrowed(s, narrow, bank_rows(d, bank, tokens), vkmoe_bank(d, bank)->width,
-                              choice->step_columns);
-    }
-    const uint64_t hidden_begin = s->end;
-    for (uint32_t bank = 0; bank < VKMOE_BANKS && choice->tiling != VKMOE_TILES_FUSED; bank++)
+    if (choice->step_columns) take_operands(plan, tokens, s);
+
+    /* The logits make way for the f32 hidden values, and those, once narrowed, for the results. */
+    const uint64_t begin = s->end;
+    s->logits = take_logits(plan, VKMOE_JOB_SCORE_MANY, tokens, s);
+    uint64_t end = s->end;
+    s->end = begin;
+    for (uint32_t bank = 0; bank < VKMOE_BANKS && !run && choice->tiling != VKMOE_TILES_FUSED;
+         bank++)
         s->hidden[bank] = take_floats(s, bank_rows(d, bank, tokens), vkmoe_bank(d, bank)->width, 4);
-    const uint64_t hidden_end = s->end;
-    /* Once narrowed, the f32 hidden values make way for the results. */
-    if (choice->step_columns) s->end = hidden_begin;
-    for (uint32_t bank = 0; bank < VKMOE_BANKS; bank++)
-        s->results[bank] = take_floats(s, bank_rows(d, bank, tokens), d->hidden, 4).values;
-    s->end = VKMOE_MAX(s->end, hidden_end);
+    end = VKMOE_MAX(end, s->end);
+    if (choice->step_columns) s->end = begin;
+    for (uint32_t bank = 0; bank < VKMOE_BANKS; bank++) {
+        const uint64_t rows = bank_rows(d, bank, tokens);
+        s->results[bank] = run ? take_narrowed(s, VKMOE_IN_F16, rows, d->hidden, run, run)
+                               : take_floats(s, rows, d->hidden, 4);
+    }
+    s->end = VKMOE_MAX(s->end, end);
 }
 
 vkmoe_scratch vkmoe_scratch_of(const vkmoe_plan *plan, uint32_t tokens, uint64_t address) {

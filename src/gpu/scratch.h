@@ -10,9 +10,10 @@
 typedef struct vkmoe_scratch {
     uint64_t logits, shared_logits, ids, weights;
     vkmoe_rows narrow_tokens;
-    vkmoe_rows hidden[VKMOE_BANKS], narrow_hidden[VKMOE_BANKS];
+    vkmoe_rows hidden[VKMOE_BANKS];
     /* Many tokens only. */
-    uint64_t counts, pair_rows, row_tokens, tiles, dispatches, results[VKMOE_BANKS];
+    vkmoe_rows narrow_hidden[VKMOE_BANKS], results[VKMOE_BANKS];
+    uint64_t counts, pair_rows, row_tokens, tiles, dispatches;
     uint32_t tiles_per_class;
     uint64_t end;
 } vkmoe_scratch;

@@ -7,11 +7,11 @@ enum { PLAIN_ROUNDS = 8192, MATRIX_ROUNDS = 1024 };
 static vkmoe_workload matrix_workload(const vkmoe_capabilities *device, uint32_t threads) {
     const vkmoe_matrix_units *units = &device->matrix;
     if (!units->m) return (vkmoe_workload){0};
-    vkmoe_workload work = {.kernel =
-                               vkmoe_matrix_kernel(device, VKMOE_SHADER_ceiling_matrix, threads),
-                           .rounds = MATRIX_ROUNDS};
-    vkmoe_constants *c = &work.kernel.constants;
     const uint32_t subgroups = threads / units->lanes;
+    vkmoe_workload work = {
+        .kernel = vkmoe_matrix_kernel(device, VKMOE_SHADER_ceiling_matrix, VKMOE_IN_F16, subgroups),
+        .rounds = MATRIX_ROUNDS};
+    vkmoe_constants *c = &work.kernel.constants;
     c->TILE_TOKENS = device->lean ? units->m : 32, c->TILE_ROWS = device->lean ? 2 * units->n : 64;
     c->SHARED_QUADS = VKMOE_MAX((c->TILE_TOKENS + c->TILE_ROWS) * units->k / 8,
                                 subgroups * units->m * units->n / 4);

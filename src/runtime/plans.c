@@ -1,4 +1,5 @@
 /* The plans that a device has made, one for each description and chain of options. */
+#include "gpu/plan.h"
 #include "model/description.h"
 #include "model/validate.h"
 #include "runtime/layer.h"
@@ -72,6 +73,16 @@ vkmoe_status vkmoe_layer_vary(const vkmoe_layer *layer, const vkmoe_extension *n
                                .tuned = tuning != NULL};
     if (tuning) wanted.tuning = *tuning;
     return find_plan(layer->device, &wanted, &varied->plan, error);
+}
+
+const char *vkmoe_device_get_warning(const vkmoe_device *device) {
+    for (uint32_t i = 0; i < device->member_count; i++) {
+        const vkmoe_device *member = device->members[i];
+        for (const vkmoe_known_plan *known = member->plans; known; known = known->next)
+            if (*known->plan->warning.message) return known->plan->warning.message;
+        if (*member->context->warning.message) return member->context->warning.message;
+    }
+    return NULL;
 }
 
 vkmoe_work *vkmoe_device_pace(vkmoe_device *device, const vkmoe_plan *plan) {

@@ -21,23 +21,25 @@ static const vkmoe_description V3 = {.hidden = 7168,
                                      .groups_kept = 4,
                                      .group_best = 2};
 
-static vkmoe_status time_plan(const char *folder, double *seconds, vkmoe_error *error) {
-    vkmoe_device *device;
+static vkmoe_status time_plan(const char *folder, vkmoe_device **device, double *seconds,
+                              vkmoe_error *error) {
     const vkmoe_plan *plan;
-    VKMOE_TRY(vkmoe_device_open(&(vkmoe_device_params){.unprobed = true}, &device, error));
+    VKMOE_TRY(vkmoe_device_open(&(vkmoe_device_params){.unprobed = true}, device, error));
     const clock_t start = clock();
-    vkmoe_status status = vkmoe_device_use_folder(device, folder, error);
-    if (status == VKMOE_OK) status = vkmoe_device_plan(device, &V3, &plan, error);
+    VKMOE_TRY(vkmoe_device_use_folder(*device, folder, error));
+    VKMOE_TRY(vkmoe_device_plan(*device, &V3, &plan, error));
     *seconds = (double)(clock() - start) / CLOCKS_PER_SEC;
-    vkmoe_device_close(device);
-    return status;
+    return VKMOE_OK;
 }
 
 int main(int count, char **arguments) {
     vkmoe_error error = {"usage: pipeline-time FOLDER"};
+    vkmoe_device *first = NULL, *second = NULL;
     double cold, cached;
-    if (count != 2 || time_plan(arguments[1], &cold, &error) != VKMOE_OK ||
-        time_plan(arguments[1], &cached, &error) != VKMOE_OK) {
+    const bool timed = count == 2 && time_plan(arguments[1], &first, &cold, &error) == VKMOE_OK &&
+                       time_plan(arguments[1], &second, &cached, &error) == VKMOE_OK;
+    vkmoe_device_close(first), vkmoe_device_close(second);
+    if (!timed) {
         fprintf(stderr, "pipeline-time: %s\n", error.message);
         return 1;
     }

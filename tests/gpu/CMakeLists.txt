@@ -3,7 +3,7 @@ target_include_directories(test-rig PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(test-rig PUBLIC vkmoe-static vkmoe-internal PkgConfig::CHECK)
 if(VKMOE_MATRIX_KERNELS)
   vkmoe_embed_shaders(stand_in stand_in_shaders ${CMAKE_CURRENT_SOURCE_DIR}/stand_in
-    matrix:11 fused:11 probe:11)
+    matrix_shared:11,31 matrix_registers:11 fused:11 probe:11,31)
   target_sources(test-rig PRIVATE ${stand_in})
 endif()
 
@@ -31,8 +31,9 @@ endfunction()
 
 vkmoe_add_test(gpu-products test-rig test_products.c)
 add_variants(gpu-products plain)
-add_products("products formats" no-float16 portable registers-16x8x16)
-add_products("formats sums" fast fast-portable) # which differ only for quantised formats
+add_products("products formats" no-float16 portable registers-16x8x16 dot)
+add_products(formats intel)
+add_products("formats sums" fast fast-portable matrix-int8) # which differ only for quantised formats
 # Neither a matrix's shape nor a subgroup's size changes how formats are decoded.
 add_products(products plain-4 plain-16 no-subgroups
   shared-16x16x16 shared-16x8x16 shared-8x16x16 shared-8x8x16 shared-stand-in
@@ -46,3 +47,9 @@ vkmoe_add_test(gpu-core test-rig test_core.c)
 vkmoe_add_test(gpu-runtime test-rig test_runtime.c)
 vkmoe_add_test(gpu-choice vkmoe-core-static test_choice.c)
 vkmoe_add_test(gpu-probe vkmoe-core-static test_probe.c)
+vkmoe_add_test(gpu-fallback test-rig test_fallback.c)
+
+add_test(NAME gpu-spirv COMMAND Python3::Interpreter -B -m unittest test_spirv
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+set_tests_properties(gpu-spirv PROPERTIES ENVIRONMENT
+  "VKMOE_SHADERS=${PROJECT_BINARY_DIR}/src/gpu/generated/vkmoe_shaders;VKMOE_GLSLANG=${VKMOE_GLSLANG}")

@@ -2,6 +2,7 @@
 
 #include "gpu/choice.h"
 #include "gpu/context.h"
+#include "gpu/probe.h"
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -22,6 +23,8 @@ typedef struct variant {
     bool fast;
     bool unprobed;            /* which forces the shared-memory kernel */
     bool stand_in;            /* for the matrix units */
+    bool intel;               /* gets the kernels of Intel's GPUs under a recent Mesa */
+    vkmoe_tiling tiling;      /* that layers are tuned to, where it is not the usual one */
     vkmoe_matrix_units units; /* all 0: the device's own */
 } variant;
 
@@ -40,13 +43,19 @@ static const variant VARIANTS[] = {
     {.name = "fast", .disabled = MATRIX, .fast = true},
     {.name = "fast-portable", .disabled = MATRIX | FLOAT16 | SUBGROUPS, .fast = true},
     {.name = "fast-matrix", .fast = true},
+    {.name = "matrix-int8",
+     .fast = true,
+     .tiling = VKMOE_TILES_MATRIX_INT8,
+     .units = {.m = 16, .n = 16, .k = 16, .byte_k = 16}},
+    {.name = "dot", .disabled = MATRIX, .stand_in = true},
+    {.name = "intel", .intel = true},
     {.name = "shared-16x16x16", SHAPE(16, 16)},
     {.name = "shared-16x8x16", SHAPE(16, 8)},
     {.name = "shared-8x16x16", SHAPE(8, 16)},
     {.name = "shared-8x8x16", SHAPE(8, 8)},
     {.name = "shared-stand-in", .unprobed = true, STAND_IN(16, 16, 32)},
     {.name = "registers-16x8x16", STAND_IN(16, 8, 32)},
-    {.name = "registers-16x16x16", STAND_IN(16, 16, 32)},
+    {.name = "registers-16x16x16", .tiling = VKMOE_TILES_REGISTERS, STAND_IN(16, 16, 32)},
     {.name = "registers-8x16x16", STAND_IN(8, 16, 64)},
     {.name = "registers-8x8x16", STAND_IN(8, 8, 16)},
 };
@@ -60,6 +69,9 @@ static VKAPI_ATTR VkBool32 VKAPI_CALL note_complaint(
     VkDebugUtilsMessageSeverityFlagBitsEXT severity, VkDebugUtilsMessageTypeFlagsEXT type,
     const VkDebugUtilsMessengerCallbackDataEXT *data, void *user) {
     (void)severity, (void)type, (void)user;
+    /* The layer may be older than this extension. */
+    if (strstr(data->pMessage, "mixed_float_dot_product") || strstr(data->pMessage, "1000673000"))
+        return VK_FALSE;
     if (!*complaint) snprintf(complaint, sizeof complaint, "%s", data->pMessage);
     return VK_FALSE;
 }
@@ -103,7 +115,8 @@ static void close_rig(void) {
 }
 
 /* With flexible dimensions, lavapipe runs the shapes of other vendors. */
-static bool attach_with_any_shape(const vkmoe_device_info *info) {
+static bool attach_with_any_shape(const vkmoe_device_info *info,
+                                  const vkmoe_device_params *params) {
 #ifdef VK_NV_cooperative_matrix2
     const char *extension = VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME;
     VkPhysicalDeviceCooperativeMatrix2FeaturesNV flexible = {
@@ -111,10 +124,9 @@ static bool attach_with_any_shape(const vkmoe_device_info *info) {
         .cooperativeMatrixFlexibleDimensions = VK_TRUE};
     const VkDeviceCreateInfo extras = {
         .pNext = &flexible, .enabledExtensionCount = 1, .ppEnabledExtensionNames = &extension};
-    return vkmoe_device_attach(&vulkan, info, &extras, &(vkmoe_device_params){0}, &device,
-                               &error) == VKMOE_OK;
+    return vkmoe_device_attach(&vulkan, info, &extras, params, &device, &error) == VKMOE_OK;
 #else
-    (void)info;
+    (void)info, (void)params;
     return false;
 #endif
 }
@@ -124,14 +136,13 @@ extern const vkmoe_shader_table stand_in_shaders;
 
 static void use_stand_in(vkmoe_context *context) {
     for (size_t shader = 0; shader < VKMOE_SHADER_COUNT; shader++)
-        if (stand_in_shaders.builds[shader][1][1].words)
-            context->shaders.builds[shader][1][1] = stand_in_shaders.builds[shader][1][1];
+        for (size_t in = 0; in < VKMOE_ARITHMETICS; in++)
+            if (stand_in_shaders.builds[shader][in][1].words)
+                context->shaders.builds[shader][in][1] = stand_in_shaders.builds[shader][in][1];
     context->capabilities.matrix = chosen->units;
+    context->capabilities.offers_pair_dots = !chosen->units.m;
     context->capabilities.shared_bytes -= STAND_IN_SHARED_BYTES;
     context->capabilities.max_threads = 256;
-    context->vk.DestroyPipeline(context->device, context->probe, NULL);
-    const vkmoe_kernel probe = vkmoe_choose_probe(&context->capabilities);
-    require(vkmoe_pipeline_create(context, &probe, &context->probe, &error));
 }
 #endif
 
@@ -140,11 +151,12 @@ static const char *open_device(void) {
     vkmoe_device_info info;
     require(vkmoe_instance_pick(&vulkan, getenv("VKMOE_TEST_DEVICE"), &info, &error));
     const bool reshaped = chosen->units.m && !chosen->stand_in;
-    if (chosen->units.m && !VKMOE_MATRIX_KERNELS) return "this build has no matrix kernels";
-    const bool any_shape =
-        reshaped && info.kind == VKMOE_DEVICE_SOFTWARE && attach_with_any_shape(&info);
+    if ((chosen->units.m || chosen->stand_in) && !VKMOE_MATRIX_KERNELS)
+        return "this build has no matrix kernels";
     const vkmoe_precision_params precision = {{VKMOE_EXTENSION_PRECISION, NULL}, rig_precision()};
     const vkmoe_device_params params = {.disabled = chosen->disabled, .next = &precision.head};
+    const bool any_shape =
+        reshaped && info.kind == VKMOE_DEVICE_SOFTWARE && attach_with_any_shape(&info, &params);
     if (!any_shape) require(vkmoe_device_attach(&vulkan, &info, NULL, &params, &device, &error));
     vkmoe_capabilities *found = &device->context->capabilities;
     if (chosen->fast && !found->int8) return found->why_no_int8;
@@ -154,8 +166,10 @@ static const char *open_device(void) {
     if (chosen->subgroup_size == 16 && info.kind == VKMOE_DEVICE_SOFTWARE)
         found->pins_subgroups = false;
     /* A software device is lean. It is also to run the kernels that GPUs get, where it can. */
+    if (chosen->intel) found->lean = true, found->packs_float16 = found->doubles_sums = false;
     if (chosen->disabled || chosen->stand_in)
         found->lean &= info.kind != VKMOE_DEVICE_SOFTWARE && !chosen->stand_in;
+    found->doubles_sums &= found->lean;
     if (reshaped) {
         vkmoe_matrix_units *units = &found->matrix;
         const bool own_shape = units->m == chosen->units.m && units->n == chosen->units.n &&
@@ -163,16 +177,31 @@ static const char *open_device(void) {
         if (!units->m || !(any_shape || own_shape))
             return "the device cannot run this matrix shape";
         units->m = chosen->units.m, units->n = chosen->units.n, units->k = chosen->units.k;
+        if (any_shape) units->byte_k = chosen->units.byte_k;
+        if (chosen->units.byte_k && !units->byte_k) return "the device has no matrices of bytes";
     }
 #if VKMOE_MATRIX_KERNELS
     if (chosen->stand_in) {
-        if (!found->float16 || !found->subgroup_size || chosen->units.lanes % found->subgroup_size)
+        if (!found->float16 || !found->subgroup_size ||
+            (chosen->units.m ? chosen->units.lanes : 32) % found->subgroup_size)
             return "the stand-in needs float16, and subgroups that divide its lanes";
         use_stand_in(device->context);
     }
 #endif
-    if (!chosen->unprobed) require(vkmoe_device_probe(device, &error));
+    if (chosen->unprobed) return NULL;
+    if (chosen->units.m || chosen->stand_in)
+        vkmoe_probes_destroy(device->context), vkmoe_probes_create(device->context);
+    require(vkmoe_device_probe(device, &error));
     return NULL;
+}
+
+/* Gives a layer the variant's tiling, unless it is small. */
+static void tune(const vkmoe_description *description) {
+    vkmoe_tuned_clear(device->context);
+    if (description->hidden <= 128) return;
+    vkmoe_tuned_layer tuned = vkmoe_tuned_layer_of(device->context, description);
+    tuned.knobs[VKMOE_KNOB_TILING] = chosen->tiling;
+    require(vkmoe_tuned_add(device->context, &tuned, &error));
 }
 
 Suite *rig_suite(const char *name) {
@@ -183,6 +212,7 @@ Suite *rig_suite(const char *name) {
         require(VKMOE_FAIL(&error, VKMOE_ERROR_ARGUMENT, "no variant is named %s", wanted));
     /* A device does not survive a fork. */
     setenv("CK_FORK", "no", 1);
+    if (chosen->tiling) before_load = tune;
     open_instance();
     const char *obstacle = open_device();
     atexit(close_rig);
@@ -209,16 +239,24 @@ vkmoe_precision rig_precision(void) {
     return chosen->fast ? VKMOE_PRECISION_FAST : VKMOE_PRECISION_DEFAULT;
 }
 
+static const char *matrix_path(const vkmoe_capabilities *found, bool bytes) {
+    const vkmoe_matrix_units *units = &found->matrix;
+    if (bytes && (chosen->tiling || (units->byte_k && found->prefers_byte_matrices)))
+        return "matrix-int8";
+    if (chosen->unprobed || found->lean) return "matrix-shared";
+    if (chosen->stand_in) return "matrix-registers";
+    return units->map.row_lanes * units->n == units->lanes ? "matrix-registers" : "matrix-shared";
+}
+
 const char *rig_path(bool few_tokens, bool small_layer, bool quantised) {
-    const vkmoe_kernel_report own = vkmoe_device_get_kernels(device);
     const vkmoe_capabilities *found = &device->context->capabilities;
-    if (chosen->fast && quantised) return few_tokens ? "matvec-int8" : "tiles-int8";
-    if (few_tokens) return chosen->disabled & FLOAT16 ? "matvec-f32" : own.few_tokens;
-    if (chosen->disabled) return found->float16 && quantised ? "tiles-f16" : "tiles-f32";
-    const uint32_t token_lanes = own.matrix_m ? found->matrix.lanes / own.matrix_m : 0;
+    const bool bytes = chosen->fast && quantised;
+    const bool packed = found->float16 && (found->packs_float16 || !quantised);
+    if (few_tokens) return bytes ? "matvec-int8" : packed ? "matvec-f16" : "matvec-f32";
+    const uint32_t token_lanes = found->matrix.m ? found->matrix.lanes / found->matrix.m : 0;
     const bool fuses = token_lanes >= 1 && token_lanes <= 4 && (found->software || !found->lean);
     if (small_layer) return fuses ? "matrix-fused" : "tiles-f32";
-    return chosen->unprobed   ? "matrix-shared"
-           : chosen->stand_in ? "matrix-registers"
-                              : own.many_tokens;
+    if (found->matrix.m) return matrix_path(found, bytes);
+    if (bytes) return "tiles-int8";
+    return found->offers_pair_dots ? "tiles-dot" : packed && quantised ? "tiles-f16" : "tiles-f32";
 }

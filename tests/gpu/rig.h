@@ -19,7 +19,8 @@ TCase *rig_case(Suite *suite, const char *name);
 
 vkmoe_precision rig_precision(void);
 
-/* The path that the variant must take for a layer that is large enough for f16. */
+/* The path that the device must take for a layer that is large enough for f16, in BF16 or with
+ * `quantised`, in integer codes. */
 const char *rig_path(bool few_tokens, bool small_layer, bool quantised);
 
 /* Generated weights that a test may change before it runs them. */
@@ -36,7 +37,8 @@ typedef struct trial {
 trial trial_make(const vkmoe_description *description, const vkmoe_generate_params *params,
                  uint32_t tokens);
 
-/* Loads the weights, unless that is done. */
+/* Loads the weights, unless that is done, after calling `before_load` if that is set. */
+extern void (*before_load)(const vkmoe_description *description);
 void trial_load(trial *t);
 
 /* Runs the first `tokens` on scratch and results that are filled with NaN. */

@@ -6,9 +6,9 @@
 
 #define DEVICE(shared_kib, subgroup)                                                               \
     .shared_bytes = (shared_kib) << 10, .max_workgroups = 65535, .subgroup_size = (subgroup)
+#define PACKED .float16 = true, .packs_float16 = true
 #define MATRIX(M, N, LANES, ROW_LANES)                                                             \
-    .float16 = true,                                                                               \
-    .matrix = {.m = (M), .n = (N), .k = 16, .lanes = (LANES), .map.row_lanes = (ROW_LANES)}
+    PACKED, .matrix = {.m = (M), .n = (N), .k = 16, .lanes = (LANES), .map.row_lanes = (ROW_LANES)}
 
 enum { NVIDIA };
 static const struct {
@@ -18,14 +18,19 @@ static const struct {
     [NVIDIA] = {{DEVICE(48, 32), .max_threads = 1024, MATRIX(16, 8, 32, 4)}, "matrix-registers"},
     {{DEVICE(48, 32), .max_threads = 1024, MATRIX(16, 8, 32, 0)}, "matrix-shared"},
     {{DEVICE(48, 32), .max_threads = 1024}, "tiles-f32"},                               /* Pascal */
-    {{DEVICE(32, 64), .max_threads = 1024, .float16 = true}, "tiles-f16"},              /* Vega */
-    {{DEVICE(32, 32), .max_threads = 1024, MATRIX(16, 16, 32, 1)}, "matrix-registers"}, /* RDNA3 */
+    {{DEVICE(32, 64), .max_threads = 1024, PACKED}, "tiles-f16"},                       /* Vega */
+    {{DEVICE(32, 32), .max_threads = 1024, PACKED, .pair_dots = true}, "tiles-dot"},    /* RDNA2 */
+    {{DEVICE(32, 32), .max_threads = 1024, MATRIX(16, 16, 32, 1)}, "matrix-shared"},    /* RDNA3 */
+    {{DEVICE(32, 32), .max_threads = 1024, MATRIX(16, 16, 32, 2)}, "matrix-registers"}, /* RDNA4 */
     {{DEVICE(32, 32), .max_threads = 1024, MATRIX(16, 16, 32, 0)}, "matrix-shared"},
     {{DEVICE(32, 64), .max_threads = 256, MATRIX(16, 16, 64, 4)}, "matrix-registers"},
     {{DEVICE(32, 8), .max_threads = 512, MATRIX(8, 8, 8, 0), .lean = true},
      "matrix-shared"}, /* Arc A */
     {{DEVICE(32, 16), .max_threads = 1024, MATRIX(8, 16, 16, 0), .lean = true},
      "matrix-shared"}, /* Arc B */
+    {{DEVICE(32, 8), .max_threads = 512, MATRIX(8, 8, 8, 0), .lean = true, .doubles_sums = true},
+     "matrix-shared"},
+    {{DEVICE(32, 8), .max_threads = 512, .float16 = true, .lean = true}, "tiles-f32"}, /* Iris Xe */
     {{DEVICE(32, 4), .max_threads = 128}, "tiles-f32"},
     {{DEVICE(32, 0), .max_threads = 128}, "tiles-f32"},
 };
@@ -61,8 +66,9 @@ static void check_kernel(const vkmoe_capabilities *device, const vkmoe_kernel *k
     ck_assert(kernel->arithmetic != VKMOE_IN_F16 || device->float16);
     ck_assert_uint_le(16 * c->SHARED_QUADS + 4 * (c->TILE_TOKENS + VKMOE_LEVELS),
                       device->shared_bytes);
-    if (kernel->shader != VKMOE_SHADER_matrix) return;
-    ck_assert_uint_eq(c->THREADS, c->TILE_ROWS / c->STRIP * c->TOKEN_GROUPS * device->matrix.lanes);
+    if (!vkmoe_is_matrix_tile(kernel->shader) || kernel->shader == VKMOE_SHADER_fused) return;
+    const uint32_t lanes = device->matrix.m ? device->matrix.lanes : 32;
+    ck_assert_uint_eq(c->THREADS, c->TILE_ROWS / c->STRIP * c->TOKEN_GROUPS * lanes);
     ck_assert_uint_eq(c->TILE_TOKENS % (c->TOKEN_GROUPS * c->MATRIX_M), 0);
     ck_assert_uint_eq(c->STEP_PIECES * VKMOE_PIECE % c->STAGE_COLUMNS, 0);
 }
@@ -101,8 +107,8 @@ START_TEST(kernels_and_grids_fit) {
         const bool fuses = device->matrix.m && !device->lean;
         ck_assert_str_eq(vkmoe_plan_get_path(&plan, 512),
                          layer->hidden <= 128 && fuses ? "matrix-fused"
-                         : layer->hidden > 128 &&
-                                 (device->matrix.m || (quantised && device->float16))
+                         : layer->hidden > 128 && (device->matrix.m || device->pair_dots ||
+                                                   (quantised && device->float16))
                              ? DEVICES[_i].path
                              : "tiles-f32");
         check_kernels(device, &plan.choice);
@@ -120,6 +126,7 @@ END_TEST
 START_TEST(every_knob_keeps_within_the_limits) {
     vkmoe_capabilities device = DEVICES[_i].device;
     device.int8 = true;
+    if (device.matrix.m) device.matrix.byte_k = 32, device.matrix.scales_bytes = true;
     for (const vkmoe_description *layer = LAYERS; layer < LAYERS + VKMOE_COUNT(LAYERS); layer++)
         for (uint32_t knob = 0; knob < VKMOE_KNOB_COUNT; knob++) {
             const vkmoe_knob_info *info = vkmoe_knob_describe((vkmoe_knob)knob);

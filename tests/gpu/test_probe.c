@@ -9,17 +9,22 @@ enum { M = 16, N = 8, K = 16, LANES = 32, HELD = 4 };
 static vkmoe_context context;
 static vkmoe_probe_answer answer;
 
+static void multiply(uint32_t m, uint32_t n, uint32_t depth) {
+    for (uint32_t i = 0; i < m * n; i++) {
+        uint32_t sum = 0;
+        for (uint32_t k = 0; k < depth; k++)
+            sum += VKMOE_PROBE_A(i / n * depth + k) * VKMOE_PROBE_B(i % n * depth + k);
+        answer.assigned[i] = answer.loaded[i] = 0x1p-24F * (float)sum;
+    }
+}
+
 /* The right answer of an NVIDIA GPU. */
 static void set_up(void) {
-    context = (vkmoe_context){
-        .capabilities = {.float16 = true, .matrix = {.m = M, .n = N, .k = K, .lanes = LANES}}};
+    context = (vkmoe_context){.capabilities = {.float16 = true,
+                                               .packs_float16 = true,
+                                               .matrix = {.m = M, .n = N, .k = K, .lanes = LANES}}};
     answer = (vkmoe_probe_answer){.held_count = HELD};
-    for (uint32_t i = 0; i < M * N; i++) {
-        for (uint32_t k = 0; k < K; k++)
-            answer.loaded[i] +=
-                0x1p-24F * (float)(VKMOE_PROBE_A(i / N * K + k) * VKMOE_PROBE_B(i % N * K + k));
-        answer.assigned[i] = answer.loaded[i];
-    }
+    multiply(M, N, K);
     for (uint32_t lane = 0; lane < LANES; lane++)
         for (uint32_t i = 0; i < HELD; i++)
             answer.held[lane * VKMOE_PROBE_HELD + i] =
@@ -36,7 +41,7 @@ START_TEST(a_right_answer_turns_registers_on) {
     ck_assert_str_eq(report.many_tokens, "matrix-registers");
     ck_assert_ptr_null(report.why_no_registers);
     const vkmoe_lane_map expected = {
-        .row_lanes = 4, .row_shift = 2, .piece_shift = 0, .k_order = {0xdc985410, 0xfeba7632}};
+        .row_lanes = 4, .row_shift = 2, .piece_shift = 0, .k_order = {0xba329810, 0xfe76dc54}};
     ck_assert_mem_eq(&context.capabilities.matrix.map, &expected, sizeof expected);
 }
 END_TEST
@@ -66,6 +71,33 @@ START_TEST(a_doubt_keeps_the_shared_kernel) {
 }
 END_TEST
 
+/* A GPU that flushes f16 subnormals in this instruction gives 0. */
+START_TEST(pair_dots_wait_for_a_right_answer) {
+    vkmoe_capabilities *device = &context.capabilities;
+    device->matrix = (vkmoe_matrix_units){0}, device->offers_pair_dots = true;
+    ck_assert_str_eq(vkmoe_context_get_kernels(&context).many_tokens, "tiles-f16");
+    multiply(16, 16, 8);
+    if (_i) answer.loaded[255] = 0;
+    ck_assert_str_eq(accept().many_tokens, _i ? "tiles-f16" : "tiles-dot");
+}
+END_TEST
+
+START_TEST(byte_matrices_wait_for_a_right_answer) {
+    vkmoe_capabilities *device = &context.capabilities;
+    device->int8 = device->prefers_byte_matrices = true, device->matrix.byte_k = 32;
+    for (uint32_t i = 0; i < M * N; i++) {
+        int32_t sum = 1;
+        for (uint32_t k = 0; k < VKMOE_PIECE; k++)
+            sum += (int8_t)VKMOE_PROBE_BYTE(i / N * VKMOE_PIECE + k, 0U) *
+                   (int8_t)VKMOE_PROBE_BYTE(i % N * VKMOE_PIECE + k, 1U);
+        answer.scaled[i] =
+            (float)((double)sum * VKMOE_PROBE_SCALE(i / N, 0U) * VKMOE_PROBE_SCALE(i % N, 1U));
+    }
+    if (_i) answer.scaled[M * N - 1] = answer.scaled[0];
+    ck_assert_str_eq(accept().many_tokens, _i ? "matrix-registers" : "matrix-int8");
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("probe");
     TCase *tests = tcase_create("probe");
@@ -73,6 +105,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_right_answer_turns_registers_on);
     tcase_add_loop_test(tests, a_wrong_product_turns_matrices_off, 0, 2);
     tcase_add_loop_test(tests, a_doubt_keeps_the_shared_kernel, 0, 7);
+    tcase_add_loop_test(tests, pair_dots_wait_for_a_right_answer, 0, 2);
+    tcase_add_loop_test(tests, byte_matrices_wait_for_a_right_answer, 0, 2);
     suite_add_tcase(suite, tests);
     return suite;
 }

@@ -244,6 +244,35 @@ START_TEST(an_outlier_beside_minifloat_weights) {
 }
 END_TEST
 
+/* Quantising has made an outlier channel's weights almost 0: the sum of a code's value and an
+ * offset that nearly cancel. Q4_1 shows them in each block as two f16. */
+START_TEST(an_outlier_beside_an_offset) {
+    enum { HIDDEN = 160, WIDTH = 64, BLOCKS = WIDTH * HIDDEN / 32 };
+    const vkmoe_description description = {.hidden = HIDDEN,
+                                           .experts = 1,
+                                           .top_k = 1,
+                                           .routed = {.width = WIDTH, FORMATS(Q4_1, Q4_1, Q4_1)}};
+    trial t = trial_make(&description, NULL, MANY);
+    static struct {
+        uint16_t scale, lowest;
+        uint8_t codes[16];
+    } blocks[BLOCKS];
+    for (uint32_t i = 0; i < BLOCKS; i++) {
+        /* The lowest weight is -7 scales, to within the rounding of an f16. */
+        const uint32_t mantissa = 1171 + i * 37 % 850;
+        blocks[i].scale = (uint16_t)(0x2000 + mantissa - 1024);
+        blocks[i].lowest = (uint16_t)(0xac00 + (7 * mantissa + 4) / 8 - 1024);
+        for (uint32_t at = 0; at < 16; at++)
+            blocks[i].codes[at] = at ? (uint8_t)((i * 16 + at) * 2654435761U >> 13) : 0x77;
+    }
+    t.experts[0].gate = t.experts[0].up = (vkmoe_matrix){
+        .data = blocks, .format = VKMOE_FORMAT_Q4_1, .rows = WIDTH, .columns = HIDDEN};
+    for (size_t i = 0; i < MANY * HIDDEN; i += 32) t.input[i] *= 1000;
+    trial_check_paths(&t, MANY);
+    trial_free(&t);
+}
+END_TEST
+
 /* The largest codes times tokens of one size and sign: the worst case for a sum in f16. */
 START_TEST(sums_of_one_sign_do_not_overflow) {
     const vkmoe_description description = {.hidden = 160,
@@ -314,6 +343,8 @@ Suite *test_suite(void) {
     tests = tagged_case(suite, "sums");
     tcase_add_loop_test(tests, an_outlier_beside_minifloat_weights, 0, 2);
     tcase_add_loop_test(tests, a_broken_token_spoils_no_other, SIZES, SIZES + 1);
+    if (rig_precision() == VKMOE_PRECISION_DEFAULT)
+        tcase_add_test(tests, an_outlier_beside_an_offset);
     tcase_add_test(tests, long_sums_of_one_sign);
     tcase_add_test(tests, sums_of_one_sign_do_not_overflow);
     return suite;

@@ -80,6 +80,13 @@ static void require_untouched(rows array, uint32_t first, uint32_t count, uint32
     ck_assert_uint_eq(touched, 0);
 }
 
+static void submit(const vkmoe_plan *plan, const vkmoe_forward *forward) {
+    VkCommandBuffer commands;
+    ASSERT_OK(vkmoe_queue_begin(device, 0, &commands, &error));
+    ASSERT_OK(vkmoe_forward_record(plan, commands, forward, &error));
+    ASSERT_OK(vkmoe_queue_finish(device, &error));
+}
+
 static void check_extent(const trial *t, const vkmoe_plan *plan, const uint32_t *extent) {
     const uint32_t first = extent[0],
                    count = VKMOE_MIN(VKMOE_MAX(extent[2], first) - first, extent[1]);
@@ -104,10 +111,7 @@ static void check_extent(const trial *t, const vkmoe_plan *plan, const uint32_t 
         .token_count =
             extent[2] == VKMOE_NONE ? (vkmoe_range){0} : vkmoe_buffer_part(&arena, 4, 4)};
     ck_assert_uint_le(end + forward.scratch.bytes, arena.range.bytes);
-    VkCommandBuffer commands;
-    ASSERT_OK(vkmoe_queue_begin(device, 0, &commands, &error));
-    ASSERT_OK(vkmoe_forward_record(plan, commands, &forward, &error));
-    ASSERT_OK(vkmoe_queue_finish(device, &error));
+    submit(plan, &forward);
 
     require_untouched(output, first, count, row_bytes());
     require_untouched(ids, first, count, ids.stride_bytes);
@@ -146,6 +150,60 @@ START_TEST(every_layout_and_extent) {
 }
 END_TEST
 
+static float nearest_half(float value) {
+    int exponent;
+    frexpf(value, &exponent);
+    exponent = VKMOE_MAX(exponent, -13);
+    const float rounded = ldexpf(rintf(ldexpf(value, 11 - exponent)), exponent - 11);
+    return fabsf(rounded) > 65504 ? copysignf(INFINITY, value) : rounded;
+}
+
+/* An error of one sign would add up over a model's layers. Tokens that are exact in f16 give the
+ * same sums in either format, and the experts' weights spread those from under f16's range to above
+ * it. */
+START_TEST(f16_outputs_are_the_nearest) {
+    enum { HIDDEN = 136, VALUES = ROWS * HIDDEN };
+    const uint32_t tokens = _i ? ROWS : 8;
+    const vkmoe_description description = {
+        .hidden = HIDDEN, .experts = 2, .top_k = 1, .routed.width = 40};
+    layout = &(struct layout){HIDDEN, 40, {.token_format = VKMOE_FORMAT_F16}};
+    trial t = trial_make(&description, NULL, ROWS);
+    ASSERT_OK(vkmoe_buffer_reserve(device, &arena, 1 << 20, VKMOE_ON_HOST, &error));
+    VkDeviceSize end = 0;
+    const rows input = take_rows(&end, row_bytes()), output = take_rows(&end, row_bytes());
+    const rows ids = take_rows(&end, 4), weights = take_rows(&end, 4);
+    encode_tokens(input, t.input);
+    decode_tokens(input, 0, ROWS, t.input);
+    for (uint32_t i = 0; i < ROWS; i++)
+        t.batch.expert_weights[i] = ldexpf(1, (int)(i % 8) * 6 - 24);
+    memcpy(row_of(ids, 0), t.batch.expert_ids, ids.range.bytes);
+    memcpy(row_of(weights, 0), t.batch.expert_weights, weights.range.bytes);
+    t.batch.flags = VKMOE_FORWARD_GIVEN_ROUTING;
+    trial_run(&t, tokens);
+
+    vkmoe_plan *plan;
+    ASSERT_OK(vkmoe_plan_create(device->context, &description, &layout->params, &plan, &error));
+    submit(plan,
+           &(vkmoe_forward){.tokens = tokens,
+                            .flags = t.batch.flags,
+                            .table = t.layer->table,
+                            .scratch = vkmoe_buffer_part(&arena, end, arena.range.bytes - end),
+                            .input = input.range,
+                            .output = output.range,
+                            .expert_ids = ids.range,
+                            .expert_weights = weights.range});
+    static float rounded[VALUES];
+    decode_tokens(output, 0, tokens, rounded);
+    uint32_t wrong = 0;
+    for (uint32_t i = 0; i < tokens * HIDDEN; i++)
+        wrong += rounded[i] != nearest_half(t.batch.output[i]);
+    ck_assert_uint_eq(wrong, 0);
+    vkmoe_buffer_release(device, &arena);
+    vkmoe_plan_destroy(plan);
+    trial_free(&t);
+}
+END_TEST
+
 START_TEST(bad_layouts_are_named) {
     const vkmoe_description description = {
         .hidden = 35, .experts = 1, .top_k = 1, .routed.width = 1};
@@ -171,6 +229,7 @@ Suite *test_suite(void) {
     if (!suite) return NULL;
     TCase *tests = rig_case(suite, "tokens");
     tcase_add_loop_test(tests, every_layout_and_extent, 0, VKMOE_COUNT(LAYOUTS));
+    tcase_add_loop_test(tests, f16_outputs_are_the_nearest, 0, 2);
     tcase_add_test(tests, bad_layouts_are_named);
     return suite;
 }

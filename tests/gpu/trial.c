@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+void (*before_load)(const vkmoe_description *description);
+
 trial trial_make(const vkmoe_description *description, const vkmoe_generate_params *params,
                  uint32_t tokens) {
     trial t = {0};
@@ -22,7 +24,9 @@ trial trial_make(const vkmoe_description *description, const vkmoe_generate_para
 }
 
 void trial_load(trial *t) {
-    if (!t->layer) ASSERT_OK(vkmoe_layer_load(device, t->weights, NULL, &t->layer, &error));
+    if (t->layer) return;
+    if (before_load) before_load(&t->weights->description);
+    ASSERT_OK(vkmoe_layer_load(device, t->weights, NULL, &t->layer, &error));
 }
 
 /* All ones is NaN in f32 and in f16, and as an index it is out of every range. */

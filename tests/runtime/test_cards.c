@@ -10,7 +10,7 @@
 #define SLOW_FLOPS 3e10
 #define FAST_FLOPS 1e13
 
-enum { SMALL_HIDDEN = 32, SMALL_TOKENS = 600, LARGE_TOKENS = 20000, CHAIN_LAYERS = 3 };
+enum { SMALL_HIDDEN = 256, SMALL_TOKENS = 600, LARGE_TOKENS = 20000, CHAIN_LAYERS = 3 };
 
 #define Q4(width)                                                                                  \
     { (width), VKMOE_FORMAT_Q4_0, VKMOE_FORMAT_Q4_0, VKMOE_FORMAT_Q4_0, 0, false }

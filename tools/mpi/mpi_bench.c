@@ -125,7 +125,7 @@ static int bench(const options *given) {
     }
     if (work.code == EXIT_OK && GIVEN(given, JSON) && !own_rank()) print_json(document);
     json_object_put(document);
-    vkmoe_device_close(work.device);
+    close_device(work.device);
     return work.code;
 }
 

@@ -175,7 +175,7 @@ static int run(const options *given) {
     if (code == EXIT_OK) code = run_layer(&work);
     if (code == EXIT_OK) code = finish(&work);
     vkmoe_mpi_layer_destroy(work.layer);
-    vkmoe_device_close(work.device);
+    close_device(work.device);
     free(work.counts);
     free(work.starts);
     batch_free(&work.all);

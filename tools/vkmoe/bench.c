@@ -88,7 +88,7 @@ static int measure_device(plan *work, const char *name) {
     work->best = calloc(MAX_LIST_ITEMS, sizeof *work->best);
     const int code = work->best ? measure_open_device(work) : FAIL("out of host memory");
     free(work->best);
-    vkmoe_device_close(work->device);
+    close_device(work->device);
     return code;
 }
 

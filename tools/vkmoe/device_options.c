@@ -29,3 +29,9 @@ int open_named_device(const options *given, const char *name, vkmoe_device **dev
 int open_device(const options *given, vkmoe_device **device) {
     return open_named_device(given, given->device.device, device);
 }
+
+void close_device(vkmoe_device *device) {
+    const char *warning = device ? vkmoe_device_get_warning(device) : NULL;
+    if (warning) complain("%s", warning);
+    vkmoe_device_close(device);
+}

@@ -16,4 +16,7 @@ vkmoe_status open_bare_device(const options *given, const char *name, vkmoe_devi
 int open_named_device(const options *given, const char *name, vkmoe_device **device);
 int open_device(const options *given, vkmoe_device **device);
 
+/* First tells the user of any kernel that could not be built. Accepts NULL. */
+void close_device(vkmoe_device *device);
+
 #endif

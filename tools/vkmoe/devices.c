@@ -26,7 +26,7 @@ static int report_named(const options *given, json_object *list) {
     vkmoe_device *device;
     TRY_LIBRARY(open_bare_device(given, given->device.device, &device, &error));
     report_device(vkmoe_device_get_info(device), device, NULL, list);
-    vkmoe_device_close(device);
+    close_device(device);
     return EXIT_OK;
 }
 
@@ -42,7 +42,7 @@ static int report_all(const options *given, json_object *list) {
         vkmoe_device *device = NULL;
         const bool opened = open_bare_device(given, index.text, &device, &error) == VKMOE_OK;
         report_device(&devices[i], opened ? device : NULL, opened ? NULL : error.message, list);
-        if (opened) vkmoe_device_close(device);
+        close_device(device);
     }
     return EXIT_OK;
 }

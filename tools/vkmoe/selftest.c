@@ -19,6 +19,7 @@ static const vkmoe_device_params VARIANTS[] = {
     {.disabled = VKMOE_FEATURE_SUBGROUPS},
     {.disabled = VKMOE_FEATURE_FLOAT16 | VKMOE_FEATURE_SUBGROUPS},
     {.disabled = VKMOE_FEATURE_FLOAT16, .next = &FAST.head},
+    {.next = &FAST.head},
 };
 
 typedef struct run {
@@ -86,19 +87,22 @@ static void check_layer(run *work, vkmoe_device *device, const test_layer *test)
     vkmoe_weights_destroy(weights);
 }
 
-/* All of them on new paths. Paths that were checked with another subgroup size decode formats the
- * same way, so two layers do. */
+/* All of them on a new path. One that was checked with another subgroup size decodes formats the
+ * same way, so two layers do. Some formats take f16 on a device whose path for few tokens is f32.
+ */
 static size_t layers_needed(const run *work, const vkmoe_kernel_report *kernels) {
-    size_t needed = TEST_LAYER_COUNT;
+    size_t for_few = TEST_LAYER_COUNT, for_many = TEST_LAYER_COUNT;
     for (uint32_t i = 0; i < work->checked_count; i++) {
         const vkmoe_kernel_report *before = &work->checked[i];
-        if (strcmp(before->few_tokens, kernels->few_tokens) != 0 ||
-            strcmp(before->many_tokens, kernels->many_tokens) != 0)
-            continue;
-        if (before->subgroup_size == kernels->subgroup_size) return 0;
-        needed = 2;
+        const size_t needed = before->subgroup_size == kernels->subgroup_size ? 0 : 2;
+        const bool same_floats = !before->why_no_float16 == !kernels->why_no_float16 ||
+                                 strcmp(kernels->few_tokens, "matvec-f32") != 0;
+        if (strcmp(before->few_tokens, kernels->few_tokens) == 0 && same_floats && needed < for_few)
+            for_few = needed;
+        if (strcmp(before->many_tokens, kernels->many_tokens) == 0 && needed < for_many)
+            for_many = needed;
     }
-    return needed;
+    return for_few > for_many ? for_few : for_many;
 }
 
 static void check_device(run *work, vkmoe_device *device, json_object *variant) {
@@ -134,6 +138,8 @@ static void check_variant(run *work, vkmoe_device_params params, json_object *va
         return;
     }
     check_device(work, device, variant);
+    const char *warning = vkmoe_device_get_warning(device);
+    if (warning) announce(work, "kernels"), record(work, warning, NULL);
     vkmoe_device_close(device);
 }
 

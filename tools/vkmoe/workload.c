@@ -50,7 +50,7 @@ int workload_load(workload *work) {
 
 void workload_free(workload *work) {
     vkmoe_layer_destroy(work->layer);
-    vkmoe_device_close(work->device);
+    close_device(work->device);
     batch_free(&work->tokens);
     vkmoe_tokens_free(&work->file_tokens);
     vkmoe_checkpoint_close(work->checkpoint);

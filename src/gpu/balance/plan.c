@@ -15,26 +15,21 @@ WORD_AT(vkmoe_drops, capacity, VKMOE_CAPACITY_AT);
 WORD_AT(vkmoe_drops, dropped_pairs, VKMOE_DROPPED_PAIRS_AT);
 WORD_AT(vkmoe_drops, dropped_by_holder, VKMOE_DROPPED_BY_HOLDER_AT);
 
-/* Old lavapipe ends a thread's loops after 65535 iterations in all. A team of 32 without subgroups
- * stays below that for any layer. */
-enum { MOST_ITERATIONS = 32768, PLAIN_TEAM = 32 };
-
 vkmoe_kernel vkmoe_balance_kernel(const vkmoe_balance_plan *plan, uint32_t job) {
     static const struct {
         vkmoe_shader shader;
         uint32_t threads;
     } JOBS[VKMOE_BALANCE_JOBS] = {
-        [VKMOE_BALANCE_MARK] = {VKMOE_SHADER_balance_mark, PLAIN_TEAM},
+        [VKMOE_BALANCE_MARK] = {VKMOE_SHADER_balance_mark, 0},
         [VKMOE_BALANCE_TALLY] = {VKMOE_SHADER_balance_tally, VKMOE_BALANCE_THREADS},
         [VKMOE_BALANCE_SUMMARY] = {VKMOE_SHADER_balance_summary, VKMOE_BALANCE_THREADS},
         [VKMOE_BALANCE_BIAS] = {VKMOE_SHADER_balance_bias, VKMOE_BALANCE_THREADS},
         [VKMOE_BALANCE_CLAIMS] = {VKMOE_SHADER_balance_claims, VKMOE_BALANCE_THREADS},
         [VKMOE_BALANCE_HOLDERS] = {VKMOE_SHADER_balance_holders, VKMOE_DIGITS / 4}};
     const vkmoe_description *d = &plan->description;
-    const uint32_t lanes = plan->context->capabilities.subgroup_size;
     vkmoe_kernel kernel =
-        job == VKMOE_BALANCE_MARK && d->top_k * d->experts <= MOST_ITERATIONS * lanes
-            ? vkmoe_kernel_of(JOBS[job].shader, VKMOE_IN_F32, lanes, lanes)
+        job == VKMOE_BALANCE_MARK
+            ? vkmoe_team_kernel(&plan->context->capabilities, JOBS[job].shader, d->experts)
             : vkmoe_kernel_of(JOBS[job].shader, VKMOE_IN_F32, 0, JOBS[job].threads);
     kernel.constants.EXPERTS = d->experts, kernel.constants.TOP_K = d->top_k;
     kernel.constants.GROUPS = plan->params.devices;

@@ -21,6 +21,7 @@ LaneMap lane_map() {
 #define LANE (THREAD % lane_map().lanes)
 #define GROUP (THREAD / lane_map().lanes)
 #define EACH_FRAGMENT(i, count) [[dont_unroll]] for (uint i = 0; i < (count); i++)
+const bool FRAGMENTS_MAY_BRANCH = false; // a product has barriers
 #define fragment_barrier barrier
 #define held_by_lane(fragment) lane_map().held
 

@@ -109,7 +109,7 @@ static int tune(const options *given) {
     TRY(subjects_read(given, "tune", &own));
     job work = {.given = given};
     const int code = tune_device(&work, &own);
-    vkmoe_device_close(work.device);
+    close_device(work.device);
     return code;
 }
 
