@@ -59,8 +59,9 @@ typedef struct vkmoe_context_params {
     uint32_t disabled;                     /* vkmoe_feature bits to hide from kernel choice */
     /* The instance has VK_EXT_debug_utils enabled: name the pipelines and label the passes. */
     bool debug_utils;
-    /* Told which kernels each plan gets, and why not faster ones, on the thread that makes the
-     * plan. May be NULL. Failures go to vkmoe_error instead. */
+    /* Told which kernels each plan gets, and why not faster ones, such as one that the driver
+     * could not build, on the thread that makes the plan. May be NULL. Failures go to vkmoe_error
+     * instead. */
     void (*log)(void *user, const char *message);
     void *log_user;
     const vkmoe_extension *next;
@@ -76,13 +77,14 @@ VKMOE_API vkmoe_kernel_report vkmoe_context_get_kernels(const vkmoe_context *con
 
 #define VKMOE_PROBE_BYTES 8192U
 
-/* Optional, before plans are made: asks the matrix units how they lay out an operand, and checks a
- * known product. Plans made without it use the slower shared-memory kernel. A compute shader writes
- * `answer`, of VKMOE_PROBE_BYTES; hand those bytes to vkmoe_probe_accept once it has run. */
+/* Optional, before plans are made: asks the matrix units how they lay out an operand, and checks
+ * known products on them and on dot products of f16 pairs. Plans made without it use slower
+ * kernels. A compute shader writes `answer`, of VKMOE_PROBE_BYTES; hand those bytes to
+ * vkmoe_probe_accept once it has run. */
 VKMOE_API vkmoe_status vkmoe_probe_record(const vkmoe_context *context, VkCommandBuffer commands,
                                           vkmoe_range answer, vkmoe_error *error);
 
-/* Turns the register kernel on where the answer suits, or all matrix kernels off where it is wrong.
+/* Turns on the kernels that the answer suits, and off those whose product it shows to be wrong.
  * No other call may use the context meanwhile. */
 VKMOE_API void vkmoe_probe_accept(vkmoe_context *context, const void *answer);
 

@@ -22,8 +22,9 @@ typedef struct vkmoe_precision_params {
 /* Strings are static. */
 typedef struct vkmoe_kernel_report {
     const char *few_tokens; /* "matvec-int8", "matvec-f16" or "matvec-f32" */
-    /* "matrix-registers", "matrix-shared", "tiles-int8", "tiles-f16" or "tiles-f32". Small layers
-     * take "matrix-fused" or "tiles-f32", and only quantised weights take "tiles-f16" or int8. */
+    /* "matrix-int8", "matrix-registers", "matrix-shared", "tiles-int8", "tiles-dot", "tiles-f16" or
+     * "tiles-f32". Small layers take "matrix-fused" or "tiles-f32", and only quantised weights take
+     * "tiles-f16" or int8. */
     const char *many_tokens;
     uint32_t subgroup_size;                /* 0 where subgroup operations are not used */
     uint32_t matrix_m, matrix_n, matrix_k; /* 0 without matrix kernels */

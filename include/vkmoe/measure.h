@@ -24,7 +24,8 @@ VKMOE_API vkmoe_status vkmoe_device_measure_host(vkmoe_device *device, double *b
  * is copied in once. Each of the `samples` entries of `seconds` is then the wall time to record,
  * submit and wait for the whole chain. The last layer's output is copied out, untimed; routing is
  * neither given nor returned. On several devices, or while experts are streamed, the tokens pass
- * through the host at every layer, and that is timed too. */
+ * through the host at every layer, and that is timed too. A description's first sample may be cut
+ * into more submissions than later ones, while the device's speed is unknown. */
 VKMOE_API vkmoe_status vkmoe_chain_time(vkmoe_layer *const *layers, uint32_t layer_count,
                                         const vkmoe_batch *batch, double *seconds, uint32_t samples,
                                         vkmoe_error *error);

@@ -36,7 +36,7 @@ typedef struct vkmoe_device_params {
      * opens several devices as one: see <vkmoe/placement.h>. */
     const char *device;
     uint32_t disabled; /* vkmoe_feature bits to hide from kernel choice */
-    bool unprobed; /* leave out the probe, which keeps matrix units on the shared-memory kernel */
+    bool unprobed;     /* leave out the probe, and the kernels that need its answer */
     const vkmoe_extension *next;
 } vkmoe_device_params;
 

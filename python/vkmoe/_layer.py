@@ -22,7 +22,7 @@ from ._switches import Switches, switch_counts
 
 @dataclass(frozen=True)
 class Verdict:
-    """`error` is the relative L2 of `worst_token`. <vkmoe/reference.h> defines each field."""
+    """`error` is that of `worst_token`. <vkmoe/reference.h> defines each field."""
 
     passed: bool
     error: float

@@ -68,17 +68,18 @@ static void check_lost(world *w) {
     }
 }
 
-/* Without the list of matrix shapes there are other kernels, a wait is tried again, and a pipeline
- * cache only saves time. */
-static bool may_carry_on(const step *s) {
+/* Without the list of matrix shapes or a pipeline there are other kernels, a wait is tried again,
+ * and a pipeline cache only saves time. */
+static bool may_carry_on(const step *s, const world *w) {
     return s->carries_on || strstr(injector.failed, "MatrixProperties") ||
+           (w->device && vkmoe_device_get_warning(w->device)) ||
            (injector.kind == FAULT_ONCE && injector.failed_waits);
 }
 
 static void check_aftermath(const step *s, world *w, vkmoe_status status, double figure) {
     const bool lost = injector.kind == FAULT_LOSS || injector.failed_waits > 1;
     if (status == VKMOE_OK) {
-        EXPECT(!lost && may_carry_on(s) && !*error.message);
+        EXPECT(!lost && may_carry_on(s, w) && !*error.message);
         counts[injector.kind].carried_on++;
     } else if (lost || injector.kind == FAULT_NO_PIPELINE) {
         EXPECT(status == VKMOE_ERROR_DEVICE || injector.kind == FAULT_LASTING);

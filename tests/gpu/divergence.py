@@ -91,7 +91,9 @@ class Module:
                     self.step(instruction, varying, label in apart)
                 _, opcode, operands = block[-1]
                 if opcode in ("OpBranchConditional", "OpSwitch") and operands[0] in varying:
-                    inside = function.reachable(function.successors(label), function.merge_of(label))
+                    inside = function.reachable(
+                        function.successors(label), function.merge_of(label)
+                    )
                     returns = any("Return" in function.blocks[each][-1][1] for each in inside)
                     apart |= function.reachable([label]) - {label} if returns else inside
         if not parted and self.has_barrier(function, apart):

@@ -32,7 +32,9 @@ def run(tool, *arguments, given, name="shader.spv"):
         raise unittest.SkipTest(f"{tool} is not installed")
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, name).write_bytes(given)
-        done = subprocess.run([program, *arguments, name], cwd=folder, capture_output=True, check=False)
+        done = subprocess.run(
+            [program, *arguments, name], cwd=folder, capture_output=True, check=False
+        )
         if done.returncode:
             raise AssertionError(f"{tool}: {(done.stdout + done.stderr).decode()[-600:]}")
         return Path(folder, "OUT").read_bytes() if "OUT" in arguments else done.stdout
