@@ -45,7 +45,9 @@ static bool play(uint32_t due) {
     for (uint32_t i = 0; i < DEVICE; i++) require(STEPS[i].take(&w, &error) == VKMOE_OK, due);
     injector.due = rank == ranks - 1 ? due : 0;
     const vkmoe_status status = load_and_run();
-    int failed[] = {injector.failed != NULL, injector.failed_waits != 0};
+    /* A wait is tried again, and another kernel stands in for one that could not be built. */
+    int failed[] = {injector.failed != NULL,
+                    injector.failed_waits || vkmoe_device_get_warning(w.device)};
     MPI_Bcast(failed, 2, MPI_INT, ranks - 1, MPI_COMM_WORLD);
     injector.due = 0;
     if (failed[0] && !failed[1]) {

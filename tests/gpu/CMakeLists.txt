@@ -31,9 +31,12 @@ endfunction()
 
 vkmoe_add_test(gpu-products test-rig test_products.c)
 add_variants(gpu-products plain)
-add_products("products formats" no-float16 portable registers-16x8x16 dot)
-add_products(formats intel)
-add_products("formats sums" fast fast-portable matrix-int8) # which differ only for quantised formats
+add_products("products codes formats" no-float16 portable dot)
+add_products("products codes" registers-16x8x16)
+add_products(formats registers-small)
+add_products("codes formats" intel)
+# These differ only for quantised formats.
+add_products("codes formats sums" fast fast-portable matrix-int8)
 # Neither a matrix's shape nor a subgroup's size changes how formats are decoded.
 add_products(products plain-4 plain-16 no-subgroups
   shared-16x16x16 shared-16x8x16 shared-8x16x16 shared-8x8x16 shared-stand-in

@@ -25,6 +25,7 @@ typedef struct variant {
     bool stand_in;            /* for the matrix units */
     bool intel;               /* gets the kernels of Intel's GPUs under a recent Mesa */
     vkmoe_tiling tiling;      /* that layers are tuned to, where it is not the usual one */
+    uint32_t tile_tokens;     /* likewise. The largest tiles take lavapipe longest to compile */
     vkmoe_matrix_units units; /* all 0: the device's own */
 } variant;
 
@@ -46,6 +47,7 @@ static const variant VARIANTS[] = {
     {.name = "matrix-int8",
      .fast = true,
      .tiling = VKMOE_TILES_MATRIX_INT8,
+     .tile_tokens = 32,
      .units = {.m = 16, .n = 16, .k = 16, .byte_k = 16}},
     {.name = "dot", .disabled = MATRIX, .stand_in = true},
     {.name = "intel", .intel = true},
@@ -55,9 +57,13 @@ static const variant VARIANTS[] = {
     {.name = "shared-8x8x16", SHAPE(8, 8)},
     {.name = "shared-stand-in", .unprobed = true, STAND_IN(16, 16, 32)},
     {.name = "registers-16x8x16", STAND_IN(16, 8, 32)},
-    {.name = "registers-16x16x16", .tiling = VKMOE_TILES_REGISTERS, STAND_IN(16, 16, 32)},
-    {.name = "registers-8x16x16", STAND_IN(8, 16, 64)},
-    {.name = "registers-8x8x16", STAND_IN(8, 8, 16)},
+    {.name = "registers-small", .tile_tokens = 16, STAND_IN(16, 8, 32)},
+    {.name = "registers-16x16x16",
+     .tiling = VKMOE_TILES_REGISTERS,
+     .tile_tokens = 32,
+     STAND_IN(16, 16, 32)},
+    {.name = "registers-8x16x16", .tile_tokens = 32, STAND_IN(8, 16, 64)},
+    {.name = "registers-8x8x16", .tile_tokens = 32, STAND_IN(8, 8, 16)},
 };
 
 static const variant *chosen;
@@ -195,12 +201,13 @@ static const char *open_device(void) {
     return NULL;
 }
 
-/* Gives a layer the variant's tiling, unless it is small. */
+/* Gives a layer the variant's tiles, unless it is small. */
 static void tune(const vkmoe_description *description) {
     vkmoe_tuned_clear(device->context);
     if (description->hidden <= 128) return;
     vkmoe_tuned_layer tuned = vkmoe_tuned_layer_of(device->context, description);
     tuned.knobs[VKMOE_KNOB_TILING] = chosen->tiling;
+    tuned.knobs[VKMOE_KNOB_TILE_TOKENS] = chosen->tile_tokens;
     require(vkmoe_tuned_add(device->context, &tuned, &error));
 }
 
@@ -212,7 +219,7 @@ Suite *rig_suite(const char *name) {
         require(VKMOE_FAIL(&error, VKMOE_ERROR_ARGUMENT, "no variant is named %s", wanted));
     /* A device does not survive a fork. */
     setenv("CK_FORK", "no", 1);
-    if (chosen->tiling) before_load = tune;
+    if (chosen->tiling || chosen->tile_tokens) before_load = tune;
     open_instance();
     const char *obstacle = open_device();
     atexit(close_rig);

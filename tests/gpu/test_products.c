@@ -334,8 +334,9 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, values_far_outside_f16, 0, 3 * SIZES);
     tcase_add_loop_test(tests, hard_weights, 0, 3 * SIZES);
     tcase_add_loop_test(tests, a_broken_token_spoils_no_other, 0, SIZES);
-    tests = tagged_case(suite, "formats");
+    tests = tagged_case(suite, "codes");
     tcase_add_loop_test(tests, every_tile_gives_the_same_bits, SIZES, SIZES + 1);
+    tests = tagged_case(suite, "formats");
     tcase_add_loop_test(tests, every_format, 0, VKMOE_COUNT(MIXED));
     tcase_add_loop_test(tests, values_far_outside_f16, 3 * SIZES, 3 * (SIZES + VKMOE_COUNT(MIXED)));
     tcase_add_loop_test(tests, biases_clamps_and_the_shared_gate, 0, SIZES);

@@ -25,7 +25,7 @@ const bool FRAGMENTS_MAY_BRANCH = false; // a product has barriers
 #define fragment_barrier barrier
 #define held_by_lane(fragment) lane_map().held
 
-#define TokenFragment uvec2 // where it lies in `stage`, and its pitch
+#define TokenFragment uvec4[8][2] // the 16 values of each token that the lane has a sum for
 #define WeightFragment float16_t[16]
 #define SumFragment float[8]
 
@@ -39,8 +39,6 @@ uvec2 row_and_k(uint element) {
 
 float16_t staged_half(uint at, uint k) { return unpackFloat2x16(stage[at + k / 8][k / 2 % 4])[k % 2]; }
 
-void load_tokens(out TokenFragment fragment, uint at, uint pitch) { fragment = uvec2(at, pitch); }
-
 void load_weights(out WeightFragment fragment, uint at, uint pitch) {
     EACH(i, lane_map().held) fragment[i] = staged_half(at + row_and_k(i).x * pitch, row_and_k(i).y);
 }
@@ -48,6 +46,10 @@ void load_weights(out WeightFragment fragment, uint at, uint pitch) {
 // A lane's sums are the same column of several tokens.
 #define MY_SUMS (MATRIX_M * MATRIX_N / lane_map().lanes)
 #define SUM_TOKEN(i) (LANE / MATRIX_N * MY_SUMS + (i))
+
+void load_tokens(out TokenFragment fragment, uint at, uint pitch) {
+    EACH(i, MY_SUMS) EACH(quad, 2) fragment[i][quad] = stage[at + SUM_TOKEN(i) * pitch + quad];
+}
 
 void clear_sums(out SumFragment sums) { EACH(i, 8) sums[i] = 0; }
 
@@ -59,9 +61,9 @@ void multiply_add(TokenFragment tokens, WeightFragment weights, inout SumFragmen
     const uint mine = GROUP * MATRIX_N * MATRIX_K;
     EACH(i, lane_map().held) exchanged[mine + row_and_k(i).x * MATRIX_K + row_and_k(i).y] = float(weights[i]);
     barrier();
-    EACH_FRAGMENT(k, MATRIX_K) {
+    EACH(k, 16) {
         const float weight = exchanged[mine + LANE % MATRIX_N * MATRIX_K + k];
-        EACH(i, MY_SUMS) sums[i] += float(staged_half(tokens.x + SUM_TOKEN(i) * tokens.y, k)) * weight;
+        EACH(i, MY_SUMS) sums[i] += float(unpackFloat2x16(tokens[i][k / 8][k / 2 % 4])[k % 2]) * weight;
     }
     barrier();
 }
