@@ -76,12 +76,11 @@ void vkmoe_set_tile_product(const vkmoe_choosing *in, uint32_t bank, uint32_t pr
                             vkmoe_constants *c) {
     const vkmoe_choice *choice = in->choice;
     vkmoe_set_product(in, bank, product, c);
-    c->INPUT_STRIDE = VKMOE_ROUND_UP(c->COLUMNS, VKMOE_MAX(choice->step_columns, 4));
+    const uint32_t step = VKMOE_MAX(choice->step_columns, 4);
+    c->INPUT_STRIDE = VKMOE_ROUND_UP(c->COLUMNS, step);
     if (!choice->step_columns && c->GATED) vkmoe_set_reads_tokens(in, c);
     else if (!choice->step_columns) c->RAGGED = c->COLUMNS % 4 != 0;
-    const uint32_t unit = !choice->run_columns ? 4
-                          : c->GATED           ? choice->step_columns
-                                               : choice->run_columns;
+    const uint32_t unit = !choice->run_columns ? 4 : c->GATED ? step : choice->run_columns;
     c->OUTPUT_STRIDE = VKMOE_ROUND_UP(c->ROWS, unit);
 }
 

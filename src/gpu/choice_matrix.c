@@ -149,7 +149,8 @@ void vkmoe_choose_matrix(const vkmoe_choosing *in, vkmoe_arithmetic arithmetic) 
         VKMOE_LARGEST_TILE >> (in->formats & VKMOE_FORMAT_BIT(F32) || in->device->doubles_sums);
     const uint32_t largest = VKMOE_MIN(vkmoe_knob_or(in, VKMOE_KNOB_TILE_TOKENS, most), most);
     /* The smallest tile fits every device. */
-    for (vkmoe_kernel tile; VKMOE_SMALLEST_TILE << choice->classes <= largest; choice->classes++) {
+    for (; VKMOE_SMALLEST_TILE << choice->classes <= largest; choice->classes++) {
+        vkmoe_kernel tile = {0};
         const uint32_t tokens = VKMOE_SMALLEST_TILE << choice->classes;
         if (!find_tile(in, arithmetic, tokens, &tile) && choice->classes) break;
         assign_tile(in, &tile, choice->classes);
