@@ -75,9 +75,13 @@ static VKAPI_ATTR VkBool32 VKAPI_CALL note_complaint(
     VkDebugUtilsMessageSeverityFlagBitsEXT severity, VkDebugUtilsMessageTypeFlagsEXT type,
     const VkDebugUtilsMessengerCallbackDataEXT *data, void *user) {
     (void)severity, (void)type, (void)user;
-    /* The layer may be older than this extension. */
-    if (strstr(data->pMessage, "mixed_float_dot_product") || strstr(data->pMessage, "1000673000"))
-        return VK_FALSE;
+    /* A layer that is older than this extension knows neither its struct nor its SPIR-V. */
+    static bool is_older;
+    const bool names_it =
+        strstr(data->pMessage, "mixed_float_dot_product") || strstr(data->pMessage, "1000673000");
+    is_older |= names_it;
+    const bool is_of_spirv = strstr(data->pMessage, "SPIR-V") || strstr(data->pMessage, "spirv");
+    if (names_it || (is_older && is_of_spirv)) return VK_FALSE;
     if (!*complaint) snprintf(complaint, sizeof complaint, "%s", data->pMessage);
     return VK_FALSE;
 }
