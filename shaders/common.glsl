@@ -74,7 +74,8 @@ uvec2 expert_address(uvec2 table, uint expert) {
     return Pairs(table).v[mix(VKMOE_EMPTY_ENTRY(EXPERTS), expert, expert < EXPERTS)];
 }
 
-float sigmoid(float z) { return 1 / (1 + exp(min(-z, 88))); }
+// Not limited by min(), which would hide a NaN. Where exp() overflows, this is 0.
+float sigmoid(float z) { return 1 / (1 + exp(-z)); }
 
 // The power of two that brings `peak` just under 2^top_bit, and the one that undoes it.
 vec2 range_scales(float peak, uint top_bit) {

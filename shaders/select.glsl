@@ -4,6 +4,7 @@
 const uint LOGIT_STRIDE = VKMOE_ROUND_UP(EXPERTS, 4), SPLITS_AT_ONCE = VKMOE_MIN(SPLITS, SHARE <= 8 ? 8 : 2);
 
 float scores[SHARE]; // of this member's experts, without the selection bias
+bool has_nan;        // among those or their biases
 
 // Adds to `scores` their share of the floats that start `at` and then `skip`, a constant, past `base`.
 void add_share(uvec2 base, uint at, uint skip) {
@@ -52,6 +53,8 @@ void score_experts(vkmoe_routing routing, uint token) {
             scores[i] = SCORING == VKMOE_SIGMOID ? sigmoid(scores[i]) : sqrt(softplus(scores[i]));
     }
     EACH(i, SHARE) keys[i] = mix(OUT, key_of(scores[i] + biases[i]), is_held(i));
+    has_nan = false;
+    EACH(i, SHARE) has_nan = any(bvec2(has_nan, keys[i] == NAN_KEY));
 }
 
 // The sum of the best scores in one of this member's groups. Each round takes the next lower key,
@@ -108,7 +111,8 @@ void select_experts(vkmoe_routing routing, uint token, uint count) {
     barrier();
 }
 
-// The team calls this after select_experts() for all slots.
+// The team calls this after select_experts() for all slots. An expert whose rank is NaN is seldom
+// chosen, so it makes all weights NaN.
 void write_routing(vkmoe_routing routing, uint token, bool is_real) {
     const uint MY_SLOTS = VKMOE_CEIL(TOP_K, TEAM);
     float weights[MY_SLOTS], sum = 0;
@@ -116,7 +120,8 @@ void write_routing(vkmoe_routing routing, uint token, bool is_real) {
         const uint slot = i * TEAM + MEMBER;
         sum += weights[i] = slot < TOP_K && CHOSEN(slot) < EXPERTS ? SCORE(CHOSEN(slot)) : 0;
     }
-    sum = NORMALIZE != 0 ? team_sum(sum, TEAM) + 1e-20 : 1;
+    sum = uintBitsToFloat(mix(NORMALIZE != 0 ? floatBitsToUint(sum) : 0, NONE, has_nan));
+    sum = team_sum(sum, TEAM) + (NORMALIZE != 0 ? 1e-20 : 1);
     EACH(i, MY_SLOTS) {
         const uint slot = i * TEAM + MEMBER;
         if (slot < TOP_K && is_real) {

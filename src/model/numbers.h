@@ -57,7 +57,8 @@ static inline float vkmoe_load_e4m3(const uint8_t *byte) {
 }
 
 static inline float vkmoe_load_e8m0(const uint8_t *byte) {
-    return vkmoe_float_from_bits(*byte ? (uint32_t)*byte << 23 : 1U << 22);
+    /* The top bit of the mantissa makes 0 a subnormal, and 255 a NaN. */
+    return vkmoe_float_from_bits((uint32_t)*byte << 23 | (*byte % 255 ? 0 : 1U << 22));
 }
 
 #endif

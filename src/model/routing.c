@@ -88,8 +88,11 @@ void vkmoe_routing_select(vkmoe_routing *routing, const double *logits, int32_t 
                           int32_t *expert_ids, double *expert_weights) {
     const vkmoe_description *layer = &routing->weights->description;
     const double log_sum = vkmoe_log_sum_exp(logits, layer->experts);
-    for (uint32_t expert = 0; expert < layer->experts; expert++)
+    bool has_nan = false;
+    for (uint32_t expert = 0; expert < layer->experts; expert++) {
         routing->scores[expert] = vkmoe_routing_score(layer->scoring, logits[expert], log_sum);
+        has_nan |= isnan(routing->scores[expert] + routing->selection_bias[expert]);
+    }
 
     if (layer->hash_rows)
         for (uint32_t k = 0; k < layer->top_k; k++)
@@ -99,7 +102,7 @@ void vkmoe_routing_select(vkmoe_routing *routing, const double *logits, int32_t 
 
     double sum = VKMOE_NORMALIZE_EPSILON;
     for (uint32_t k = 0; k < layer->top_k; k++) sum += routing->scores[expert_ids[k]];
+    const double divisor = has_nan ? NAN : layer->normalize ? sum : 1;
     for (uint32_t k = 0; k < layer->top_k; k++)
-        expert_weights[k] =
-            routing->scores[expert_ids[k]] / (layer->normalize ? sum : 1) * routing->scale;
+        expert_weights[k] = routing->scores[expert_ids[k]] / divisor * routing->scale;
 }

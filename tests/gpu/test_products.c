@@ -109,16 +109,23 @@ START_TEST(absent_experts_and_wild_ids_add_nothing) {
 }
 END_TEST
 
-START_TEST(biases_clamps_and_the_shared_gate) {
+static trial clamped_trial(int size) {
     const vkmoe_description description = {
-        .hidden = _i == SMALL ? 128 : 160,
+        .hidden = size == SMALL ? 128 : 160,
         .experts = 4,
         .top_k = 3,
+        .scoring = VKMOE_SCORING_SIGMOID,
+        .router_biased = true,
+        .selection_biased = true,
         .activation = VKMOE_ACTIVATION_GPT_OSS,
         .shared_gated = true,
         .routed = {.width = 64, FORMATS(MXFP4, MXFP4, MXFP4), .clamp = 1, .biased = true},
         .shared = {.width = 32, FORMATS(MXFP4, Q5_1, IQ4_NL), .clamp = 0.5F, .biased = true}};
-    trial t = trial_make(&description, NULL, MANY);
+    return trial_make(&description, NULL, MANY);
+}
+
+START_TEST(biases_clamps_and_the_shared_gate) {
+    trial t = clamped_trial(_i);
     trial_check_paths(&t, MANY);
     trial_free(&t);
 }
@@ -305,6 +312,36 @@ START_TEST(a_broken_token_spoils_no_other) {
 }
 END_TEST
 
+/* Gives a matrix a private copy whose last row starts with four bytes of ones, which are a NaN as a
+ * value or as a scale. */
+static void *plant_nan(vkmoe_matrix *matrix) {
+    const vkmoe_format_info *format = vkmoe_format_describe(matrix->format);
+    const size_t row = (size_t)matrix->columns / format->block_weights * format->block_bytes;
+    uint8_t *copy = memcpy(malloc(row * matrix->rows), matrix->data, row * matrix->rows);
+    memset(copy + row * (matrix->rows - 1), 0xff, 4);
+    return (void *)(matrix->data = copy);
+}
+
+enum { PLACES = 9 };
+
+START_TEST(a_nan_among_the_weights_reaches_the_output) {
+    trial t = clamped_trial(_i / PLACES);
+    vkmoe_weights *w = t.weights;
+    vkmoe_expert *e = &w->shared;
+    vkmoe_matrix *const places[PLACES] = {&w->router,      &w->router_bias, &w->selection_bias,
+                                          &w->shared_gate, &e->gate,        &e->up,
+                                          &e->down,        &e->gate_bias,   &e->up_bias};
+    void *copy = plant_nan(places[_i % PLACES]);
+    for (uint32_t tokens = 2; tokens <= MANY; tokens += 6) {
+        trial_run(&t, tokens);
+        for (size_t token = 1; token <= tokens; token++)
+            ck_assert_float_nan(t.batch.output[token * w->description.hidden - 1]);
+    }
+    trial_free(&t);
+    free(copy);
+}
+END_TEST
+
 START_TEST(tiny_layers_compute_in_f32) {
     const vkmoe_description descriptions[] = {
         {.hidden = 1, .experts = 1, .top_k = 1, .routed.width = 1},
@@ -340,6 +377,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, every_format, 0, VKMOE_COUNT(MIXED));
     tcase_add_loop_test(tests, values_far_outside_f16, 3 * SIZES, 3 * (SIZES + VKMOE_COUNT(MIXED)));
     tcase_add_loop_test(tests, biases_clamps_and_the_shared_gate, 0, SIZES);
+    tcase_add_loop_test(tests, a_nan_among_the_weights_reaches_the_output, 0, SIZES * PLACES);
     tcase_add_loop_test(tests, tiny_layers_compute_in_f32, 0, 2);
     tests = tagged_case(suite, "sums");
     tcase_add_loop_test(tests, an_outlier_beside_minifloat_weights, 0, 2);
