@@ -23,7 +23,8 @@ vec3 mapped(int token, int column, int row) {
 }
 
 void main() {
-    const ivec2 pixel = ivec2(gl_FragCoord);
+    // Fragments run in squares of four, so at an odd height some lie below the last row.
+    const ivec2 pixel = ivec2(gl_FragCoord.x, min(gl_FragCoord.y, push.height - 1));
     const int column = pixel.x % push.width, token = pixel.y * push.width + column;
     const float seam = scene_seam(uintBitsToFloat(Pairs(push.expert_weights).v[token].x));
     color = vec4(seam * (pixel.x < push.width ? painted(token) : mapped(token, column, pixel.y)), 1);
