@@ -121,6 +121,7 @@ struct vkmoe_device {
     vkmoe_runtime_functions vk;
     vkmoe_context *context;
     vkmoe_known_plan *plans;
+    vkmoe_error warning; /* of the latest plan that has one, on any member */
     vkmoe_storage storage;
     vkmoe_device *first; /* of the members that this is one of */
     uint32_t member_count;

@@ -7,8 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A call uses one variant of each description, so the older ones are idle. */
+enum { KEPT_VARIANTS = 4 };
+
 struct vkmoe_known_plan {
-    vkmoe_known_plan *next;
+    vkmoe_known_plan *next;        /* that was used before this one */
+    const vkmoe_plan *varies;      /* the layers' own plan. NULL where this is one, and so stays */
     vkmoe_description description; /* as switched */
     uint32_t masked;
     bool tuned;
@@ -40,18 +44,40 @@ static vkmoe_status add_plan(vkmoe_device *device, const vkmoe_known_plan *wante
         free(known);
         return status;
     }
+    if (*known->plan->warning.message) device->first->warning = known->plan->warning;
     known->next = device->plans;
     device->plans = known;
     vkmoe_pipelines_save(device);
     return VKMOE_OK;
 }
 
+static void remove_plan(vkmoe_known_plan **link) {
+    vkmoe_known_plan *known = *link;
+    *link = known->next;
+    vkmoe_plan_destroy(known->plan);
+    free(known);
+}
+
+static void make_room_for_variant(vkmoe_device *device, const vkmoe_plan *of) {
+    uint32_t count = 0;
+    for (vkmoe_known_plan **link = &device->plans; *link;)
+        if ((*link)->varies == of && ++count >= KEPT_VARIANTS) remove_plan(link);
+        else link = &(*link)->next;
+}
+
 static vkmoe_status find_plan(vkmoe_device *device, const vkmoe_known_plan *wanted,
                               const vkmoe_plan **plan, vkmoe_error *error) {
-    const vkmoe_known_plan *known = device->plans;
-    while (known && !is_same(known, wanted)) known = known->next;
-    if (!known) VKMOE_TRY(add_plan(device, wanted, error));
-    *plan = (known ? known : device->plans)->plan;
+    vkmoe_known_plan **link = &device->plans;
+    while (*link && !is_same(*link, wanted)) link = &(*link)->next;
+    vkmoe_known_plan *known = *link;
+    if (known) {
+        *link = known->next, known->next = device->plans, device->plans = known;
+        if (known->varies) known->varies = wanted->varies;
+    } else {
+        if (wanted->varies) make_room_for_variant(device, wanted->varies);
+        VKMOE_TRY(add_plan(device, wanted, error));
+    }
+    *plan = device->plans->plan;
     return VKMOE_OK;
 }
 
@@ -68,7 +94,8 @@ vkmoe_status vkmoe_layer_vary(const vkmoe_layer *layer, const vkmoe_extension *n
     const vkmoe_switches *switches = vkmoe_extension_find(next, VKMOE_EXTENSION_SWITCHES);
     const vkmoe_tuning *tuning = vkmoe_extension_find(next, VKMOE_EXTENSION_TUNING);
     VKMOE_TRY(vkmoe_switches_apply(switches, &layer->description, &varied->description, error));
-    vkmoe_known_plan wanted = {.description = varied->description,
+    vkmoe_known_plan wanted = {.varies = layer->plan,
+                               .description = varied->description,
                                .masked = switches ? switches->masked : 0,
                                .tuned = tuning != NULL};
     if (tuning) wanted.tuning = *tuning;
@@ -76,13 +103,10 @@ vkmoe_status vkmoe_layer_vary(const vkmoe_layer *layer, const vkmoe_extension *n
 }
 
 const char *vkmoe_device_get_warning(const vkmoe_device *device) {
-    for (uint32_t i = 0; i < device->member_count; i++) {
-        const vkmoe_device *member = device->members[i];
-        for (const vkmoe_known_plan *known = member->plans; known; known = known->next)
-            if (*known->plan->warning.message) return known->plan->warning.message;
-        if (*member->context->warning.message) return member->context->warning.message;
-    }
-    return NULL;
+    const char *text = device->first->warning.message;
+    for (uint32_t i = 0; !*text && i < device->member_count; i++)
+        text = device->members[i]->context->warning.message;
+    return *text ? text : NULL;
 }
 
 vkmoe_work *vkmoe_device_pace(vkmoe_device *device, const vkmoe_plan *plan) {
@@ -92,10 +116,5 @@ vkmoe_work *vkmoe_device_pace(vkmoe_device *device, const vkmoe_plan *plan) {
 }
 
 void vkmoe_plans_destroy(vkmoe_device *device) {
-    for (vkmoe_known_plan *known = device->plans, *next; known; known = next) {
-        next = known->next;
-        vkmoe_plan_destroy(known->plan);
-        free(known);
-    }
-    device->plans = NULL;
+    while (device->plans) remove_plan(&device->plans);
 }
