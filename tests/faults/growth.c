@@ -69,7 +69,8 @@ START_TEST(ten_times_the_size_costs_at_most_twelve_times) {
 }
 END_TEST
 
+/* Unless thorough, only the first. */
 void add_growth_tests(TCase *tests) {
     tcase_add_loop_test(tests, ten_times_the_size_costs_at_most_twelve_times, 0,
-                        is_thorough() ? (int)VKMOE_COUNT(JOBS) : 0);
+                        is_thorough() ? (int)VKMOE_COUNT(JOBS) : 1);
 }

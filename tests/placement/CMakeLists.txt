@@ -28,5 +28,6 @@ add_test(NAME placement-mpi COMMAND Python3::Interpreter -B -m unittest test_mpi
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 set_tests_properties(placement-mpi PROPERTIES ENVIRONMENT "${environment}"
   SKIP_REGULAR_EXPRESSION "OK \\(skipped=")
-add_test(NAME placement-sizing COMMAND Python3::Interpreter -B -m unittest test_sizing
-  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+vkmoe_add_test(placement-sizing vkmoe-static test_sizing.c)
+target_compile_definitions(test-placement-sizing PRIVATE
+  PAGE="${PROJECT_SOURCE_DIR}/docs/placement.md")
