@@ -56,23 +56,9 @@ char *vkmoe_platform_resolve(const char *path) {
     return _strdup(text);
 }
 
-bool vkmoe_platform_map(const char *path, vkmoe_bytes *mapping) {
+int vkmoe_platform_open_to_map(const char *path) {
     wide_text wide;
-    const int file = _wopen(widen(path, &wide), _O_RDONLY | _O_BINARY | _O_NOINHERIT);
-    if (file < 0) return false;
-    const int64_t size = _filelengthi64(file);
-    HANDLE section =
-        CreateFileMappingW((HANDLE)_get_osfhandle(file), NULL, PAGE_READONLY, 0, 0, NULL);
-    const void *data = section ? MapViewOfFile(section, FILE_MAP_READ, 0, 0, 0) : NULL;
-    if (section) CloseHandle(section);
-    _close(file);
-    *mapping = (vkmoe_bytes){data, data ? (size_t)size : 0};
-    errno = ENOMEM;
-    return data || size == 0;
-}
-
-void vkmoe_platform_unmap(vkmoe_bytes mapping) {
-    if (mapping.data) UnmapViewOfFile(mapping.data);
+    return _wopen(widen(path, &wide), _O_RDONLY | _O_BINARY | _O_NOINHERIT);
 }
 
 FILE *vkmoe_platform_open(const char *path, const char *mode) {
@@ -150,32 +136,8 @@ vkmoe_path_kind vkmoe_platform_classify(const char *path) {
 
 char *vkmoe_platform_resolve(const char *path) { return realpath(path, NULL); }
 
-static bool map_descriptor(int file, vkmoe_bytes *mapping) {
-    struct stat status;
-    if (fstat(file, &status)) return false;
-    const size_t size = (size_t)status.st_size;
-    if ((uintmax_t)status.st_size != size) {
-        errno = EFBIG;
-        return false;
-    }
-    const void *data = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0) : NULL;
-    if (data == MAP_FAILED) return false;
-    *mapping = (vkmoe_bytes){data, size};
-    return true;
-}
-
-bool vkmoe_platform_map(const char *path, vkmoe_bytes *mapping) {
-    const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0) return false;
-    const bool mapped = map_descriptor(file, mapping);
-    const int cause = errno;
-    close(file);
-    errno = cause;
-    return mapped;
-}
-
-void vkmoe_platform_unmap(vkmoe_bytes mapping) {
-    if (mapping.data) munmap((void *)mapping.data, mapping.size);
+int vkmoe_platform_open_to_map(const char *path) {
+    return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
 
 FILE *vkmoe_platform_open(const char *path, const char *mode) { return fopen(path, mode); }

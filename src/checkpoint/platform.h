@@ -30,7 +30,11 @@ vkmoe_path_kind vkmoe_platform_classify(const char *path);
 /* The absolute name of an existing file, to be freed. */
 char *vkmoe_platform_resolve(const char *path);
 
-/* Maps a whole file for reading. An empty file has no data. */
+/* A descriptor for reading, or -1. */
+int vkmoe_platform_open_to_map(const char *path);
+
+/* Maps a whole file for reading. An empty file has no data. A file that is then cut short reads as
+ * zeros, which vkmoe_mapping_check tells. These two are in mapping.c. */
 bool vkmoe_platform_map(const char *path, vkmoe_bytes *mapping);
 
 void vkmoe_platform_unmap(vkmoe_bytes mapping);

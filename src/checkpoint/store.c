@@ -16,8 +16,10 @@ vkmoe_status vkmoe_store_reserve(vkmoe_store *store, size_t files, vkmoe_error *
 vkmoe_status vkmoe_store_open_shard(vkmoe_tensor_file *file, vkmoe_error *error) {
     vkmoe_status status = vkmoe_file_map(file->path, &file->mapping, error);
     if (status == VKMOE_OK) status = vkmoe_safetensors_read(file, error);
+    status =
+        vkmoe_mapping_check(file->mapping.data, vkmoe_file_blame(file->path, status, error), error);
     if (status != VKMOE_OK) vkmoe_tensor_file_close(file);
-    return vkmoe_file_blame(file->path, status, error);
+    return status;
 }
 
 vkmoe_status vkmoe_store_gather(vkmoe_store *store, vkmoe_error *error) {
@@ -89,12 +91,30 @@ vkmoe_status vkmoe_store_take(vkmoe_entry *entry, const vkmoe_tensor **tensor, v
     return VKMOE_OK;
 }
 
+vkmoe_status vkmoe_store_watch(vkmoe_store *store, const char *config, vkmoe_error *error) {
+    store->stamps = calloc(store->file_count + 1, sizeof *store->stamps);
+    if (!store->stamps) return VKMOE_FAIL_MEMORY(error);
+    for (size_t i = 0; i < store->file_count; i++)
+        store->stamps[i] = vkmoe_stamp_take(store->files[i].path);
+    if (config) store->stamps[store->file_count] = vkmoe_stamp_take(config);
+    return vkmoe_store_check(store, config, error);
+}
+
+vkmoe_status vkmoe_store_check(const vkmoe_store *store, const char *config, vkmoe_error *error) {
+    for (size_t i = 0; i < store->file_count; i++) {
+        VKMOE_TRY(vkmoe_mapping_check(store->files[i].mapping.data, VKMOE_OK, error));
+        VKMOE_TRY(vkmoe_stamp_check(store->files[i].path, store->stamps[i], error));
+    }
+    return vkmoe_stamp_check(config, store->stamps[store->file_count], error);
+}
+
 void vkmoe_store_close(vkmoe_store *store) {
     for (size_t i = 0; i < store->file_count; i++) {
         vkmoe_tensor_file_close(&store->files[i]);
         free(store->files[i].path);
     }
     free(store->files);
+    free(store->stamps);
     free(store->entries);
     json_object_put(store->index);
     *store = (vkmoe_store){0};

@@ -3,6 +3,7 @@
 #define VKMOE_CHECKPOINT_STORE_H
 
 #include "checkpoint/json.h"
+#include "checkpoint/mapping.h"
 #include "checkpoint/tensor.h"
 
 enum { VKMOE_MAX_FILES = 20000, VKMOE_MAX_TENSORS = 2000000 };
@@ -20,6 +21,7 @@ typedef struct vkmoe_entries {
 typedef struct vkmoe_store {
     vkmoe_tensor_file *files; /* one that is not mapped is a shard, to be opened when needed */
     size_t file_count;
+    vkmoe_stamp *stamps;  /* of each file when the model was opened, and then of its config */
     vkmoe_entry *entries; /* sorted by name */
     size_t entry_count;
     json_object *index; /* of a sharded folder, where it owns the entries' names */
@@ -48,6 +50,13 @@ vkmoe_status vkmoe_store_take(vkmoe_entry *entry, const vkmoe_tensor **tensor, v
 
 /* Whether the file is open, or there to be opened. */
 bool vkmoe_store_has_file(const vkmoe_tensor_file *file);
+
+/* Ends the opening: notes how each file stands, the shards that are not yet open too. Here and
+ * below, `config` is the path of the model's config, or NULL. */
+vkmoe_status vkmoe_store_watch(vkmoe_store *store, const char *config, vkmoe_error *error);
+
+/* Fails if one of them has changed since. */
+vkmoe_status vkmoe_store_check(const vkmoe_store *store, const char *config, vkmoe_error *error);
 
 void vkmoe_store_close(vkmoe_store *store);
 

@@ -28,5 +28,5 @@ vkmoe_status vkmoe_reference_run(const vkmoe_weights *weights, const vkmoe_batch
         store(forward->output, forward->tokens * hidden, batch->output + forward->first * hidden);
     }
     vkmoe_forward_destroy(forward);
-    return VKMOE_OK;
+    return vkmoe_weights_validate(weights, error); /* their files may have changed meanwhile */
 }

@@ -97,7 +97,7 @@ void vkmoe_routing_select(vkmoe_routing *routing, const double *logits, int32_t 
     if (layer->hash_rows)
         for (uint32_t k = 0; k < layer->top_k; k++)
             expert_ids[k] =
-                (int32_t)vkmoe_hash_entry(routing->weights, (size_t)token_id * layer->top_k + k);
+                vkmoe_hash_expert(routing->weights, (size_t)token_id * layer->top_k + k);
     else choose_best(routing, expert_ids);
 
     double sum = VKMOE_NORMALIZE_EPSILON;

@@ -120,7 +120,11 @@ vkmoe_status vkmoe_router_validate(const vkmoe_weights *weights, vkmoe_error *er
         VKMOE_TRY(check_vector("router_bias", &weights->router_bias, layer->experts, error));
     if (layer->selection_biased)
         VKMOE_TRY(check_vector("selection_bias", &weights->selection_bias, layer->experts, error));
-    return layer->hash_rows ? check_hash_table(weights, error) : VKMOE_OK;
+    VKMOE_TRY(vkmoe_router_check_files(weights, error));
+    if (!layer->hash_rows) return VKMOE_OK;
+    const vkmoe_status status = check_hash_table(weights, error);
+    VKMOE_TRY(vkmoe_router_check_files(weights, error));
+    return status;
 }
 
 static vkmoe_status check_expert(const vkmoe_expert *expert, const vkmoe_expert_description *kind,
@@ -141,8 +145,9 @@ static vkmoe_status check_shared(const vkmoe_weights *weights, vkmoe_error *erro
         vkmoe_error_prefix(error, "shared expert");
         return VKMOE_ERROR_ARGUMENT;
     }
-    if (!layer->shared_gated) return VKMOE_OK;
-    return check_vector("shared_gate", &weights->shared_gate, layer->hidden, error);
+    if (layer->shared_gated)
+        VKMOE_TRY(check_vector("shared_gate", &weights->shared_gate, layer->hidden, error));
+    return vkmoe_expert_check_files(weights, layer->experts, error);
 }
 
 vkmoe_status vkmoe_expert_validate(const vkmoe_weights *weights, uint32_t index,
@@ -156,7 +161,8 @@ vkmoe_status vkmoe_expert_validate(const vkmoe_weights *weights, uint32_t index,
     VKMOE_REQUIRE(weights->experts, error);
     const vkmoe_status status =
         check_expert(&weights->experts[index], &layer->routed, layer->hidden, error);
-    if (status != VKMOE_OK) vkmoe_error_prefix(error, "expert %u", index);
+    if (status == VKMOE_OK) return vkmoe_expert_check_files(weights, index, error);
+    vkmoe_error_prefix(error, "expert %u", index);
     return status;
 }
 

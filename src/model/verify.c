@@ -153,7 +153,10 @@ vkmoe_status vkmoe_reference_verify_at(const vkmoe_weights *weights, const vkmoe
     *verdict = (vkmoe_verdict){0};
     vkmoe_forward *forward;
     VKMOE_TRY(vkmoe_forward_create(weights, batch, &forward, error));
-    const vkmoe_status status = judge(forward, precision, verdict, error);
+    vkmoe_status status = judge(forward, precision, verdict, error);
     vkmoe_forward_destroy(forward);
+    /* Their files may have changed meanwhile. */
+    if (status == VKMOE_OK) status = vkmoe_weights_validate(weights, error);
+    if (status != VKMOE_OK) *verdict = (vkmoe_verdict){0};
     return status;
 }

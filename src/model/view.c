@@ -65,3 +65,8 @@ int64_t vkmoe_hash_entry(const vkmoe_weights *weights, size_t index) {
     if (weights->hash_entry_bytes == 4) return (int32_t)vkmoe_load_u32(entry);
     return (int64_t)(vkmoe_load_u32(entry) | (uint64_t)vkmoe_load_u32(entry + 4) << 32);
 }
+
+int32_t vkmoe_hash_expert(const vkmoe_weights *weights, size_t index) {
+    const int64_t entry = vkmoe_hash_entry(weights, index);
+    return entry >= 0 && entry < weights->description.experts ? (int32_t)entry : 0;
+}

@@ -21,4 +21,7 @@ float vkmoe_matrix_scale(const vkmoe_matrix *matrix, uint32_t row, uint32_t colu
 /* Entry `index` of the flattened hash table. */
 int64_t vkmoe_hash_entry(const vkmoe_weights *weights, size_t index);
 
+/* The same for a valid table. It is an expert even if the table's file has since been changed. */
+int32_t vkmoe_hash_expert(const vkmoe_weights *weights, size_t index);
+
 #endif

@@ -7,6 +7,13 @@
 
 enum { WIDEST_ELEMENT_BYTES = 8 };
 
+vkmoe_status vkmoe_plan_check_input(const vkmoe_plan *plan, vkmoe_status status,
+                                    vkmoe_error *error) {
+    const vkmoe_checkpoint *input = plan->checkpoint;
+    VKMOE_TRY(vkmoe_store_check(&input->store, input->outline.config_path, error));
+    return status;
+}
+
 static vkmoe_status grow(vkmoe_plan *plan, vkmoe_error *error) {
     if (plan->count == VKMOE_MAX_TENSORS)
         return VKMOE_REFUSE(error, "the result would have more than %d tensors, which is the limit",

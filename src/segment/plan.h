@@ -40,6 +40,11 @@ typedef struct vkmoe_plan {
     bool widened;            /* some down weights become F32 */
 } vkmoe_plan;
 
+/* Returns the status of work on the input, unless its files have changed, which is then the error.
+ */
+vkmoe_status vkmoe_plan_check_input(const vkmoe_plan *plan, vkmoe_status status,
+                                    vkmoe_error *error);
+
 /* Adds a recipe of one line that stands in for the converter's source, with zeroed strips. It takes
  * over `name`, which is NULL if memory ran out. The recipe moves when the next is added. */
 vkmoe_status vkmoe_plan_add(vkmoe_plan *plan, char *name, vkmoe_converter converter,

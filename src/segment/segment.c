@@ -62,8 +62,10 @@ vkmoe_status vkmoe_checkpoint_segment(vkmoe_checkpoint *checkpoint,
     vkmoe_staging staging = {0};
     vkmoe_status status = choose_output(&plan, &staging, error);
     if (status == VKMOE_OK) status = make_plan(&plan, error);
+    status = vkmoe_plan_check_input(&plan, status, error);
     if (status == VKMOE_OK) status = vkmoe_staging_open(&staging, error);
     if (status == VKMOE_OK) status = write_files(&plan, staging.path, error);
+    status = vkmoe_plan_check_input(&plan, status, error);
     vkmoe_plan_release(&plan);
     return vkmoe_staging_close(&staging, status, error);
 }

@@ -57,7 +57,7 @@ static bool copy_file(const copier *work, const char *path, const char *name) {
     if (is_small) {
         vkmoe_stream_open(stream, name);
         vkmoe_stream_put(stream, bytes.data, bytes.size);
-        vkmoe_stream_close(stream);
+        stream->status = vkmoe_mapping_check(bytes.data, vkmoe_stream_close(stream), stream->error);
     }
     vkmoe_platform_unmap(bytes);
     return is_small;

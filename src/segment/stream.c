@@ -42,8 +42,11 @@ static void flush(vkmoe_stream *stream) {
     }
     stream->unevicted_bytes += stream->filled;
     stream->filled = 0;
-    if (stream->unevicted_bytes >= EVICTION_BYTES) evict_input(stream);
-    if (plan->params->progress &&
+    if (stream->unevicted_bytes >= EVICTION_BYTES) {
+        evict_input(stream);
+        stream->status = vkmoe_plan_check_input(plan, VKMOE_OK, stream->error);
+    }
+    if (stream->status == VKMOE_OK && plan->params->progress &&
         !plan->params->progress(plan->params->user, stream->done_bytes, plan->result->tensor_bytes))
         stream->status = VKMOE_REFUSE(stream->error, "cancelled; nothing was written");
 }

@@ -33,8 +33,10 @@ static void list_tensors(vkmoe_stream *stream, vkmoe_recipes recipes, json_objec
 
 /* transformers looks there for the framework that saved the file. */
 static vkmoe_status keep_metadata(vkmoe_stream *stream, vkmoe_bytes input, json_object *header) {
+    /* The length fitted when the file was opened, but it may have been written over since. */
+    const uint64_t length = vkmoe_unsigned_read(input.data, LENGTH_BYTES);
     const vkmoe_bytes text = {input.data + LENGTH_BYTES,
-                              (size_t)vkmoe_unsigned_read(input.data, LENGTH_BYTES)};
+                              length <= input.size - LENGTH_BYTES ? (size_t)length : 0};
     json_object *old;
     VKMOE_TRY(vkmoe_json_parse(text, &old, stream->error));
     json_object *metadata = vkmoe_json_member(old, "__metadata__");

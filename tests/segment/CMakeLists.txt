@@ -13,6 +13,14 @@ endforeach()
 vkmoe_add_test(segment-calls "checkpoint-fixture;vkmoe-static" calls.c)
 target_link_libraries(test-segment-calls PRIVATE json-c::json-c)
 
+# It needs the linker's --wrap, and signals.
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  vkmoe_add_test(segment-changes "checkpoint-fixture;vkmoe-static;json-c::json-c" changes.c)
+  foreach(call matrix_row matrix_decode_row converter_run)
+    target_link_options(test-segment-changes PRIVATE LINKER:--wrap=vkmoe_${call})
+  endforeach()
+endif()
+
 set(program ${PROJECT_SOURCE_DIR}/tools/vkmoe)
 vkmoe_add_test(segment-ladder "vkmoe-model;json-c::json-c" ladder.c ${program}/bench_shapes.c)
 target_include_directories(test-segment-ladder PRIVATE ${program})

@@ -94,7 +94,7 @@ static int segment(const options *given) {
     vkmoe_checkpoint_close(checkpoint);
     if (status == VKMOE_OK)
         (GIVEN(given, JSON) ? print_result_json : print_result)(&params, &result);
-    else if (!stopping_lost_file()) complain("%s", error.message);
+    else complain("%s", error.message);
     stopping_resume();
     return status == VKMOE_OK ? EXIT_OK : EXIT_FAILED;
 }

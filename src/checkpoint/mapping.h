@@ -1,0 +1,25 @@
+/* Noticing that a file changes while it is open. Messages here name the file. */
+#ifndef VKMOE_CHECKPOINT_MAPPING_H
+#define VKMOE_CHECKPOINT_MAPPING_H
+
+#include "checkpoint/file.h"
+
+/* How a file stood at some time. Zeroed if there was none. */
+typedef struct vkmoe_stamp {
+    bool present;
+    uint64_t volume, number, size;
+    uint64_t written, touched; /* when its data last changed, and when anything of it did */
+    uint64_t links, mode;
+} vkmoe_stamp;
+
+vkmoe_stamp vkmoe_stamp_take(const char *path);
+
+/* Fails if the path led to a file then and does now, but not to the same unchanged one. */
+vkmoe_status vkmoe_stamp_check(const char *path, vkmoe_stamp then, vkmoe_error *error);
+
+/* To be called after reading a mapped file, with any address in it and the status of that reading.
+ * Returns the status, unless the file has changed since it was mapped: whatever was read may then
+ * be zeros or other data, and this is the error. */
+vkmoe_status vkmoe_mapping_check(const void *data, vkmoe_status status, vkmoe_error *error);
+
+#endif
