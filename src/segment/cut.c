@@ -29,6 +29,11 @@ typedef struct cut {
 } cut;
 
 static uint32_t routed_piece(const cutter *by, uint32_t index) {
+    if (by->after->groups != by->before->groups) {
+        /* Group g * factor + part has that part of each expert of group g. */
+        const uint32_t size = by->group_pieces / by->factor, group = index / size;
+        return (group / by->factor * size + index % size) * by->factor + group % by->factor;
+    }
     const uint32_t kept = by->group_pieces - by->group_shared;
     return index / kept * by->group_pieces + by->group_shared + index % kept;
 }

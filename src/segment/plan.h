@@ -74,9 +74,6 @@ vkmoe_status vkmoe_plan_rules(vkmoe_plan *plan, const vkmoe_block *block,
                               const vkmoe_description *before, vkmoe_description *after,
                               vkmoe_error *error);
 
-/* Whether the result needs VKMOE_GROUP_BEST_KEY. */
-bool vkmoe_plan_states_group_best(const vkmoe_plan *plan);
-
 /* Adds the notes that follow from the planned blocks. */
 void vkmoe_plan_explain(const vkmoe_plan *plan);
 

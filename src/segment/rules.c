@@ -49,6 +49,15 @@ static vkmoe_compensation choose_compensation(const vkmoe_outline *outline, uint
                : VKMOE_COMPENSATION_DOWN_WEIGHTS;
 }
 
+/* Side by side in one group, the pieces of its best expert would be its best two as well. So where
+ * two rank a group, as in V3 and for llama.cpp always, each group is repeated instead, with one
+ * piece of each of its experts. The copies tie, and are kept together. */
+static bool repeats_groups(const vkmoe_plan *plan, const vkmoe_outline *outline,
+                           const vkmoe_description *layer) {
+    const bool stated_in_gguf = !outline->config_path && !outline->params.groups;
+    return !plan->params->shared && layer->groups && (layer->group_best > 1 || stated_in_gguf);
+}
+
 vkmoe_status vkmoe_plan_rules(vkmoe_plan *plan, const vkmoe_block *block,
                               const vkmoe_description *before, vkmoe_description *after,
                               vkmoe_error *error) {
@@ -57,6 +66,13 @@ vkmoe_status vkmoe_plan_rules(vkmoe_plan *plan, const vkmoe_block *block,
     if (before->routed.width % factor)
         return VKMOE_REFUSE(error, "the factor is %u, but must divide the experts' width of %u",
                             factor, before->routed.width);
+    if (before->groups && before->group_best != (before->selection_biased ? 2 : 1))
+        return VKMOE_REFUSE(error,
+                            VKMOE_GROUP_BEST_KEY
+                            " is %u, which other programs ignore, so they "
+                            "would compute the result wrongly; cut the model that this one was "
+                            "cut from, by the product of both factors",
+                            before->group_best);
     if (params->shared) VKMOE_TRY(check_sharing(params, block, before, error));
     VKMOE_TRY(check_limit("experts", before->experts, VKMOE_MAX_EXPERTS, params, error));
     VKMOE_TRY(check_limit("experts for a token", before->top_k, VKMOE_MAX_TOP_K, params, error));
@@ -70,16 +86,11 @@ vkmoe_status vkmoe_plan_rules(vkmoe_plan *plan, const vkmoe_block *block,
         after->shared.width = 0;
     }
     after->shared.width += params->shared * after->routed.width;
-    /* The copies of a group's best expert rank it as that expert did. */
-    if (before->groups && before->group_best > 1) after->group_best *= factor;
+    if (repeats_groups(plan, block->outline, before))
+        after->groups *= factor, after->groups_kept *= factor;
     plan->result->compensation = choose_compensation(block->outline, factor, before);
     if (plan->result->compensation == VKMOE_COMPENSATION_SCALE) after->scale *= (float)factor;
     return VKMOE_OK;
-}
-
-bool vkmoe_plan_states_group_best(const vkmoe_plan *plan) {
-    const vkmoe_description *after = &plan->result->after;
-    return after->groups && after->group_best > (after->selection_biased ? 2 : 1);
 }
 
 void vkmoe_plan_explain(const vkmoe_plan *plan) {
@@ -92,14 +103,6 @@ void vkmoe_plan_explain(const vkmoe_plan *plan) {
             "This changes the function: every token now takes the %u isolated expert%s with a "
             "weight of 1, so the outputs differ and the model needs further training.",
             plan->params->shared, plan->params->shared == 1 ? "" : "s");
-    if (vkmoe_plan_states_group_best(plan)) {
-        result->needs_vkmoe = true;
-        vkmoe_plan_note(plan,
-                        "Only vkmoe reads the key " VKMOE_GROUP_BEST_KEY
-                        ", which ranks a group by its best %u scores. Other programs load the "
-                        "model, sum the best 2, and so choose other experts.",
-                        after->group_best);
-    }
     if ((plan->checkpoint->outline.family->traits & VKMOE_FAMILY_HASH) &&
         plan->checkpoint->outline.config_path && after->shared.width > after->routed.width) {
         result->needs_vkmoe = true;

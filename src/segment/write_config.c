@@ -30,7 +30,7 @@ static void update_count(const config *keys, const char *key, uint32_t count) {
 }
 
 static void edit(const config *keys, const vkmoe_plan *plan) {
-    const vkmoe_description *after = &plan->result->after;
+    const vkmoe_description *before = &plan->result->before, *after = &plan->result->after;
     const unsigned traits = plan->checkpoint->outline.family->traits;
     for (size_t i = 0; i < VKMOE_COUNT(vkmoe_expert_count_keys); i++)
         update_count(keys, vkmoe_expert_count_keys[i], after->experts);
@@ -44,10 +44,13 @@ static void edit(const config *keys, const vkmoe_plan *plan) {
     set_count(keys, vkmoe_config_width_key(traits), after->routed.width);
     if ((traits & VKMOE_FAMILY_SHARED) && after->shared.width)
         set_count(keys, "n_shared_experts", after->shared.width / after->routed.width);
-    if (vkmoe_plan_states_group_best(plan))
-        set_count(keys, VKMOE_GROUP_BEST_KEY, after->group_best);
+    if (after->groups != before->groups) {
+        set_count(keys, "n_group", after->groups);
+        set_count(keys, "topk_group", after->groups_kept);
+    }
     if (plan->result->compensation != VKMOE_COMPENSATION_SCALE) return;
-    const double scale = find(keys, SCALE_KEY) ? json_object_get_double(find(keys, SCALE_KEY)) : 1;
+    const double scale =
+        find(keys, SCALE_KEY) ? json_object_get_double(find(keys, SCALE_KEY)) : before->scale;
     set(keys, SCALE_KEY, json_object_new_double(scale * plan->params->factor));
 }
 

@@ -57,9 +57,10 @@ static void edit_routing(header *head, const vkmoe_plan *plan) {
     set(head, "expert_used_count", U32, after->top_k);
     if (plan->result->compensation == VKMOE_COMPENSATION_SCALE)
         set(head, "expert_weights_scale", F32, vkmoe_float_to_bits(after->scale));
-    if (vkmoe_plan_states_group_best(plan)) set(head, VKMOE_GROUP_BEST_KEY, U32, after->group_best);
     /* Without these keys the reader goes by the model's sizes, which have just changed. */
-    if (!outline->params.groups && !(outline->family->traits & VKMOE_FAMILY_LOST_GROUPS)) return;
+    if (!after->groups && !outline->params.groups &&
+        !(outline->family->traits & VKMOE_FAMILY_LOST_GROUPS))
+        return;
     set(head, "expert_group_count", U32, after->groups ? after->groups : 1);
     set(head, "expert_group_used_count", U32, after->groups ? after->groups_kept : 1);
 }

@@ -15,6 +15,11 @@ def config_of(folder):
     return json.loads((folder / "config.json").read_text())
 
 
+def run_of(report):
+    before, after = report["before"], report["after"]
+    return 1 if after["groups"] == before["groups"] else after["experts"] // after["groups"]
+
+
 class SegmentTest(ProgramTest):
     def setUp(self):
         super().setUp()
@@ -43,18 +48,23 @@ class SegmentTest(ProgramTest):
         )
         return read_rows(path)
 
-    def assert_same(self, got, wanted, factor, tolerance=1e-5):
-        """The outputs agree, and each token has all pieces of the experts that it had."""
+    def assert_same(self, got, wanted, factor, tolerance=1e-5, run=1):
+        """The outputs agree, and each token has all pieces of the experts that it had. `run` is
+        the size of the groups, if they were repeated."""
         self.assertEqual(len(got["output"]), len(wanted["output"]))
         for mine, theirs in zip(got["output"], wanted["output"]):
             self.assertLess(math.dist(mine, theirs), tolerance * math.hypot(*theirs))
         for mine, theirs in zip(got["expert_ids"], wanted["expert_ids"]):
-            pieces = [expert * factor + part for expert in theirs for part in range(factor)]
+            pieces = [
+                (expert // run * factor + part) * run + expert % run
+                for expert in theirs
+                for part in range(factor)
+            ]
             self.assertEqual(sorted(mine), sorted(pieces))
 
     def assert_kept(self, model, factor, layer=0, tokens=None):
         report = self.segment(model, factor)
         got = self.forward(report["model"], layer, tokens)
-        self.assert_same(got, self.forward(model, layer, tokens), factor)
+        self.assert_same(got, self.forward(model, layer, tokens), factor, run=run_of(report))
         self.assertFalse(report["changes_function"])
         return report

@@ -119,10 +119,13 @@ class LayoutTest(SegmentTest):
 
     def test_a_gguf_without_group_keys_still_opens(self):
         path, tokens = self.folder / "blob", write_tokens(next(self.paths), 256)
-        write_q4_k_m(path, Shape(256, 512, 4, 2, 1), "q6_k", "q8_0")
+        write_q4_k_m(path, Shape(256, 1024, 4, 2, 1), "q6_k", "q8_0")
         self.assertEqual(self.assert_kept(path, 2, 1, tokens)["model"], f"{self.output}/model.gguf")
         [kind] = self.json("inspect", self.segment(path, 2, "--groups", "2,1")["model"])["moe"]
         self.assertEqual((kind["groups"], kind["groups_kept"]), (2, 1))
+        # llama.cpp ranks the groups that a file states by their best two, so these repeat.
+        stated = self.assert_kept(self.output / "model.gguf", 2, 1, tokens)["after"]
+        self.assertEqual((stated["groups"], stated["groups_kept"], stated["group_best"]), (4, 2, 1))
 
     def test_a_split_gguf_with_a_tensor_for_each_expert(self):
         def matrix(name, kind, rows, columns):

@@ -77,6 +77,13 @@ class SharedTest(SegmentTest):
         self.assertEqual(left["shared_experts.up_proj.weight"][2], isolated)
         self.not_segmented("a multiple of 2 for the groups", model, 2, "--shared", 1)
 
+    def test_groups_are_still_ranked_as_other_programs_do(self):
+        tensors = apart("BF16") | {"gate.e_score_correction_bias": tensor("F32", EXPERTS)}
+        model = self.model("deepseek_v3", tensors, n_group=2, topk_group=1, n_shared_experts=0)
+        after = self.segment(model, 2, "--shared", 2)["after"]
+        self.assertEqual((after["experts"], after["groups"], after["group_best"]), (6, 2, 2))
+        self.assertEqual(self.json("inspect", self.output)["moe"], [after | {"layers": [0]}])
+
     def test_without_cutting(self):
         report = self.segment(self.model("deepseek", apart("BF16")), 1, "--shared", 1)
         [kind] = self.json("inspect", self.output)["moe"]
