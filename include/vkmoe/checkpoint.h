@@ -5,9 +5,12 @@
 #include <vkmoe/model.h>
 
 /* An open model, whose files are mapped as they are needed. Use it on one thread at a time.
- * The files may come from anyone, but must not change while it is open: on POSIX systems, reading
- * what a file has lost raises SIGBUS, and the library installs no handler. Deleting a file, or
- * renaming another over it, is harmless once it is mapped. */
+ * The files may come from anyone. If one is cut short, written over or replaced while the model is
+ * open, the calls that read its weights fail with VKMOE_ERROR_FILE and name it. Loaded layers need
+ * no file, and on POSIX systems deleting one is harmless once it is mapped.
+ * While any file is mapped, the library handles SIGBUS for its own mappings. It passes every other
+ * on to the handler that it found, and puts that back afterwards. A host that sets a handler
+ * meanwhile must pass on in the same way, and its reading threads must not block SIGBUS. */
 typedef struct vkmoe_checkpoint vkmoe_checkpoint;
 
 typedef struct vkmoe_checkpoint_params {
@@ -45,7 +48,8 @@ VKMOE_API vkmoe_status vkmoe_checkpoint_describe(vkmoe_checkpoint *checkpoint, u
                                                  vkmoe_description *description,
                                                  vkmoe_error *error);
 
-/* A MoE layer's valid weights, as views into the mapped files, which must not change meanwhile.
+/* A MoE layer's valid weights, as views into the mapped files. A host that reads them itself
+ * then calls vkmoe_weights_validate, which fails if they have changed: they may have read as zeros.
  * Without weights it fails, and says what the folder lacks. */
 VKMOE_API vkmoe_status vkmoe_checkpoint_get_weights(vkmoe_checkpoint *checkpoint, uint32_t layer,
                                                     const vkmoe_weights **weights,

@@ -107,7 +107,8 @@ typedef enum vkmoe_precision {
 VKMOE_API vkmoe_status vkmoe_description_validate(const vkmoe_description *description,
                                                   vkmoe_error *error);
 
-/* Checks the description, that every view fits it, and that the hash table names real experts. */
+/* Checks the description, that every view fits it, that the hash table names real experts, and
+ * that no checkpoint's file which a view lies in has changed. */
 VKMOE_API vkmoe_status vkmoe_weights_validate(const vkmoe_weights *weights, vkmoe_error *error);
 
 #endif

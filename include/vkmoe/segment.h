@@ -10,6 +10,7 @@ typedef struct vkmoe_segment_params {
     /* A folder that is empty or absent, whose parent exists, and that is not in the model's. */
     const char *output;
     /* Expert e becomes experts e * factor to e * factor + factor - 1, and top_k grows as much.
+     * Groups that are ranked by their best two repeat instead: docs/segment.md has their order.
      * It must divide the experts' width. 1 cuts nothing, and needs `shared`. */
     uint32_t factor;
     /* So many of the resulting experts, the first of each group, join the shared expert, and
@@ -36,7 +37,7 @@ typedef struct vkmoe_segment_result {
     uint64_t tensor_bytes;
     vkmoe_compensation compensation;
     bool changes_function; /* the layers give other outputs than before */
-    bool needs_vkmoe;      /* other programs misread or refuse the result */
+    bool needs_vkmoe;      /* other programs refuse the result */
     uint32_t note_count;
     char notes[VKMOE_SEGMENT_MAX_NOTES][1024]; /* printable sentences that the user should see */
 } vkmoe_segment_result;

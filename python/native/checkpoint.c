@@ -74,6 +74,9 @@ PyObject *native_read_router(PyObject *module, PyObject *args) {
     PyObject *bytes = new_floats((size_t)router->rows * router->columns, &values);
     for (uint32_t row = 0; bytes && row < router->rows; row++)
         vkmoe_matrix_decode_row(router, row, values + (size_t)row * router->columns);
+    vkmoe_error error;
+    /* The file may have changed meanwhile. */
+    if (bytes && !succeeded(vkmoe_weights_validate(weights, &error), &error)) Py_CLEAR(bytes);
     return bytes;
 }
 

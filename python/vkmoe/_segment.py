@@ -43,7 +43,10 @@ def segment(
     folder; an exception in `progress(done_bytes, total_bytes)`, or Ctrl-C, leaves nothing there.
     Each of the result's notes is also a `vkmoe.Notice`.
     """
-    path, groups = as_checkpoint(model)._origin
+    checkpoint = as_checkpoint(model)
+    # The work has a handle of its own, which would not see a change since this one was opened.
+    checkpoint.read_router(checkpoint.moe_layers[0])
+    path, groups = checkpoint._origin
     counts = check_count("factor", factor), check_count("shared", shared)
     fields = _native.segment(os.fsencode(path), groups, os.fsencode(output), *counts, progress)
     file = os.fsdecode(fields.pop("file"))

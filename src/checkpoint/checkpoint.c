@@ -40,6 +40,7 @@ static vkmoe_status open_source(vkmoe_checkpoint *checkpoint, const char *path,
     VKMOE_TRY(spot_gguf(path, &is_gguf, error));
     VKMOE_TRY(
         (is_gguf ? vkmoe_gguf_open : vkmoe_folder_open)(path, store, &checkpoint->outline, error));
+    VKMOE_TRY(vkmoe_store_watch(store, checkpoint->outline.config_path, error));
     if (next_moe_layer(checkpoint, 0) == info->layers)
         return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
                           "%s: this is a dense model: none of its %u layers has experts", path,
@@ -143,7 +144,10 @@ vkmoe_status vkmoe_checkpoint_get_weights(vkmoe_checkpoint *checkpoint, uint32_t
     VKMOE_REQUIRE(weights, error);
     vkmoe_block block;
     VKMOE_TRY(choose_block(checkpoint, layer, &block, error));
-    if (!checkpoint->weights[layer]) VKMOE_TRY(load(&block, &checkpoint->weights[layer], error));
+    vkmoe_weights **kept = &checkpoint->weights[layer];
+    const vkmoe_status status = *kept ? VKMOE_OK : load(&block, kept, error);
+    VKMOE_TRY(vkmoe_store_check(&checkpoint->store, checkpoint->outline.config_path, error));
+    VKMOE_TRY(status);
     *weights = checkpoint->weights[layer];
     return VKMOE_OK;
 }

@@ -1,5 +1,6 @@
 /* Reading a batch of tokens from a tensor file. */
 #include "checkpoint/containers.h"
+#include "checkpoint/mapping.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -132,6 +133,7 @@ vkmoe_status vkmoe_tokens_read(const char *path, const vkmoe_description *descri
     if (status == VKMOE_OK) status = read_input(&file, description->hidden, batch, error);
     if (status == VKMOE_OK && description->hash_rows)
         status = read_token_ids(&file, description->hash_rows, batch, error);
+    status = vkmoe_mapping_check(file.mapping.data, status, error);
     vkmoe_tensor_file_close(&file);
     if (status != VKMOE_OK) vkmoe_tokens_free(batch);
     return status;

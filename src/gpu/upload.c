@@ -124,7 +124,7 @@ static void send_units(const job *j, const item *it, const units *u, uint32_t fi
     } else if (it->kind == HASH_TABLE) {
         const size_t top_k = j->plan->description.top_k;
         for (size_t i = 0; i < count * top_k; i++)
-            ((int32_t *)to)[i] = (int32_t)vkmoe_hash_entry(j->upload->weights, first * top_k + i);
+            ((int32_t *)to)[i] = vkmoe_hash_expert(j->upload->weights, first * top_k + i);
     } else {
         vkmoe_matrix_decode_row(it->view, 0, to);
     }
@@ -193,6 +193,14 @@ static vkmoe_status prepare(job *j, vkmoe_error *error) {
                                &j->staging_address, error);
 }
 
+static vkmoe_status check_files(const vkmoe_upload *upload, vkmoe_error *error) {
+    const vkmoe_weights *weights = upload->weights;
+    if (upload->part == VKMOE_PART_ROUTER) return vkmoe_router_check_files(weights, error);
+    const bool shared = upload->part == VKMOE_PART_SHARED;
+    return vkmoe_expert_check_files(weights, shared ? weights->description.experts : upload->part,
+                                    error);
+}
+
 vkmoe_status vkmoe_upload_record(const vkmoe_plan *plan, VkCommandBuffer commands,
                                  vkmoe_upload *upload, vkmoe_staging *staging, vkmoe_error *error) {
     job j = {.plan = plan, .commands = commands, .upload = upload, .staging = staging};
@@ -205,8 +213,9 @@ vkmoe_status vkmoe_upload_record(const vkmoe_plan *plan, VkCommandBuffer command
         const uint32_t count = (uint32_t)VKMOE_MIN(u.count - upload->next_row, room / u.bytes);
         if (count) send_units(&j, it, &u, upload->next_row, count);
         upload->next_row += count;
-        if (upload->next_row < u.count) return VKMOE_OK;
+        if (upload->next_row < u.count) return check_files(upload, error);
     }
+    VKMOE_TRY(check_files(upload, error));
     upload->done = true;
     return VKMOE_OK;
 }

@@ -86,7 +86,7 @@ class WrittenTest(ProgramTest):
                 self.subTest(arguments[0]),
                 mock.patch.dict(os.environ, VKMOE_TEST_SHORTEN=weights),
             ):
-                self.refused("a file was cut short while it was being read", *arguments)
+                self.refused(f"{weights}: the file was cut short", *arguments)
                 self.assert_untouched()
 
     def test_permissions_are_kept(self):

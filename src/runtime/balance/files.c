@@ -1,5 +1,6 @@
 /* Selection biases and sequence lengths in tensor files. */
 #include "checkpoint/containers.h"
+#include "checkpoint/mapping.h"
 #include "model/balance/rules.h"
 
 #include <inttypes.h>
@@ -83,6 +84,7 @@ vkmoe_status vkmoe_bias_read(const char *path, uint32_t experts, float *bias, vk
     vkmoe_tensor_file file = {.path = (char *)path};
     vkmoe_status status = open_file(&file, BIAS, error);
     if (status == VKMOE_OK) status = read_bias(&file, experts, bias, error);
+    status = vkmoe_mapping_check(file.mapping.data, status, error);
     vkmoe_tensor_file_close(&file);
     return status;
 }
@@ -141,6 +143,7 @@ vkmoe_status vkmoe_sequences_read(const char *path, uint32_t tokens, vkmoe_seque
     if (status == VKMOE_OK) status = read_sequences(&file, tokens, sequences, error);
     if (status == VKMOE_OK && vkmoe_sequences_validate(*sequences, tokens, error) != VKMOE_OK)
         status = vkmoe_file_blame(path, VKMOE_ERROR_FILE, error);
+    status = vkmoe_mapping_check(file.mapping.data, status, error);
     vkmoe_tensor_file_close(&file);
     if (status != VKMOE_OK) vkmoe_sequences_free(sequences);
     return status;
