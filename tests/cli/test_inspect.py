@@ -93,6 +93,21 @@ class InspectTest(ProgramTest):
         )
         self.assertIn("from a hash table", self.vkmoe("inspect", model).stdout)
 
+    def test_an_unreadable_layer_leaves_the_others(self):
+        write_folder(self.folder, SMALL)
+        whole = self.json("inspect", self.folder)
+        write_config(self.folder, SMALL, num_hidden_layers=3)
+        model = self.json("inspect", self.folder, "--memory", "1G")
+        [entry] = model["unreadable"]
+        self.assertEqual((whole["unreadable"], entry["layer"], model["moe"]), ([], 2, whole["moe"]))
+        self.assertIn("layers.2.mlp.gate.weight is missing", entry["problem"])
+        self.assertIn("cannot be read", model["fit"]["problem"])
+        text = self.vkmoe("inspect", self.folder).stdout
+        for words in "3 layers, 2 with experts", "Layer 2 cannot be read: ", "Only the readable":
+            self.assertIn(words, text)
+        write_config(self.folder, SMALL, num_hidden_layers=3, first_k_dense_replace=2)
+        self.refused("gate.weight is missing", "inspect", self.folder)
+
     def test_refusals(self):
         self.refused("missing", "inspect", CASES / "missing")
         write_config(self.folder, V2_LITE, quantization_config={"quant_method": "gptq"})
