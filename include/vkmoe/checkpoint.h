@@ -27,7 +27,8 @@ typedef struct vkmoe_checkpoint_info {
     uint32_t fp8_block_rows, fp8_block_columns; /* 0 in a model without FP8 */
 } vkmoe_checkpoint_info;
 
-/* `path` is a Hugging Face folder, any file in one, or any part of a GGUF. `params` may be NULL. */
+/* `path` is a Hugging Face folder, any file in one, or any part of a GGUF. A file of weights
+ * stands for itself, unless it is a shard in the folder's index. `params` may be NULL. */
 VKMOE_API vkmoe_status vkmoe_checkpoint_open(const char *path,
                                              const vkmoe_checkpoint_params *params,
                                              vkmoe_checkpoint **checkpoint, vkmoe_error *error);

@@ -41,6 +41,8 @@ VKMOE_API const vkmoe_format_info *vkmoe_format_describe(vkmoe_format format);
 typedef enum vkmoe_scale_format {
     VKMOE_SCALE_F32 = 0,
     VKMOE_SCALE_E8M0, /* a byte b that means 2^(b - 127) */
+    VKMOE_SCALE_F16,
+    VKMOE_SCALE_BF16,
 } vkmoe_scale_format;
 
 /* The separate scales of an FP8 or FP4 matrix. Weight (r, c) is multiplied by the scale at row

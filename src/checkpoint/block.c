@@ -1,7 +1,10 @@
 #include "checkpoint/block.h"
 
 #include <assert.h>
+#include <stdlib.h>
 #include <string.h>
+
+#define DIGITS "0123456789"
 
 /* Multimodal models keep their language model one level down. */
 static const char *const roots[] = {"model.", "", "language_model.model.", "model.language_model."};
@@ -71,6 +74,57 @@ static void place(vkmoe_block *block, const vkmoe_layout *layout, const char *ro
     block->prefix = join(root, strlen(root), name.text);
 }
 
+/* Whether `name` is the pattern's tensor, or one of the kinds that go with a weight. */
+static bool matches(const char *name, const char *pattern) {
+    static const char *const endings[] = {"",        ".weight",    ".bias",
+                                          "_bias",   "_blocks",    ".scale",
+                                          "_scales", "_scale_inv", ".weight_scale_inv"};
+    if (!pattern) return false;
+    const vkmoe_name stem = vkmoe_name_relate(pattern, "");
+    for (const char *at = stem.text; *at; at++) {
+        const size_t length = *at == '#' ? strspn(name, DIGITS) : *name == *at;
+        if (!length) return false;
+        name += length;
+    }
+    for (size_t i = 0; i < VKMOE_COUNT(endings); i++)
+        if (strcmp(name, endings[i]) == 0) return true;
+    return false;
+}
+
+static bool matches_mlp(const char *name, const vkmoe_mlp_names *mlp) {
+    return matches(name, mlp->gate) || matches(name, mlp->up) || matches(name, mlp->gate_up) ||
+           matches(name, mlp->down);
+}
+
+static bool is_in_layout(const vkmoe_block *block, const char *name) {
+    const vkmoe_layout *layout = block->layout;
+    const size_t length = strlen(block->prefix.text);
+    if (strncmp(name, block->prefix.text, length) != 0) return false;
+    name += length;
+    for (size_t i = 0; i < VKMOE_COUNT(layout->routed); i++)
+        if (matches_mlp(name, &layout->routed[i])) return true;
+    return matches_mlp(name, &layout->shared) || matches(name, layout->router) ||
+           matches(name, layout->selection_bias) || matches(name, layout->image_bias) ||
+           matches(name, layout->hash_table) || matches(name, layout->shared_gate);
+}
+
+/* Puts the block at each place where the family may have it, from 0 until false. */
+static bool place_at(vkmoe_block *block, size_t index) {
+    const vkmoe_family *family = block->outline->family;
+    const size_t layout = index / VKMOE_COUNT(roots);
+    if (layout == VKMOE_COUNT(family->layouts) || !family->layouts[layout]) return false;
+    place(block, family->layouts[layout], roots[index % VKMOE_COUNT(roots)]);
+    return true;
+}
+
+static vkmoe_status fail_layout(const vkmoe_block *block, const vkmoe_entry *entry,
+                                vkmoe_error *error) {
+    return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
+                      "%s: layer %u has an unknown layout: vkmoe reads no tensor named %.200s in a "
+                      "%s model; use the model's original release, or a GGUF of it",
+                      block->path, block->layer, entry->name, block->outline->family->name);
+}
+
 static vkmoe_status fail_missing(const vkmoe_block *block, const char *name, vkmoe_error *error) {
     return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
                       "%s: tensor %s%s is missing; the weights are incomplete, or not those of "
@@ -78,19 +132,35 @@ static vkmoe_status fail_missing(const vkmoe_block *block, const char *name, vkm
                       block->path, block->prefix.text, name, block->outline->family->name);
 }
 
+vkmoe_status vkmoe_block_check_names(const vkmoe_block *block, vkmoe_error *error) {
+    walk at = {0};
+    for (const vkmoe_entry *entry; (entry = next_owned(block, &at));)
+        if (!is_in_layout(block, entry->name)) return fail_layout(block, entry, error);
+    return VKMOE_OK;
+}
+
+/* Whether the name is that of an expert or router of this layer, in none of the family's layouts.
+ */
+static bool is_stray(vkmoe_block block, const char *name) {
+    const char *number = strpbrk(name, DIGITS);
+    if (!number || strtoul(number, NULL, 10) != block.layer || strstr(name, "mtp")) return false;
+    if (!strstr(name, "expert") && !strstr(name, "moe") && !strstr(name, "router")) return false;
+    for (size_t i = 0; place_at(&block, i); i++)
+        if (is_in_layout(&block, name)) return false;
+    return true;
+}
+
 vkmoe_status vkmoe_block_locate(vkmoe_block *block, vkmoe_error *error) {
-    const vkmoe_family *family = block->outline->family;
-    const size_t layouts = family->layouts[1] ? 2 : 1;
-    for (size_t i = 0; i < layouts; i++) {
-        for (size_t root = 0; root < VKMOE_COUNT(roots); root++) {
-            place(block, family->layouts[i], roots[root]);
-            if (!vkmoe_block_has(block, block->layout->router)) continue;
-            walk at = {0};
-            for (vkmoe_entry *entry; (entry = next_owned(block, &at));) entry->taken = false;
-            return VKMOE_OK;
-        }
+    for (size_t i = 0; place_at(block, i); i++) {
+        if (!vkmoe_block_has(block, block->layout->router)) continue;
+        walk at = {0};
+        for (vkmoe_entry *entry; (entry = next_owned(block, &at));) entry->taken = false;
+        return VKMOE_OK;
     }
-    place(block, family->layouts[0], "");
+    for (size_t i = 0; i < block->store->entry_count; i++)
+        if (is_stray(*block, block->store->entries[i].name))
+            return fail_layout(block, &block->store->entries[i], error);
+    place(block, block->outline->family->layouts[0], "");
     return fail_missing(block, block->layout->router, error);
 }
 
@@ -105,17 +175,24 @@ bool vkmoe_block_is_downloaded(const vkmoe_block *block) {
 vkmoe_status vkmoe_block_take(const vkmoe_block *block, const char *name,
                               const vkmoe_tensor **tensor, vkmoe_error *error) {
     vkmoe_entry *entry = find(block, name);
-    return entry ? vkmoe_store_take(entry, tensor, error) : fail_missing(block, name, error);
+    if (entry) return vkmoe_store_take(entry, tensor, error);
+    VKMOE_TRY(vkmoe_block_check_names(block, error));
+    return fail_missing(block, name, error);
 }
 
 vkmoe_status vkmoe_block_check_all_taken(const vkmoe_block *block, vkmoe_error *error) {
     walk at = {0};
-    for (const vkmoe_entry *entry; (entry = next_owned(block, &at));)
-        if (!entry->taken)
+    for (vkmoe_entry *entry; (entry = next_owned(block, &at));) {
+        if (entry->taken) continue;
+        const vkmoe_tensor *tensor;
+        VKMOE_TRY(vkmoe_store_take(entry, &tensor, error));
+        /* transformers saves a shared expert of width 0 as empty tensors. */
+        if (vkmoe_shape_count(&tensor->shape, tensor->shape.rank))
             return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
                               "%s: the MoE block has an unknown tensor, %.200s, and would compute "
                               "something else without it; either the model's settings do not match "
                               "its weights, or it is a variant of %s that vkmoe does not support",
                               entry->file->path, entry->name, block->outline->family->name);
+    }
     return VKMOE_OK;
 }

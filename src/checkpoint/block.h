@@ -35,11 +35,14 @@ bool vkmoe_block_is_downloaded(const vkmoe_block *block);
 
 bool vkmoe_block_has(const vkmoe_block *block, const char *name);
 
+/* Refuses a block with a name that its layout has no place for. Opens no file. */
+vkmoe_status vkmoe_block_check_names(const vkmoe_block *block, vkmoe_error *error);
+
 /* A tensor that must be there. */
 vkmoe_status vkmoe_block_take(const vkmoe_block *block, const char *name,
                               const vkmoe_tensor **tensor, vkmoe_error *error);
 
-/* Refuses a block with a tensor that was not taken: ignoring it would change the result. */
+/* Refuses a block with values that were not taken: ignoring them would change the result. */
 vkmoe_status vkmoe_block_check_all_taken(const vkmoe_block *block, vkmoe_error *error);
 
 #endif

@@ -116,8 +116,12 @@ vkmoe_status vkmoe_checkpoint_describe(vkmoe_checkpoint *checkpoint, uint32_t la
     vkmoe_block block;
     VKMOE_TRY(choose_block(checkpoint, layer, &block, error));
     const bool has_weights = checkpoint->outline.info.has_weights;
-    if (has_weights) VKMOE_TRY(vkmoe_block_locate(&block, error));
+    /* An index says how the weights are laid out, even without its shards. */
+    const vkmoe_status located =
+        checkpoint->store.file_count ? vkmoe_block_locate(&block, error) : VKMOE_ERROR_FILE;
+    if (has_weights || located == VKMOE_ERROR_UNSUPPORTED) VKMOE_TRY(located);
     if (!has_weights || !vkmoe_block_is_downloaded(&block)) {
+        if (located == VKMOE_OK) VKMOE_TRY(vkmoe_block_check_names(&block, error));
         *description = checkpoint->outline.layers[layer];
         return vkmoe_block_settle(&block, description, error);
     }

@@ -9,7 +9,8 @@ static vkmoe_status lift_text_config(json_object *config, vkmoe_error *error) {
     if (!json_object_is_type(nested, json_type_object)) return VKMOE_OK;
     json_object_iter member;
     json_object_object_foreachC(nested, member) {
-        if (!member.val || strcmp(member.key, "text_config") == 0) continue;
+        if (strcmp(member.key, "text_config") == 0) continue;
+        if (!member.val && vkmoe_json_member(config, member.key)) continue;
         if (json_object_object_add(config, member.key, member.val)) return VKMOE_FAIL_MEMORY(error);
         json_object_get(member.val);
     }
@@ -123,14 +124,14 @@ static vkmoe_status read_selection(const json_object *config, unsigned traits,
     layer->selection_biased = method == BIASED;
     if (method == GREEDY || !(traits & VKMOE_FAMILY_GROUPS)) return VKMOE_OK;
     VKMOE_TRY(vkmoe_json_read_count(config, VKMOE_GROUP_BEST_KEY, &layer->group_best, error));
-    VKMOE_TRY(vkmoe_json_read_count(config, "n_group", &layer->groups, error));
+    VKMOE_TRY(require_count(config, "n_group", VKMOE_MAX_GROUPS, &layer->groups, error));
     if (layer->groups <= 1) return VKMOE_OK;
     return require_count(config, "topk_group", layer->groups, &layer->groups_kept, error);
 }
 
 static vkmoe_status read_routing(const json_object *config, const vkmoe_family *family,
                                  vkmoe_description *layer, vkmoe_error *error) {
-    if (vkmoe_family_has_norm_key(family))
+    if (family->norm == VKMOE_NORM_IF_KEY)
         VKMOE_TRY(vkmoe_json_read_flag(config, "norm_topk_prob", &layer->normalize, error));
     if (!(family->traits & VKMOE_FAMILY_ROUTING_KEYS)) return VKMOE_OK;
 
@@ -211,6 +212,7 @@ vkmoe_status vkmoe_config_read(json_object *config, vkmoe_outline *outline, vkmo
     VKMOE_TRY(lift_text_config(config, error));
     VKMOE_TRY(find_family(config, &outline->family, error));
     const vkmoe_family *family = outline->family;
+    VKMOE_TRY(vkmoe_config_complete(config, family, error));
     vkmoe_description layer = vkmoe_family_describe(family);
     VKMOE_TRY(vkmoe_quantization_read(config, outline, &layer, error));
     VKMOE_TRY(read_shape(config, family->traits, &layer, error));

@@ -46,11 +46,21 @@ static const vkmoe_layout granite = {
                 .stacked = true}},
 };
 
+static const vkmoe_layout granite_resaved = {
+    .block = "layers.#.",
+    .owned = {"block_sparse_moe.", "shared_mlp."},
+    .router = "block_sparse_moe.router.weight",
+    .routed = {{.gate_up = "block_sparse_moe.experts.gate_up_proj",
+                .down = "block_sparse_moe.experts.down_proj",
+                .stacked = true}},
+};
+
 static const vkmoe_layout v4 = {
     .block = "layers.#.ffn.",
     .owned = {""},
     .router = "gate.weight",
     .selection_bias = "gate.bias",
+    .image_bias = "gate.bias_vl",
     .hash_table = "gate.tid2eid",
     .routed = {NUMBERED("experts.#."), FUSED},
     .shared = NUMBERED("shared_experts."),
@@ -72,6 +82,7 @@ static const vkmoe_layout gguf = {
     .router = "ffn_gate_inp.weight",
     .router_bias = "ffn_gate_inp.bias",
     .selection_bias = "exp_probs_b.bias",
+    .image_bias = "exp_probs_b_vl.bias",
     .hash_table = "ffn_gate_tid2eid.weight",
     .shared_gate = "ffn_gate_inp_shexp.weight",
     .routed = {{.gate = "ffn_gate_exps.weight",
@@ -107,18 +118,18 @@ enum {
 static const vkmoe_family by_model_type[] = {
     {"deepseek", {&standard}, SOFTMAX, VKMOE_NORM_IF_KEY, 0, V1},
     {"deepseek_v2", {&standard}, SOFTMAX, VKMOE_NORM_NEVER, 0, V2},
-    {"deepseek_v3", {&standard}, SIGMOID, VKMOE_NORM_UNLESS_KEY, 0, V3},
-    {"deepseek_v32", {&standard}, SIGMOID, VKMOE_NORM_UNLESS_KEY, 0, V3},
-    {"deepseek_v4", {&v4, &standard}, SOFTPLUS, VKMOE_NORM_ALWAYS, 10, V4},
-    {"deepseek_v41", {&v4, &standard}, SOFTPLUS, VKMOE_NORM_ALWAYS, 10, V4},
-    {"deepseek_v41_text", {&v4, &standard}, SOFTPLUS, VKMOE_NORM_ALWAYS, 10, V4},
-    {"kimi_k2", {&standard}, SIGMOID, VKMOE_NORM_UNLESS_KEY, 0, V3},
-    {"glm4_moe", {&standard}, SIGMOID, VKMOE_NORM_UNLESS_KEY, 0, V3},
+    {"deepseek_v3", {&standard}, SIGMOID, VKMOE_NORM_IF_KEY, 0, V3},
+    {"deepseek_v32", {&standard}, SIGMOID, VKMOE_NORM_IF_KEY, 0, V3},
+    {"deepseek_v4", {&v4, &standard}, SOFTPLUS, VKMOE_NORM_ALWAYS, 0, V4},
+    {"deepseek_v41", {&v4, &standard}, SOFTPLUS, VKMOE_NORM_ALWAYS, 0, V4},
+    {"deepseek_v41_text", {&v4, &standard}, SOFTPLUS, VKMOE_NORM_ALWAYS, 0, V4},
+    {"kimi_k2", {&standard}, SIGMOID, VKMOE_NORM_IF_KEY, 0, V3},
+    {"glm4_moe", {&standard}, SIGMOID, VKMOE_NORM_IF_KEY, 0, V3},
     {"qwen2_moe", {&qwen2}, SOFTMAX, VKMOE_NORM_IF_KEY, 0, VKMOE_FAMILY_SHARED_GATE},
     {"qwen3_moe", {&standard}, SOFTMAX, VKMOE_NORM_IF_KEY, 0, 0},
     {"olmoe", {&standard}, SOFTMAX, VKMOE_NORM_IF_KEY, 0, PLAIN},
     {"mixtral", {&mixtral, &standard}, SOFTMAX, VKMOE_NORM_ALWAYS, 0, PLAIN},
-    {"granitemoe", {&granite}, SOFTMAX, VKMOE_NORM_ALWAYS, 0, PLAIN},
+    {"granitemoe", {&granite, &granite_resaved}, SOFTMAX, VKMOE_NORM_ALWAYS, 0, PLAIN},
     {"gpt_oss", {&gpt_oss}, SOFTMAX, VKMOE_NORM_ALWAYS, 7, OSS},
     {0},
 };
@@ -144,19 +155,20 @@ vkmoe_status vkmoe_family_find(vkmoe_naming naming, const char *name, bool has_e
                                const vkmoe_family **family, vkmoe_error *error) {
     const bool is_gguf = naming == VKMOE_BY_ARCHITECTURE;
     const char *key = is_gguf ? "general.architecture" : "model_type";
-    if (!has_experts)
-        return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
-                          "this is a dense model (%s \"%.60s\"): it has no experts, and vkmoe runs "
-                          "only mixture-of-experts layers",
-                          key, name);
     char known[512] = "";
     for (const vkmoe_family *row = is_gguf ? by_architecture : by_model_type; row->name; row++) {
-        if (strcmp(row->name, name) == 0) {
+        /* A model_type implies experts. An architecture may have dense models too. */
+        if (strcmp(row->name, name) == 0 && (has_experts || !is_gguf)) {
             *family = row;
             return VKMOE_OK;
         }
         vkmoe_list_append(known, sizeof known, row->name);
     }
+    if (!has_experts)
+        return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
+                          "this is a dense model (%s \"%.60s\"): it has no experts, and vkmoe runs "
+                          "only mixture-of-experts layers",
+                          key, name);
     return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
                       "%s \"%.60s\" is not a supported family; vkmoe reads %s", key, name, known);
 }
@@ -171,11 +183,7 @@ vkmoe_description vkmoe_family_describe(const vkmoe_family *family) {
         .router_biased = is_gpt_oss,
         .scoring = family->scoring,
         .selection_biased = family->traits & VKMOE_FAMILY_SELECTION_BIAS,
-        .normalize = family->norm == VKMOE_NORM_UNLESS_KEY || family->norm == VKMOE_NORM_ALWAYS,
+        .normalize = family->norm == VKMOE_NORM_ALWAYS,
         .scale = 1,
     };
-}
-
-bool vkmoe_family_has_norm_key(const vkmoe_family *family) {
-    return family->norm == VKMOE_NORM_IF_KEY || family->norm == VKMOE_NORM_UNLESS_KEY;
 }

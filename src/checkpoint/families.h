@@ -16,6 +16,7 @@ typedef struct vkmoe_layout {
     const char *owned[2]; /* a tensor that starts so belongs to the MoE block */
     const char *foreign;  /* except for this one */
     const char *router, *router_bias, *selection_bias, *hash_table, *shared_gate;
+    const char *image_bias;    /* selects for an image's tokens in V4's family. Text ignores it */
     vkmoe_mlp_names routed[3]; /* alternatives */
     vkmoe_mlp_names shared;
     bool interleaved; /* gate_up alternates its rows, and plain floats are stored transposed */
@@ -23,8 +24,7 @@ typedef struct vkmoe_layout {
 } vkmoe_layout;
 
 typedef enum vkmoe_norm_rule {
-    VKMOE_NORM_IF_KEY,     /* off unless the key says so */
-    VKMOE_NORM_UNLESS_KEY, /* on unless the key says not */
+    VKMOE_NORM_IF_KEY, /* off unless the key, or its default, says so */
     VKMOE_NORM_ALWAYS,
     VKMOE_NORM_NEVER,
 } vkmoe_norm_rule;
@@ -59,8 +59,5 @@ vkmoe_status vkmoe_family_find(vkmoe_naming naming, const char *name, bool has_e
 
 /* The rules that hold before any key is read. */
 vkmoe_description vkmoe_family_describe(const vkmoe_family *family);
-
-/* Whether a key may change `normalize`. */
-bool vkmoe_family_has_norm_key(const vkmoe_family *family);
 
 #endif

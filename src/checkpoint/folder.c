@@ -37,22 +37,42 @@ static vkmoe_status read_config(const char *path, vkmoe_outline *outline, vkmoe_
     return vkmoe_file_blame(path, status, error);
 }
 
-/* Tells a config under another name from the folder's other JSON files. */
-static vkmoe_status is_model_config(const char *path, bool *is_config, vkmoe_error *error) {
+/* What the path that the user gave stands for. Any other file stands for its folder. */
+typedef enum path_role { FOLDER, CONFIG, INDEX, WEIGHTS } path_role;
+
+static vkmoe_status find_json_role(const char *path, path_role *role, vkmoe_error *error) {
     json_object *object = NULL;
-    VKMOE_TRY(vkmoe_file_blame(path, vkmoe_json_load(path, &object, error), error));
-    *is_config = vkmoe_json_member(object, "model_type") != NULL;
+    VKMOE_TRY(vkmoe_json_load(path, &object, error));
+    if (vkmoe_json_member(object, "weight_map")) *role = INDEX;
+    if (vkmoe_json_member(object, "model_type")) *role = CONFIG;
     json_object_put(object);
     return VKMOE_OK;
 }
 
-static vkmoe_status open_config(const char *path, vkmoe_outline *outline, vkmoe_error *error) {
-    bool found = false, is_config = false;
+static vkmoe_status find_role(const char *path, path_role *role, vkmoe_error *error) {
+    /* Weights that vkmoe cannot read count too, so that no others run in their place. */
+    static const char *const endings[] = {".safetensors", ".bin", ".pt",      ".pth", ".ckpt",
+                                          ".h5",          ".npz", ".msgpack", ".onnx"};
+    const vkmoe_path_kind kind = vkmoe_platform_classify(path);
+    if (kind == VKMOE_PATH_FOLDER) return VKMOE_OK;
+    for (size_t i = 0; i < VKMOE_COUNT(endings); i++)
+        if (vkmoe_text_ends_with(path, endings[i])) *role = WEIGHTS;
+    if (*role == WEIGHTS || kind != VKMOE_PATH_FILE) return VKMOE_OK;
+    if (vkmoe_text_ends_with(path, ".json")) return find_json_role(path, role, error);
+    vkmoe_bytes bytes;
+    if (!vkmoe_platform_map(path, &bytes)) return vkmoe_file_fail("read", error);
+    /* No text has the zeros that end the length of a safetensors header. */
+    if (bytes.size > 8 && memcmp(bytes.data + 4, "\0\0\0\0{", 5) == 0) *role = WEIGHTS;
+    vkmoe_platform_unmap(bytes);
+    return VKMOE_OK;
+}
+
+static vkmoe_status open_config(const char *path, path_role role, vkmoe_outline *outline,
+                                vkmoe_error *error) {
+    bool found = false;
     VKMOE_TRY(has_sibling(path, VKMOE_CONFIG_FILE, &found, error));
-    if (is_file_of_type(path, ".json")) {
-        if (found) VKMOE_TRY(is_model_config(path, &is_config, error));
-        if (is_config || !found) return read_config(path, outline, error);
-    }
+    if (role == CONFIG || (role == FOLDER && !found && is_file_of_type(path, ".json")))
+        return read_config(path, outline, error);
     if (!found)
         return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
                           "%s: the folder has no " VKMOE_CONFIG_FILE
@@ -77,12 +97,15 @@ static vkmoe_status open_single(char *path, vkmoe_store *store, vkmoe_error *err
     return vkmoe_store_gather(store, error);
 }
 
+static const char *without_dot(const char *name) {
+    return name[0] == '.' && name[1] == '/' ? name + 2 : name;
+}
+
 /* By the rules of every system, so that an index means the same on all. With "." in its names, it
  * could also have one shard read any number of times. */
 static bool stays_inside(const char *name) {
     if (strpbrk(name, "\\:")) return false;
-    if (name[0] == '.' && name[1] == '/') name += 2;
-    for (;; name++) {
+    for (name = without_dot(name);; name++) {
         const size_t length = strcspn(name, "/");
         if (strspn(name, ". ") == length) return false;
         name += length;
@@ -122,7 +145,7 @@ static vkmoe_status list_shards(const char *index, json_object *numbers, vkmoe_s
     VKMOE_TRY(vkmoe_store_reserve(store, (size_t)json_object_object_length(numbers), error));
     json_object_iter member;
     json_object_object_foreachC(numbers, member) {
-        char *path = vkmoe_folder_sibling(index, member.key);
+        char *path = vkmoe_folder_sibling(index, without_dot(member.key));
         if (!path) return VKMOE_FAIL_MEMORY(error);
         store->files[store->file_count++].path = path;
     }
@@ -136,8 +159,8 @@ static vkmoe_status list_shards(const char *index, json_object *numbers, vkmoe_s
     return vkmoe_store_sort(store, error);
 }
 
-static vkmoe_status open_index(const char *path, vkmoe_store *store, vkmoe_error *error) {
-    char *index = vkmoe_folder_sibling(path, VKMOE_INDEX_FILE);
+/* Takes over `index`, which is NULL if memory ran out. */
+static vkmoe_status open_index(char *index, vkmoe_store *store, vkmoe_error *error) {
     json_object *numbers = json_object_new_object();
     vkmoe_status status =
         index && numbers ? vkmoe_json_load(index, &store->index, error) : VKMOE_FAIL_MEMORY(error);
@@ -148,17 +171,32 @@ static vkmoe_status open_index(const char *path, vkmoe_store *store, vkmoe_error
     return status;
 }
 
+/* A shard stands for all that the folder's index lists, and any other file for itself. */
+static vkmoe_status open_named(const char *path, vkmoe_store *store, vkmoe_error *error) {
+    bool has_index = false;
+    VKMOE_TRY(has_sibling(path, VKMOE_INDEX_FILE, &has_index, error));
+    if (has_index)
+        VKMOE_TRY(open_index(vkmoe_folder_sibling(path, VKMOE_INDEX_FILE), store, error));
+    for (size_t i = 0; i < store->file_count; i++)
+        if (strcmp(store->files[i].path, path) == 0) return VKMOE_OK;
+    vkmoe_store_close(store);
+    return open_single(vkmoe_text_print("%s", path), store, error);
+}
+
 vkmoe_status vkmoe_folder_open(const char *path, vkmoe_store *store, vkmoe_outline *outline,
                                vkmoe_error *error) {
-    VKMOE_TRY(open_config(path, outline, error));
+    path_role role = FOLDER;
+    VKMOE_TRY(vkmoe_file_blame(path, find_role(path, &role, error), error));
+    VKMOE_TRY(open_config(path, role, outline, error));
+    VKMOE_TRY(vkmoe_quantization_check_folder(outline->config_path, error));
+    if (role == WEIGHTS) return open_named(path, store, error);
+    if (role == INDEX) return open_index(vkmoe_text_print("%s", path), store, error);
     bool found = false;
     VKMOE_TRY(has_sibling(path, VKMOE_SINGLE_FILE, &found, error));
     if (found) return open_single(vkmoe_folder_sibling(path, VKMOE_SINGLE_FILE), store, error);
     VKMOE_TRY(has_sibling(path, VKMOE_INDEX_FILE, &found, error));
-    if (found) return open_index(path, store, error);
-    if (is_file_of_type(path, ".safetensors"))
-        return open_single(vkmoe_text_print("%s", path), store, error);
-    return VKMOE_OK;
+    return found ? open_index(vkmoe_folder_sibling(path, VKMOE_INDEX_FILE), store, error)
+                 : VKMOE_OK;
 }
 
 vkmoe_status vkmoe_folder_fail_weights(const char *path, vkmoe_error *error) {

@@ -1,6 +1,8 @@
 /* What a GGUF's keys say about its layers. */
 #include "checkpoint/sources.h"
 
+#include <math.h>
+
 /* The keys under the model's architecture. */
 typedef struct model_keys {
     const vkmoe_gguf_keys *all;
@@ -59,29 +61,36 @@ static vkmoe_status read_scoring(const model_keys *keys, vkmoe_outline *outline,
                                error);
 }
 
+static bool has_scale(const vkmoe_description *layer, float scale) {
+    return fabsf(layer->scale - scale) < 1e-4F;
+}
+
 /* Converters long dropped the group keys, so their absence proves nothing. Only the models that
- * are known to have no limit pass: V2-Lite (softmax, unscaled, unlike V2's 160 experts scaled by
- * 16), Kimi-K2 and GLM-4.7-Lite. */
+ * are known to have no limit pass. Their scales tell them apart, and survive pruning: V2-Lite has
+ * 1, Moonlight and Kimi-VL 2.446, and Kimi-K2 2.827. */
 static vkmoe_status check_lost_groups(const model_keys *keys, const vkmoe_description *layer,
                                       vkmoe_error *error) {
-    const bool like_v2 = layer->scoring == VKMOE_SCORING_SOFTMAX;
-    if (like_v2 ? layer->experts != 160 && layer->scale == 1
-                : layer->experts == 384 || is_glm_47_lite(keys))
+    const bool is_softmax = layer->scoring == VKMOE_SCORING_SOFTMAX;
+    if (is_softmax ? layer->experts != 160 && has_scale(layer, 1)
+                   : has_scale(layer, 2.446F) || has_scale(layer, 2.827F) ||
+                         layer->experts == 384 || is_glm_47_lite(keys))
         return VKMOE_OK;
-    const int kept = like_v2 ? 3 : 4;
-    return VKMOE_REFUSE(
-        error,
-        "the model routes like DeepSeek-%s, but the file has no "
-        "expert_group_count to state its group limit. Pass `--groups 8,%d` to route "
-        "as that model does, or `--groups none` for no limit, as llama.cpp runs this "
-        "file (vkmoe_checkpoint_params: groups = 8 and groups_kept = %d, or 1 and 1)",
-        like_v2 ? "V2" : "V3", kept, kept);
+    const char *hint = "";
+    if (layer->experts % 8 == 0 && has_scale(layer, is_softmax ? 16 : 2.5F))
+        hint = is_softmax ? " (DeepSeek-V2, which has this scale, needs `--groups 8,3`)"
+                          : " (DeepSeek-V3, which has this scale, needs `--groups 8,4`)";
+    return VKMOE_REFUSE(error,
+                        "the file has no expert_group_count to state the model's group limit. Pass "
+                        "`--groups G,K` with n_group and topk_group of the model's config.json%s, "
+                        "or `--groups none` for no limit, as llama.cpp runs this file "
+                        "(vkmoe_checkpoint_params: groups and groups_kept, 1 and 1 for none)",
+                        hint);
 }
 
 static vkmoe_status read_routing(const model_keys *keys, vkmoe_outline *outline,
                                  vkmoe_description *layer, vkmoe_error *error) {
     const unsigned traits = outline->family->traits;
-    if (vkmoe_family_has_norm_key(outline->family)) {
+    if (outline->family->norm == VKMOE_NORM_IF_KEY) {
         uint32_t normalize = layer->normalize;
         VKMOE_TRY(read_count(keys, "expert_weights_norm", &normalize, error));
         layer->normalize = normalize;

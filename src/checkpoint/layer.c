@@ -6,7 +6,7 @@
 
 typedef struct loaded_layer {
     vkmoe_weights weights;
-    vkmoe_expert experts[];
+    vkmoe_expert experts[]; /* and after them the values of a router that the file quantises */
 } loaded_layer;
 
 /* An MLP's three weights, or its three biases. */
@@ -110,10 +110,21 @@ static vkmoe_status read_vector(const vkmoe_block *block, const char *name, uint
     return VKMOE_OK;
 }
 
+/* A vector that a family with `trait` may have, and that cannot change the result. */
+static vkmoe_status skip_vector(const vkmoe_block *block, unsigned trait, const char *name,
+                                uint32_t length, vkmoe_error *error) {
+    vkmoe_matrix unused;
+    if (!(block->outline->family->traits & trait) || !name || !vkmoe_block_has(block, name))
+        return VKMOE_OK;
+    return read_vector(block, name, length, &unused, error);
+}
+
 static vkmoe_status read_shared(const vkmoe_block *block, vkmoe_weights *weights,
                                 vkmoe_error *error) {
     vkmoe_description *description = &weights->description;
-    if (!description->shared.width) return VKMOE_OK;
+    if (!description->shared.width)
+        return skip_vector(block, VKMOE_FAMILY_SHARED_GATE, block->layout->shared_gate,
+                           description->hidden, error);
     const mlp_request request = {block, &block->layout->shared, .hidden = description->hidden};
     VKMOE_TRY(read_experts(request, &description->shared, &weights->shared, error));
     if (!description->shared_gated) return VKMOE_OK;
@@ -139,21 +150,38 @@ static vkmoe_status read_hash_table(const vkmoe_block *block, vkmoe_weights *wei
     return VKMOE_OK;
 }
 
-static vkmoe_status read_router(const vkmoe_block *block, vkmoe_weights *weights,
-                                vkmoe_error *error) {
+static bool is_in_blocks(const vkmoe_tensor *tensor) {
+    return tensor->type.element == VKMOE_ELEMENT_WEIGHTS &&
+           vkmoe_format_describe(tensor->type.format)->block_weights > 1;
+}
+
+static vkmoe_status read_router(const vkmoe_block *block, const vkmoe_description *description,
+                                vkmoe_stack *stack, vkmoe_error *error) {
+    const vkmoe_stack_shape shape = {0, description->experts, description->hidden};
+    const vkmoe_tensor *tensor;
+    VKMOE_TRY(vkmoe_block_take(block, block->layout->router, &tensor, error));
+    return (is_in_blocks(tensor) ? vkmoe_stack_read : vkmoe_stack_read_floats)(
+        block, block->layout->router, shape, stack, error);
+}
+
+/* Routing is exact only in floats. */
+static vkmoe_matrix expand(vkmoe_matrix router, float *values) {
+    for (uint32_t row = 0; row < router.rows; row++)
+        vkmoe_matrix_decode_row(&router, row, values + (size_t)row * router.columns);
+    return (vkmoe_matrix){values, VKMOE_FORMAT_F32, router.rows, .columns = router.columns};
+}
+
+static vkmoe_status read_routing(const vkmoe_block *block, vkmoe_weights *weights,
+                                 vkmoe_error *error) {
     const vkmoe_layout *layout = block->layout;
     vkmoe_description *description = &weights->description;
-    const vkmoe_stack_shape shape = {0, description->experts, description->hidden};
-    vkmoe_stack stack;
-    VKMOE_TRY(vkmoe_stack_read_floats(block, layout->router, shape, &stack, error));
-    weights->router = vkmoe_stack_matrix(&stack, 0);
-    description->router_format = weights->router.format;
+    const uint32_t experts = description->experts;
+    VKMOE_TRY(skip_vector(block, VKMOE_FAMILY_HASH, layout->image_bias, experts, error));
     if (description->router_biased)
-        VKMOE_TRY(
-            read_vector(block, layout->router_bias, shape.rows, &weights->router_bias, error));
+        VKMOE_TRY(read_vector(block, layout->router_bias, experts, &weights->router_bias, error));
     if (description->selection_biased)
-        VKMOE_TRY(read_vector(block, layout->selection_bias, shape.rows, &weights->selection_bias,
-                              error));
+        VKMOE_TRY(
+            read_vector(block, layout->selection_bias, experts, &weights->selection_bias, error));
     return description->hash_rows ? read_hash_table(block, weights, error) : VKMOE_OK;
 }
 
@@ -195,7 +223,7 @@ vkmoe_status vkmoe_block_settle(const vkmoe_block *block, vkmoe_description *des
 
 static vkmoe_status read_tensors(const vkmoe_block *block, loaded_layer *layer,
                                  vkmoe_error *error) {
-    VKMOE_TRY(read_router(block, &layer->weights, error));
+    VKMOE_TRY(read_routing(block, &layer->weights, error));
     VKMOE_TRY(read_routed(block, layer, error));
     VKMOE_TRY(read_shared(block, &layer->weights, error));
     VKMOE_TRY(vkmoe_block_check_all_taken(block, error));
@@ -211,8 +239,16 @@ vkmoe_status vkmoe_block_read(const vkmoe_block *block, vkmoe_weights **weights,
     /* This bounds every size that the views are computed from. */
     VKMOE_TRY(vkmoe_block_settle(block, &description, error));
 
-    loaded_layer *layer = calloc(1, sizeof *layer + description.experts * sizeof *layer->experts);
+    vkmoe_stack router;
+    VKMOE_TRY(read_router(block, &description, &router, error));
+    const size_t floats =
+        is_in_blocks(router.tensor) ? (size_t)description.experts * description.hidden : 0;
+    loaded_layer *layer = calloc(1, sizeof *layer + description.experts * sizeof *layer->experts +
+                                        floats * sizeof(float));
     if (!layer) return VKMOE_FAIL_MEMORY(error);
+    layer->weights.router =
+        floats ? expand(router.first, (float *)&layer->experts[description.experts]) : router.first;
+    description.router_format = layer->weights.router.format;
     layer->weights.description = description;
     layer->weights.experts = layer->experts;
     const vkmoe_status status = read_tensors(block, layer, error);

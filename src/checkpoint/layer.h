@@ -4,8 +4,8 @@
 
 #include "checkpoint/block.h"
 
-/* Takes a located block, and reads headers only: the hash table's entries are not checked.
- * The weights have a valid description, and one free() releases them. */
+/* Takes a located block, and reads only headers and a quantised router: the hash table's entries
+ * are not checked. The weights have a valid description, and one free() releases them. */
 vkmoe_status vkmoe_block_read(const vkmoe_block *block, vkmoe_weights **weights,
                               vkmoe_error *error);
 

@@ -1,9 +1,12 @@
 /* What config.json says about how the weights are stored. */
 #include "checkpoint/config.h"
+#include "checkpoint/sources.h"
 
+#include <json_visit.h>
+#include <stdlib.h>
 #include <string.h>
 
-#define ADVICE "use the model's BF16, FP8 or FP4 release, or a GGUF of it"
+#define ADVICE "use the model's original release, or a GGUF of it"
 
 /* Only a hint, since the tensors have the last word. */
 static vkmoe_format read_plain_format(const json_object *config) {
@@ -53,11 +56,56 @@ static vkmoe_status read_expert_format(const json_object *object, vkmoe_descript
     return VKMOE_OK;
 }
 
-static vkmoe_status fail_method(const char *key, json_object *value, vkmoe_error *error) {
+static vkmoe_status fail_method(const char *key, const char *value, vkmoe_error *error) {
     return VKMOE_FAIL(
         error, VKMOE_ERROR_UNSUPPORTED,
         "the weights have a quantisation that vkmoe does not read (%s is %.80s); " ADVICE, key,
-        vkmoe_json_show(value));
+        value);
+}
+
+enum { ALGORITHMS_BYTES = 80 };
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): json-c fixes the signature. */
+static int list_algo(json_object *value, int flags, json_object *up, const char *key, size_t *at,
+                     void *list) {
+    (void)flags, (void)up, (void)at;
+    if (value && key && (strcmp(key, "quant_algo") == 0 || strcmp(key, "moe_quant_algo") == 0) &&
+        !strstr(list, vkmoe_json_show(value)))
+        vkmoe_list_append(list, ALGORITHMS_BYTES, vkmoe_json_show(value));
+    return JSON_C_VISIT_RETURN_CONTINUE;
+}
+
+/* NVIDIA's ModelOpt keeps the original's quant_method, and may name an algorithm for each module.
+ */
+static vkmoe_status check_algorithms(json_object *quantization, vkmoe_error *error) {
+    char list[ALGORITHMS_BYTES] = "";
+    json_c_visit(quantization, 0, list_algo, list);
+    return list[0] ? fail_method("quant_algo", list, error) : VKMOE_OK;
+}
+
+static vkmoe_status check_side_file(const char *path, vkmoe_error *error) {
+    if (vkmoe_platform_classify(path) == VKMOE_PATH_ABSENT) return VKMOE_OK;
+    json_object *keys = NULL;
+    VKMOE_TRY(vkmoe_json_load(path, &keys, error));
+    vkmoe_status status = check_algorithms(keys, error);
+    if (vkmoe_json_member(keys, "desc_act")) status = fail_method("it", "GPTQ", error);
+    if (vkmoe_json_member(keys, "w_bit")) status = fail_method("it", "AWQ", error);
+    json_object_put(keys);
+    return status;
+}
+
+vkmoe_status vkmoe_quantization_check_folder(const char *config_path, vkmoe_error *error) {
+    /* Those of ModelOpt, AutoGPTQ and AutoAWQ. */
+    static const char *const names[] = {"hf_quant_config.json", "quantize_config.json",
+                                        "quant_config.json"};
+    for (size_t i = 0; i < VKMOE_COUNT(names); i++) {
+        char *path = vkmoe_folder_sibling(config_path, names[i]);
+        if (!path) return VKMOE_FAIL_MEMORY(error);
+        const vkmoe_status status = vkmoe_file_blame(path, check_side_file(path, error), error);
+        free(path);
+        VKMOE_TRY(status);
+    }
+    return VKMOE_OK;
 }
 
 vkmoe_status vkmoe_quantization_read(const json_object *config, vkmoe_outline *outline,
@@ -68,25 +116,26 @@ vkmoe_status vkmoe_quantization_read(const json_object *config, vkmoe_outline *o
 
     /* MLX has a key of its own. */
     json_object *mlx = vkmoe_json_member(config, "quantization");
-    if (mlx) return fail_method("MLX's quantization", mlx, error);
+    if (mlx) return fail_method("MLX's quantization", vkmoe_json_show(mlx), error);
     json_object *quantization = vkmoe_json_member(config, "quantization_config");
     if (!quantization) return VKMOE_OK;
-    /* NVIDIA's NVFP4 copies keep the original's quant_method, and differ only in these. */
-    static const char *const algorithms[] = {"moe_quant_algo", "quant_algo"};
-    for (size_t i = 0; i < VKMOE_COUNT(algorithms); i++) {
-        json_object *algorithm = vkmoe_json_member(quantization, algorithms[i]);
-        if (algorithm) return fail_method(algorithms[i], algorithm, error);
-    }
+    VKMOE_TRY(check_algorithms(quantization, error));
 
     const char *method = NULL;
     VKMOE_TRY(vkmoe_json_read_text(quantization, "quant_method", &method, error));
-    if (!method) return fail_method("quantization_config", quantization, error);
+    if (!method) return fail_method("quantization_config", vkmoe_json_show(quantization), error);
     if (strcmp(method, "mxfp4") == 0 && (outline->family->traits & VKMOE_FAMILY_GPT_OSS)) {
         set_formats(&layer->routed, VKMOE_FORMAT_FP4);
         return VKMOE_OK;
     }
-    if (strcmp(method, "fp8") != 0)
-        return fail_method("quant_method", vkmoe_json_member(quantization, "quant_method"), error);
+    if (strcmp(method, "fp8") != 0) {
+        /* compressed-tensors is many formats, NVFP4 among them. */
+        json_object *format = vkmoe_json_member(quantization, "format");
+        char name[80];
+        snprintf(name, sizeof name, "\"%.30s\"%s%.32s", method, format ? " as " : "",
+                 format ? vkmoe_json_show(format) : "");
+        return fail_method("quant_method", name, error);
+    }
     VKMOE_TRY(read_fp8(quantization, &outline->info, error));
     set_formats(&layer->routed, VKMOE_FORMAT_FP8);
     set_formats(&layer->shared, VKMOE_FORMAT_FP8);

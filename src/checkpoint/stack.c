@@ -82,19 +82,22 @@ static vkmoe_status read_scales(const vkmoe_block *block, const char *weight,
     const vkmoe_name name = vkmoe_stack_name_scales(block, weight);
     const vkmoe_tensor *tensor;
     VKMOE_TRY(vkmoe_block_take(block, name.text, &tensor, error));
+    static const vkmoe_scale_format floats[] = {[VKMOE_FORMAT_F32] = VKMOE_SCALE_F32,
+                                                [VKMOE_FORMAT_F16] = VKMOE_SCALE_F16,
+                                                [VKMOE_FORMAT_BF16] = VKMOE_SCALE_BF16};
     const vkmoe_element element = tensor->type.element;
     const bool is_fp8 = stack->first.format == VKMOE_FORMAT_FP8;
-    const bool is_f32 = vkmoe_tensor_is_float(tensor) && tensor->type.format == VKMOE_FORMAT_F32;
-    if (element != VKMOE_ELEMENT_E8M0 && element != VKMOE_ELEMENT_BYTE && !(is_fp8 && is_f32))
+    const bool is_float = vkmoe_tensor_is_float(tensor);
+    if (element != VKMOE_ELEMENT_E8M0 && element != VKMOE_ELEMENT_BYTE && !(is_fp8 && is_float))
         return VKMOE_FAIL_TENSOR(error, VKMOE_ERROR_UNSUPPORTED, tensor,
-                                 is_fp8 ? "F32 or F8_E8M0" : "F8_E8M0 or U8");
+                                 is_fp8 ? "F32, F16, BF16 or F8_E8M0" : "F8_E8M0 or U8");
     const vkmoe_stack_shape grid = {shape.count, blocks_in(shape.rows, block_rows),
                                     blocks_in(shape.columns, block_columns)};
     VKMOE_TRY(check_shape(tensor, full_shape(grid), error));
     stack->scales = tensor;
     stack->first.scales = (vkmoe_scales){
         .data = tensor->data,
-        .format = is_f32 ? VKMOE_SCALE_F32 : VKMOE_SCALE_E8M0,
+        .format = is_float ? floats[tensor->type.format] : VKMOE_SCALE_E8M0,
         .block_rows = block_rows,
         .block_columns = block_columns,
         .row_stride_bytes = (size_t)grid.columns * vkmoe_tensor_unit_bytes(tensor),

@@ -38,7 +38,7 @@ static vkmoe_status check_scale_blocks(const char *name, vkmoe_format format,
     const uint32_t rows = scales->block_rows, columns = scales->block_columns;
     if (format == VKMOE_FORMAT_FP4) {
         if (scales->format != VKMOE_SCALE_E8M0)
-            return VKMOE_REFUSE(error, "%s.scales.format is F32, but fp4 takes E8M0", name);
+            return VKMOE_REFUSE(error, "%s.scales.format is a float, but fp4 takes E8M0", name);
         if (rows == 1 && columns == 32) return VKMOE_OK;
         return VKMOE_REFUSE(error, "%s.scales has blocks of %u x %u, but fp4 takes 1 x 32", name,
                             rows, columns);
@@ -58,8 +58,8 @@ static vkmoe_status check_scales(const char *name, const vkmoe_matrix *matrix, v
     if (!scales->data)
         return VKMOE_REFUSE(error, "%s.scales.data is NULL, but %s needs scales", name,
                             format_name(matrix->format));
-    if (scales->format != VKMOE_SCALE_F32 && scales->format != VKMOE_SCALE_E8M0)
-        return VKMOE_REFUSE(error, "%s.scales.format is %d, but must be F32 or E8M0", name,
+    if ((unsigned)scales->format > VKMOE_SCALE_BF16)
+        return VKMOE_REFUSE(error, "%s.scales.format is %d, but must be from 0 to 3", name,
                             (int)scales->format);
     if (scales->first_row > UINT32_MAX - matrix->rows)
         return VKMOE_REFUSE(error, "%s.scales.first_row is %u, but must be at most %u", name,

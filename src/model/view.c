@@ -15,9 +15,13 @@ const uint8_t *vkmoe_matrix_row(const vkmoe_matrix *matrix, uint32_t row) {
     return (const uint8_t *)matrix->data + row * stride;
 }
 
+static size_t scale_bytes(vkmoe_scale_format format) {
+    return format == VKMOE_SCALE_F32 ? 4 : format == VKMOE_SCALE_E8M0 ? 1 : 2;
+}
+
 size_t vkmoe_scale_row_bytes(const vkmoe_matrix *matrix) {
     const size_t count = (matrix->columns - 1) / matrix->scales.block_columns + 1;
-    return matrix->scales.format == VKMOE_SCALE_F32 ? count * sizeof(float) : count;
+    return count * scale_bytes(matrix->scales.format);
 }
 
 const uint8_t *vkmoe_matrix_scale_row(const vkmoe_matrix *matrix, uint32_t row) {
@@ -28,8 +32,13 @@ const uint8_t *vkmoe_matrix_scale_row(const vkmoe_matrix *matrix, uint32_t row) 
 }
 
 static float load_scale(vkmoe_scale_format format, const uint8_t *scale_row, size_t index) {
-    return format == VKMOE_SCALE_F32 ? vkmoe_load_f32(scale_row + index * sizeof(float))
-                                     : vkmoe_load_e8m0(scale_row + index);
+    const uint8_t *at = scale_row + index * scale_bytes(format);
+    switch (format) {
+    case VKMOE_SCALE_F32: return vkmoe_load_f32(at);
+    case VKMOE_SCALE_F16: return vkmoe_load_f16(at);
+    case VKMOE_SCALE_BF16: return vkmoe_load_bf16(at);
+    default: return vkmoe_load_e8m0(at);
+    }
 }
 
 float vkmoe_matrix_scale(const vkmoe_matrix *matrix, uint32_t row, uint32_t column) {

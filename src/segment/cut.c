@@ -83,7 +83,9 @@ static vkmoe_status compensate(const cutter *by, cut *target, vkmoe_error *error
             "tensor %s can be multiplied exactly only by a power of two; choose such a factor",
             by->factor, by->block->outline->family->name, target->tensor->name);
     target->conversion = by_exponent ? VKMOE_CONVERT_EXPONENTS : VKMOE_CONVERT_MULTIPLY;
-    if (by_exponent || is_f32) return VKMOE_OK;
+    /* FP8 stays FP8 when its scales widen. */
+    if (by_exponent || is_f32 || by->before->routed.down_format == VKMOE_FORMAT_FP8)
+        return VKMOE_OK;
     by->plan->widened = true;
     by->after->routed.down_format = VKMOE_FORMAT_F32;
     return VKMOE_OK;
@@ -189,7 +191,9 @@ static vkmoe_status grow_shared(const cutter *by, projection which, tensor_role 
     if (role == SCALES) name = vkmoe_stack_name_scales(by->block, name.text);
     const vkmoe_tensor *old = from->tensor;
     const bool exists = by->before->shared.width, down = which == DOWN;
-    if (exists) VKMOE_TRY(vkmoe_block_take(by->block, name.text, &old, error));
+    /* One of width 0 may have left empty tensors. */
+    if (vkmoe_block_has(by->block, name.text))
+        VKMOE_TRY(vkmoe_block_take(by->block, name.text, &old, error));
 
     const uint32_t count = by->plan->params->shared;
     vkmoe_recipe *recipe;
@@ -233,6 +237,9 @@ static vkmoe_status cut_router(const cutter *by, vkmoe_error *error) {
     const bool shrinks = before->scoring == VKMOE_SCORING_SOFTMAX;
     if (before->selection_biased)
         VKMOE_TRY(repeat(by, layout->selection_bias, value,
+                         shrinks ? VKMOE_CONVERT_DIVIDE : VKMOE_CONVERT_NOTHING, error));
+    if (layout->image_bias && vkmoe_block_has(by->block, layout->image_bias))
+        VKMOE_TRY(repeat(by, layout->image_bias, value,
                          shrinks ? VKMOE_CONVERT_DIVIDE : VKMOE_CONVERT_NOTHING, error));
     if (!before->hash_rows) return VKMOE_OK;
 

@@ -34,6 +34,8 @@ static void edit(const config *keys, const vkmoe_plan *plan) {
     const unsigned traits = plan->checkpoint->outline.family->traits;
     for (size_t i = 0; i < VKMOE_COUNT(vkmoe_expert_count_keys); i++)
         update_count(keys, vkmoe_expert_count_keys[i], after->experts);
+    set_count(keys, vkmoe_config_experts_key(keys->text, plan->checkpoint->outline.family),
+              after->experts);
     set_count(keys, "num_experts_per_tok", after->top_k);
     /* gpt-oss's own code reads this spelling. */
     update_count(keys, "experts_per_token", after->top_k);

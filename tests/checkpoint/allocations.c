@@ -129,6 +129,7 @@ static void write_folder(void) {
     write_json(CONFIG, "{'dtype': 'float16', 'text_config': {'model_type': 'deepseek_v2', %s}}",
                SHAPE);
     write_json(MODEL "/tokenizer.json", "{}");
+    write_json(MODEL "/hf_quant_config.json", "{}");
     set_prefix("model.layers.0.mlp.");
     ADD("gate.weight", F32, EXPERTS, HIDDEN);
     ADD("experts.gate_up_proj", F16, EXPERTS, 2 * WIDTH, HIDDEN);
@@ -148,6 +149,7 @@ START_TEST(in_shards) {
     write_folder();
     write_shards(2);
     fail_in_turn("loading shards", load, CONFIG);
+    fail_in_turn("loading by a shard", load, MODEL "/1.safetensors");
     fail_in_turn("segmenting shards", segment, MODEL);
 }
 END_TEST

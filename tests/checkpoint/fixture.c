@@ -160,8 +160,11 @@ static float value_at(const stored_tensor *tensor, size_t index) {
     static const float e2m1[] = {0, 0.5F, 1, 1.5F, 2, 3, 4, 6};
     const uint32_t code = code_at(tensor, index);
     switch (tensor->type) {
+    case F16:
+    case BF16:
     case FP8: return 1 + (float)code / 8;
     case FP4: return e2m1[code];
+    case Q8_0: return (float)code / 2;
     case E8M0: return ldexpf(1, (int)code);
     default: return (float)(tensor->number * 65536 + index);
     }
@@ -174,33 +177,40 @@ float stored_value(const char *name, size_t index) {
 }
 
 static void put_data(const stored_tensor *tensor) {
-    size_t count = 1;
+    size_t count = tensor->shape[0] != 0;
     for (const uint32_t *size = tensor->shape; *size; size++) count *= *size;
     for (size_t i = 0; i < count; i++) {
         const float value = value_at(tensor, i);
         const uint32_t code = code_at(tensor, tensor->type == FP4 ? 2 * i : i);
         switch (tensor->type) {
         case F32: put(&body, &value, sizeof value); break;
+        case F16: put_number(&body, 0x3c00 + (code << 7), 2); break;
+        case BF16: put_number(&body, 0x3f80 + (code << 4), 2); break;
+        case Q8_0:
+            if (i % 32 == 0) put_number(&body, 0x3800, 2);
+            put_number(&body, code, 1);
+            break;
         case FP8: put_number(&body, 0x38 + code, 1); break;
         case FP4: put_number(&body, code | code_at(tensor, 2 * i + 1) << 4, 1); break;
         case E8M0: put_number(&body, 127 + code, 1); break;
         case I32: put_number(&body, i % EXPERTS, 4); break;
         case I64: put_number(&body, i % EXPERTS, 8); break;
-        default: put_number(&body, 0, 2); /* F16, and more than enough for a block type */
+        default: put_number(&body, 0, 2); /* more than enough for a block type */
         }
     }
 }
 
 void write_safetensors(const char *path, uint32_t part, uint32_t parts) {
     static const char *const names[] = {
-        [F32] = "F32", [F16] = "F16",     [I32] = "I32",     [I64] = "I64",
-        [FP4] = "I8",  [FP8] = "F8_E4M3", [E8M0] = "F8_E8M0"};
+        [F32] = "F32", [F16] = "F16",     [I32] = "I32",      [I64] = "I64",
+        [FP4] = "I8",  [FP8] = "F8_E4M3", [E8M0] = "F8_E8M0", [BF16] = "BF16"};
     head.size = 8;
     body.size = 0;
     put_json(&head, "{'__metadata__': {'format': 'pt'}");
     for (const stored_tensor *at = tensors + part; at < tensors + tensor_count; at += parts) {
         put_json(&head, ", '%s': {'dtype': '%s', 'shape': [", at->name, names[at->type]);
-        for (size_t i = 0; at->shape[i]; i++) put_json(&head, "%s%u", i ? "," : "", at->shape[i]);
+        put_json(&head, "%u", at->shape[0]);
+        for (size_t i = 1; at->shape[i]; i++) put_json(&head, ",%u", at->shape[i]);
         const size_t begin = body.size;
         put_data(at);
         put_json(&head, "], 'data_offsets': [%zu, %zu]}", begin, body.size);

@@ -17,10 +17,11 @@
 
 enum { HIDDEN = 64, WIDTH = 96, EXPERTS = 4, TOP_K = 2, VOCABULARY = 5 };
 
-/* Those sizes and one layer, for any family. Configs here use ' for ". */
+/* Those sizes and one layer with experts, none shared, for any family. Configs here use ' for ". */
 #define SHAPE                                                                                      \
     "'hidden_size': 64, 'moe_intermediate_size': 96, 'intermediate_size': 96, 'num_experts': 4, "  \
-    "'num_experts_per_tok': 2, 'vocab_size': 5, 'num_hidden_layers': 1"
+    "'num_experts_per_tok': 2, 'vocab_size': 5, 'num_hidden_layers': 1, "                          \
+    "'first_k_dense_replace': 0, 'num_hash_layers': 0, 'n_shared_experts': 0"
 #define FP8_BLOCKS "'quantization_config': {'quant_method': 'fp8', 'weight_block_size': [64, 32]}"
 
 /* A type, with its id in GGUF. FP4 is stored as I8. */
@@ -31,6 +32,7 @@ typedef enum stored_type {
     I32 = 26,
     I64 = 27,
     F16 = 1,
+    BF16 = 30,
     FP8 = 50,
     FP4,
     E8M0
@@ -61,7 +63,8 @@ void write_config(const char *family, const char *keys);
 /* A safetensors file with this header. */
 void write_with_header(const char *path, const char *header, const void *data, size_t size);
 
-/* Adds a tensor to those that the next files hold, or replaces the one of that name. */
+/* Adds a tensor to those that the next files hold, or replaces the one of that name. In
+ * safetensors, one with no sizes is empty. */
 void add_tensor(const char *name, stored_type type, const uint32_t *shape);
 #define ADD(name, type, ...) add_tensor(name, type, (const uint32_t[]){__VA_ARGS__, 0})
 

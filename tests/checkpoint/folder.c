@@ -44,6 +44,74 @@ START_TEST(files_may_have_other_names) {
     ck_assert_str_eq(vkmoe_checkpoint_get_info(checkpoint)->family, "mixtral");
 }
 
+static vkmoe_format loaded_router(const char *path) {
+    ASSERT_OK(load_model(path));
+    return weights->router.format;
+}
+
+START_TEST(the_named_weights_are_those_that_run) {
+    add_layer();
+    write_shards(2);
+    ADD("gate.weight", F16, EXPERTS, HIDDEN);
+    write_safetensors(MODEL "/finetuned.safetensors", 0, 1);
+    write_safetensors(MODEL "/no suffix", 0, 1);
+    ck_assert_int_eq(loaded_router(MODEL "/finetuned.safetensors"), VKMOE_FORMAT_F16);
+    ADD("gate.weight", BF16, EXPERTS, HIDDEN);
+    write_safetensors(WEIGHTS, 0, 1);
+    ck_assert_int_eq(loaded_router(MODEL), VKMOE_FORMAT_BF16);
+    ck_assert_int_eq(loaded_router(WEIGHTS), VKMOE_FORMAT_BF16);
+    ck_assert_int_eq(loaded_router(MODEL "/finetuned.safetensors"), VKMOE_FORMAT_F16);
+    ck_assert_int_eq(loaded_router(MODEL "/no suffix"), VKMOE_FORMAT_F16);
+    ck_assert_int_eq(loaded_router(MODEL "/1.safetensors"), VKMOE_FORMAT_F32);
+    ck_assert(!rename(INDEX, MODEL "/other.json"));
+    ck_assert_int_eq(loaded_router(MODEL "/other.json"), VKMOE_FORMAT_F32);
+    ASSERT_REFUSED(load_model(MODEL "/0.safetensors"), VKMOE_ERROR_FILE, "is missing");
+    write_json(MODEL "/finetuned.pt", "PK\x03\x04");
+    ASSERT_REFUSED(load_model(MODEL "/finetuned.pt"), VKMOE_ERROR_UNSUPPORTED, "zip archive");
+}
+
+static const struct {
+    const char *router, *other;
+    vkmoe_status status;
+    const char *words;
+} partial_blocks[] = {
+    {"model.layers.0.mlp.gate.weight", "model.layers.0.mlp.experts.0.gate_proj.qweight",
+     VKMOE_ERROR_UNSUPPORTED,
+     "unknown layout: vkmoe reads no tensor named model.layers.0.mlp.experts.0.gate_proj.q"},
+    {"model.layers.0.mlp.router.weight", "lm_head.weight", VKMOE_ERROR_UNSUPPORTED,
+     "mlp.router.weight"},
+    {"h.0.ffn.gate.weight", "h.0.ffn.experts.w1", VKMOE_ERROR_UNSUPPORTED, "h.0.ffn.experts.w1"},
+    {"model.layers.0.mlp.gate.weight", "model.layers.0.mlp.experts.3.up_proj.weight",
+     VKMOE_ERROR_FILE, "incomplete"},
+    {"model.layers.1.mlp.router.weight", "model.layers.0.mlp.experts.3.up_proj.weight",
+     VKMOE_ERROR_FILE, "incomplete"},
+};
+
+START_TEST(unknown_layout_is_told_from_incomplete_weights) {
+    write_config("qwen3_moe", "");
+    ADD(partial_blocks[_i].router, F32, EXPERTS, HIDDEN);
+    ADD(partial_blocks[_i].other, F32, 1);
+    write_shards(1);
+    ASSERT_REFUSED(load_model(MODEL), partial_blocks[_i].status, partial_blocks[_i].words);
+    /* The index alone shows as much. */
+    vkmoe_description layer;
+    ck_assert(!remove(MODEL "/0.safetensors"));
+    ASSERT_OK(open_model(MODEL, NULL));
+    ck_assert_int_eq(vkmoe_checkpoint_describe(checkpoint, 0, &layer, &error),
+                     partial_blocks[_i].status == VKMOE_ERROR_FILE ? VKMOE_OK
+                                                                   : VKMOE_ERROR_UNSUPPORTED);
+}
+
+START_TEST(empty_shared_expert_adds_nothing) {
+    add_layer();
+    write_config("qwen2_moe", "'shared_expert_intermediate_size': 0");
+    ADD("shared_expert.up_proj.weight", F32, 0);
+    ADD("shared_expert_gate.weight", F32, 1, HIDDEN);
+    write_shards(2);
+    ASSERT_OK(load_model(MODEL));
+    ck_assert_str_eq(rules_of(0), "softmax");
+}
+
 START_TEST(hub_cache_links_work) {
     add_layer();
     write_shards(1);
@@ -197,6 +265,10 @@ Suite *test_suite(void) {
     Suite *suite = fixture_suite("folder", &tests);
     tcase_add_test(tests, any_file_names_the_folder);
     tcase_add_test(tests, files_may_have_other_names);
+    tcase_add_test(tests, the_named_weights_are_those_that_run);
+    tcase_add_loop_test(tests, unknown_layout_is_told_from_incomplete_weights, 0,
+                        VKMOE_COUNT(partial_blocks));
+    tcase_add_test(tests, empty_shared_expert_adds_nothing);
     tcase_add_test(tests, hub_cache_links_work);
     tcase_add_test(tests, other_shards_are_not_touched);
     tcase_add_test(tests, missing_shards_still_describe);

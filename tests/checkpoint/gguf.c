@@ -7,7 +7,7 @@
 #define PART(number) MODEL "/a-0000" #number "-of-00003.gguf"
 #define V3_KEYS "expert_gating_func=2 expert_weights_norm=1 expert_weights_scale=2.5 "
 
-enum { BIAS = 1, SHARED = 2, SHARED_GATE = 4, HASH = 8, EXPERT_BIASES = 16 };
+enum { BIAS = 1, SHARED = 2, SHARED_GATE = 4, HASH = 8, EXPERT_BIASES = 16, IMAGE_BIAS = 32 };
 
 static void add_layer(unsigned extras) {
     set_prefix("blk.0.");
@@ -18,6 +18,7 @@ static void add_layer(unsigned extras) {
     ADD("ffn_down_exps.weight", F32, EXPERTS, HIDDEN, WIDTH);
     ADD("ffn_gate_inp.weight", F32, EXPERTS, HIDDEN);
     if (extras & BIAS) ADD("exp_probs_b.bias", F32, EXPERTS);
+    if (extras & IMAGE_BIAS) ADD("exp_probs_b_vl.bias", F32, EXPERTS);
     if (extras & SHARED_GATE) ADD("ffn_gate_inp_shexp.weight", F32, HIDDEN);
     if (extras & HASH) ADD("ffn_gate_tid2eid.weight", I32, VOCABULARY, TOP_K);
     if (extras & SHARED) {
@@ -64,6 +65,10 @@ static const struct {
      "softplus hash 5 shared 40 clamp 10"},
     {"deepseek41", "block_count=2 swiglu_clamp_exp=3.0,4.0 swiglu_clamp_shexp=5.0,6.0",
      BIAS | SHARED, "softplus bias shared 40 clamp 3 and 5"},
+    {"deepseek41", "", BIAS | IMAGE_BIAS, "softplus bias"},
+    {"deepseek4", "hash_layer_count=1", HASH | IMAGE_BIAS, "softplus hash 5"},
+    {"deepseek2", "expert_weights_scale=2.446 expert_gating_func=2", BIAS, "sigmoid bias x2.446"},
+    {"deepseek2", "expert_weights_scale=2.827 expert_gating_func=2", BIAS, "sigmoid bias x2.827"},
     {"glm4moe", "expert_weights_norm=1", BIAS, "sigmoid bias norm"},
     {"qwen2moe", "", SHARED | SHARED_GATE, "softmax gated 40"},
     {"olmoe", "", 0, "softmax"},
@@ -86,7 +91,7 @@ START_TEST(architecture_gives_its_rules) {
 START_TEST(lost_groups_are_never_guessed) {
     add_layer(BIAS);
     write_gguf(FILE_NAME, keys_of("deepseek2", V3_KEYS), 0, 1);
-    ASSERT_REFUSED(load_model(FILE_NAME), VKMOE_ERROR_ARGUMENT, "--groups 8,4");
+    ASSERT_REFUSED(load_model(FILE_NAME), VKMOE_ERROR_ARGUMENT, "config.json, or");
     ck_assert(strstr(error.message, "--groups none") && strstr(error.message, "groups_kept"));
     ASSERT_OK(open_model(FILE_NAME, &(vkmoe_checkpoint_params){.groups = 2, .groups_kept = 1}));
     ck_assert_str_eq(rules_of(0), "sigmoid bias 2/1 best 2 norm x2.5");
@@ -102,8 +107,13 @@ static const struct {
     vkmoe_status status;
     const char *words;
 } refusals[] = {
-    {"deepseek2", "expert_count=160", 0, VKMOE_ERROR_ARGUMENT, "--groups 8,3"},
-    {"deepseek2", "expert_weights_scale=16.0", 0, VKMOE_ERROR_ARGUMENT, "--groups 8,3"},
+    {"deepseek2", "expert_count=160", 0, VKMOE_ERROR_ARGUMENT, "config.json, or"},
+    {"deepseek2", "expert_count=64 expert_gating_func=2", 0, VKMOE_ERROR_ARGUMENT,
+     "config.json, or"},
+    {"deepseek2", V3_KEYS "expert_count=256", 0, VKMOE_ERROR_ARGUMENT, "--groups 8,4"},
+    {"glm4moe", "", BIAS | IMAGE_BIAS, VKMOE_ERROR_UNSUPPORTED, "exp_probs_b_vl"},
+    {"deepseek2", "expert_count=160 expert_weights_scale=16.0", 0, VKMOE_ERROR_ARGUMENT,
+     "--groups 8,3"},
     {"deepseek2", "expert_group_count=2", 0, VKMOE_ERROR_FILE, "used_count is missing"},
     {"deepseek2", "expert_gating_func=5", 0, VKMOE_ERROR_UNSUPPORTED, "gating_func is 5"},
     {"deepseek2", "expert_gating_func=3", BIAS, VKMOE_ERROR_UNSUPPORTED, "exp_probs_b"},

@@ -64,13 +64,15 @@ static void load_folder(const char *family, const char *keys, const char *router
     check_view(&weights->router, 0, (place){.name = router});
 }
 
-static void load_gguf(void) {
-    ADD("ffn_gate_inp.weight", F32, EXPERTS, HIDDEN);
+static void load_gguf(stored_type router) {
+    ADD("ffn_gate_inp.weight", router, EXPERTS, HIDDEN);
     write_gguf("a.gguf",
                "general.architecture=llama llama.block_count=1 llama.embedding_length=64 "
                "llama.expert_count=4 llama.expert_used_count=2",
                0, 1);
     ASSERT_OK(load_model("a.gguf"));
+    ck_assert_int_eq(weights->router.format, VKMOE_FORMAT_F32);
+    check_view(&weights->router, 0, (place){.name = "ffn_gate_inp.weight"});
 }
 
 static const struct {
@@ -87,7 +89,7 @@ START_TEST(tensors_for_each_expert) {
     set_prefix(separate[_i].prefix);
     add_experts(separate[_i].gate, separate[_i].up, separate[_i].down, F32);
     if (separate[_i].family) load_folder(separate[_i].family, "", separate[_i].router);
-    else load_gguf();
+    else load_gguf(F32);
     check_experts((place){.name = separate[_i].gate}, (place){.name = separate[_i].up},
                   (place){.name = separate[_i].down});
 }
@@ -99,6 +101,8 @@ static const struct {
     {"mixtral", "model.layers.0.mlp.", "gate.weight", "experts.gate_up_proj", "experts.down_proj"},
     {"granitemoe", "model.layers.0.block_sparse_moe.", "router.layer.weight", "input_linear.weight",
      "output_linear.weight"},
+    {"granitemoe", "model.layers.0.block_sparse_moe.", "router.weight", "experts.gate_up_proj",
+     "experts.down_proj"},
     {NULL, "blk.0.", NULL, "ffn_gate_up_exps.weight", "ffn_down_exps.weight"},
 };
 
@@ -107,7 +111,7 @@ START_TEST(fused_tensors) {
     ADD(fused[_i].gate_up, F32, EXPERTS, 2 * WIDTH, HIDDEN);
     ADD(fused[_i].down, F32, EXPERTS, HIDDEN, WIDTH);
     if (fused[_i].family) load_folder(fused[_i].family, "", fused[_i].router);
-    else load_gguf();
+    else load_gguf(Q8_0);
     check_fused((place){.name = fused[_i].gate_up}, false, (place){.name = fused[_i].down});
 }
 
@@ -117,11 +121,12 @@ static place scaled(const char *name, const char *scales, uint32_t block_rows) {
 
 /* The up half starts in the middle of a block of scales. */
 START_TEST(fused_fp8) {
+    const stored_type type = (stored_type[]){F32, F16, BF16}[_i];
     set_prefix("model.layers.0.mlp.");
     ADD("experts.gate_up_proj", FP8, EXPERTS, 2 * WIDTH, HIDDEN);
-    ADD("experts.gate_up_proj_scale_inv", F32, EXPERTS, 3, 2);
+    ADD("experts.gate_up_proj_scale_inv", type, EXPERTS, 3, 2);
     ADD("experts.down_proj", FP8, EXPERTS, HIDDEN, WIDTH);
-    ADD("experts.down_proj_scale_inv", F32, EXPERTS, 1, 3);
+    ADD("experts.down_proj_scale_inv", type, EXPERTS, 1, 3);
     load_folder("qwen3_moe", FP8_BLOCKS, "gate.weight");
     check_fused(scaled("experts.gate_up_proj", "experts.gate_up_proj_scale_inv", 64), false,
                 scaled("experts.down_proj", "experts.down_proj_scale_inv", 64));
@@ -151,6 +156,7 @@ START_TEST(v4_experts) {
         else ADD(name, v4[_i].scale_type, (WIDTH + rows - 1) / rows, HIDDEN / 32);
     }
     ADD("gate.bias", F32, EXPERTS);
+    if (v4[_i].type == FP4) ADD("gate.bias_vl", F32, EXPERTS);
     load_folder(v4[_i].family, FP8_BLOCKS, "gate.weight");
     check_view(&weights->selection_bias, 0, (place){.name = "gate.bias"});
     check_experts(scaled("experts.%u.w1.weight", "experts.%u.w1.scale", rows),
@@ -199,7 +205,7 @@ Suite *test_suite(void) {
     Suite *suite = fixture_suite("layouts", &tests);
     tcase_add_loop_test(tests, tensors_for_each_expert, 0, VKMOE_COUNT(separate));
     tcase_add_loop_test(tests, fused_tensors, 0, VKMOE_COUNT(fused));
-    tcase_add_test(tests, fused_fp8);
+    tcase_add_loop_test(tests, fused_fp8, 0, 3);
     tcase_add_loop_test(tests, v4_experts, 0, VKMOE_COUNT(v4));
     tcase_add_test(tests, gpt_oss_unquantised_is_transposed);
     tcase_add_test(tests, gpt_oss_mxfp4);

@@ -53,7 +53,7 @@ class OrdinaryTest(ProgramTest):
             ("it is UTF-16", text.encode("utf-16-be")),
             ("hidden_size is 64.5", json.dumps(keys | {"hidden_size": 64.5}).encode()),
             ("hidden_size is Infinity", json.dumps(keys | {"hidden_size": 1e999}).encode()),
-            ("hidden_size is missing", json.dumps(keys | {"hidden_size": None}).encode()),
+            ("hidden_size is null", json.dumps(keys | {"hidden_size": None}).encode()),
         ):
             self.config.write_bytes(content)
             self.refused(f"config.json: {words}", "inspect", self.model)

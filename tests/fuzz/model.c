@@ -52,7 +52,9 @@ static void run_reference(const vkmoe_weights *weights) {
 }
 
 static void check_weights(const vkmoe_store *store, const vkmoe_weights *weights) {
-    check_matrix(store, &weights->router);
+    /* A quantised router is expanded, behind the experts. */
+    if (weights->router.data != weights->experts + weights->description.experts)
+        check_matrix(store, &weights->router);
     check_matrix(store, &weights->router_bias);
     check_matrix(store, &weights->selection_bias);
     check_matrix(store, &weights->shared_gate);

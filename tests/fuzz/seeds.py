@@ -71,6 +71,8 @@ def folders():
             "intermediate_size": width,
             "num_experts": experts,
             "num_experts_per_tok": 2,
+            "n_shared_experts": 0,
+            "first_k_dense_replace": 0,
         }
         named = {prefix + key: value for prefix in prefixes for key, value in tensors.items()}
         return name, config | keys, named

@@ -98,6 +98,11 @@ def write_model(folder, family, tensors, prefix="model.layers.0.mlp.", shards=0,
         "n_routed_experts": EXPERTS,
         "num_experts_per_tok": TOP_K,
         "vocab_size": VOCABULARY,
+        "n_shared_experts": 0,
+        "first_k_dense_replace": 0,
+        "num_hash_layers": 0,
+        "n_group": 1,
+        "routed_scaling_factor": 1.0,
     }
     (folder / "config.json").write_text(json.dumps(config | keys))
     items = list(under(prefix, tensors).items())

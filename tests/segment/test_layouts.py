@@ -68,6 +68,27 @@ class LayoutTest(SegmentTest):
                 self.assert_kept(self.model(family, tensors, routed_scaling_factor=2.5, **keys), 3)
                 self.assertEqual(config_of(self.output)["routed_scaling_factor"], scale)
 
+    def test_keys_that_were_left_to_their_defaults(self):
+        model = self.model(
+            "deepseek_v3",
+            apart("BF16", experts=256) | {"gate.e_score_correction_bias": tensor("F32", 256)},
+        )
+        keys = config_of(model)
+        del keys["routed_scaling_factor"], keys["n_routed_experts"]
+        (model / "config.json").write_text(json.dumps(keys))
+        self.assert_kept(model, 2)
+        self.assertEqual(config_of(self.output)["routed_scaling_factor"], 5)
+
+    def test_fp8_stays_fp8_when_its_scales_widen(self):
+        report = self.assert_kept(self.model("qwen3_moe", fused("fp8:BF16"), **FP8), 3)
+        self.assertEqual((report["after"]["routed"]["down_type"], report["notes"]), ("fp8", []))
+
+    def test_the_bias_for_images_is_cut_too(self):
+        biases = dict.fromkeys(["gate.bias", "gate.bias_vl"], tensor("F32", EXPERTS))
+        self.assert_kept(self.model("deepseek_v4", fused("F16") | biases, "layers.0.ffn."), 2)
+        cut = read_tensors(self.output)
+        self.assertEqual(cut["layers.0.ffn.gate.bias_vl"], cut["layers.0.ffn.gate.bias"])
+
     def test_blocks_for_multi_token_prediction_are_cut_like_layers(self):
         block = apart("fp4", NUMBERED) | {"gate.bias": tensor("F32", EXPERTS)}
         tensors = (

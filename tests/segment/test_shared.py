@@ -90,6 +90,11 @@ class SharedTest(SegmentTest):
         self.assertEqual(kind, report["after"] | {"layers": [0]})
         self.assertEqual((kind["experts"], kind["top_k"], kind["shared"]["width"]), (3, 1, WIDTH))
 
+    def test_an_empty_shared_expert_is_replaced(self):
+        empty = {name: ("BF16", [0, 0], b"") for name in mlp("shared_experts", "BF16")}
+        self.segment(self.model("deepseek", apart("BF16") | empty), 1, "--shared", 1)
+        self.assertEqual(self.json("inspect", self.output)["moe"][0]["shared"]["width"], WIDTH)
+
     def test_refusals(self):
         mixed = (
             apart("fp4", NUMBERED)
