@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias, TypedDict
 
 from . import _native
 from ._checkpoint import Source
-from ._errors import ArgumentError, Notice
+from ._errors import ArgumentError, Notice, notice_once
 from ._placement import Budget, Counters, Estimate, Fit, Room, budget_text, estimate_in
 
 Which: TypeAlias = int | str | Sequence[int | str] | None
@@ -53,11 +53,23 @@ def _names_of(which: Which) -> tuple[str | None, ...]:
     return tuple(map(str, which)) if isinstance(which, list | tuple | range) else (str(which),)
 
 
+def _notice_fallback(members: Iterable[DeviceInfo]) -> None:
+    for info in members:
+        if info.kind == "software":
+            notice_once(
+                f"Vulkan found no usable GPU, so vkmoe runs slowly on the CPU, on {info.name}. "
+                "Check the GPU's driver, and that a container is given the GPU. To choose the CPU "
+                f"on purpose, pass vkmoe.Device({info.index}) as device= or to "
+                "vkmoe.set_default_device"
+            )
+
+
 class Device:
     """An open device, which closes once it and its layers are dropped. Threads take turns on it.
 
-    `which` is an index or part of a name; the default is the best real GPU. A list, or "0,1",
-    opens several as one, whose members share out the routed experts.
+    `which` is an index or part of a name; the default is the best real GPU, or else a CPU driver
+    with a `Notice`. A list, or "0,1", opens several as one, whose members share out the routed
+    experts.
 
     `memory` is each member's budget for all its layers: "12G" or an int of bytes for all weights,
     or "25%" of the routed experts. The default is what is free. Experts beyond it lie in host
@@ -85,10 +97,13 @@ class Device:
             raise ArgumentError(f'precision is {precision!r}, but must be "default" or "fast"')
         disabled = sum(_FEATURES[name] for name in names)
         file = None if tuning is None or isinstance(tuning, bool) else os.fsencode(tuning)
+        wanted = _names_of(which)
         self._handle, members = _native.open_device(
-            _names_of(which), disabled, budget_text(memory), pinned, PRECISIONS[precision]
+            wanted, disabled, budget_text(memory), pinned, PRECISIONS[precision]
         )
         self.members = tuple(DeviceInfo(*info) for info in members)
+        if "" in wanted or None in wanted:
+            _notice_fallback(self.members)
         self.info, self.memory, self.precision = self.members[0], memory, precision
         self._options = DeviceOptions(
             disable=names, memory=memory, pinned=pinned, precision=precision, tuning=tuning

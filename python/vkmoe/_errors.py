@@ -1,4 +1,7 @@
-"""One exception for each of the library's statuses."""
+"""One exception for each of the library's statuses, and the package's warning."""
+
+import inspect
+import warnings
 
 
 class Error(Exception):
@@ -26,5 +29,19 @@ class DeviceError(Error, RuntimeError):
 
 
 class Notice(UserWarning):
-    """The category of vkmoe's warnings: a tuning file that is ignored, a kernel that the driver
-    could not build, or a segmentation's note."""
+    """The category of vkmoe's warnings: something runs more slowly than it could, a tuning file is
+    ignored, or a segmentation has a note."""
+
+
+_told: set[str] = set()
+
+
+def notice_once(message: str) -> None:
+    """Once in a process, at the line that called into the package."""
+    if message in _told:
+        return
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "vkmoe":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, Notice, stacklevel=level)
+    _told.add(message)

@@ -12,6 +12,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: runs only with --slow")
+    config.addinivalue_line("filterwarnings", "ignore:Vulkan found no usable GPU")
 
 
 def pytest_runtest_setup(item):

@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
-from small import CASES, X, make, tokens
+from small import CASES, ROUTED, ROUTER, X, make, tokens
 
 import vkmoe
 
@@ -113,6 +113,28 @@ def test_storage(tmp_path, monkeypatch):
         open_device(tuning=tmp_path / "absent")
     with warnings.catch_warnings(action="error"):
         assert open_device(tuning=None).tuning_path is None
+
+
+def test_falling_back_to_the_cpu_is_told_once(device, monkeypatch):
+    monkeypatch.setattr(vkmoe._errors, "_told", set())
+    monkeypatch.setattr(vkmoe._device, "_default", None)
+    with warnings.catch_warnings(record=True, action="always") as told:
+        vkmoe.Device(device.info.index), vkmoe.Device(device.info.name[:4])
+        assert not told
+        vkmoe.default_device(), vkmoe.Device()
+    assert len(told) == (device.info.kind == "software")
+    for each in told:
+        assert (each.category, each.filename) == (vkmoe.Notice, __file__)
+        assert f"vkmoe.Device({device.info.index})" in str(each.message)
+
+
+@pytest.mark.parametrize("memory", [None, "25%"])
+def test_a_layer_keeps_nothing_of_its_arrays(memory):
+    routed, router = vkmoe.Experts(*(each.copy() for each in ROUTED[:3])), ROUTER.copy()
+    layer = make(routed, router=router, device=open_device(memory=memory))
+    for each in *routed[:3], router:
+        each.fill(np.nan)
+    assert np.allclose(layer(X), make()(X), atol=1e-4)
 
 
 REFUSALS = {
