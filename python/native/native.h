@@ -107,7 +107,8 @@ PyObject *layer_load(const vkmoe_weights *stored, PyObject *options);
     X(load_checkpoint) X(load_arrays) X(run) X(get_path) \
     X(balance) X(control) X(get_bias) X(set_bias) X(read_bias) X(write_bias) \
     X(list_sweeps) X(suggest_values) X(ablate) \
-    X(get_fits) X(get_rooms) X(get_counters) X(reset_counters) X(get_seats) X(estimate)
+    X(get_fits) X(get_rooms) X(get_counters) X(reset_counters) X(get_seats) X(estimate) \
+    X(digest) X(watch_pages) X(are_pages_untouched)
 // clang-format on
 
 #define DECLARE_NATIVE(name) PyObject *native_##name(PyObject *module, PyObject *args);

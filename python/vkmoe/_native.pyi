@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 _Device = NewType("_Device", object)
 _Checkpoint = NewType("_Checkpoint", object)
 _Layer = NewType("_Layer", object)
+_Pages = NewType("_Pages", object)
 _Info = tuple[int, str, str, Literal["software", "other", "integrated", "discrete"], int]
 _Fields = dict[str, Any]
 _Progress = Callable[[int, int], object] | None
@@ -112,3 +113,6 @@ def estimate(
     rooms: tuple[tuple[int, int], ...],
     /,
 ) -> tuple[list[_Fields], str | None]: ...
+def digest(values: NDArray[Any], /) -> int: ...
+def watch_pages(address: int, size: int, /) -> _Pages | None: ...
+def are_pages_untouched(start: int, end: int, /) -> bool: ...
