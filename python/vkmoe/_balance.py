@@ -128,7 +128,7 @@ class Balancing(Biasing):
         view, rows = self._read_float32s(x)
         ids = self._read_token_ids(view, token_ids)
         if rate:
-            self._need_bias()
+            self._need_own_bias()
         switched = switch_counts(switches)
         chosen, weights = self._new_routing(view, switched)
         found, drops = _native.balance(

@@ -1,5 +1,6 @@
 """A layer's selection bias, and DeepSeek-V3's controller for it."""
 
+import gc
 import os
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._arrays import Numbers, vector
-from ._errors import ArgumentError, FileError
+from ._errors import ArgumentError, FileError, UnsupportedError
 from ._forward import Array, Forward, Progress
 from ._options import check_count, optional_count, optional_real
 from ._switches import Switches, switch_counts
@@ -27,7 +28,7 @@ class Biasing(Forward):
         return np.frombuffer(_native.get_bias(self._handle), np.float32)
 
     def set_bias(self, bias: Numbers) -> None:
-        self._need_bias()
+        self._need_own_bias()
         _native.set_bias(self._handle, vector("bias", bias, self.description.experts, np.float32))
 
     def load_bias(self, path: str | os.PathLike[str]) -> None:
@@ -60,7 +61,7 @@ class Biasing(Forward):
         adds `rate` to the bias of each expert below the mean load, and takes it from each above.
         `progress` gets the steps done and their total. After Ctrl-C the steps so far remain.
         """
-        self._need_bias()
+        self._need_own_bias()
         view, rows = self._read_float32s(x)
         ids = self._read_token_ids(view, None)
         batch = 0, switch_counts(switches), rows, None, ids, None, None
@@ -80,6 +81,16 @@ class Biasing(Forward):
     def _read_bias(self, path: str | os.PathLike[str]) -> NDArray[np.float32]:
         read = _native.read_bias(os.fsencode(path), self.description.experts)
         return np.frombuffer(read, np.float32)
+
+    def _need_own_bias(self) -> None:
+        self._need_bias()
+        if len(self._copies) > 1:
+            gc.collect()  # a dropped model may linger in a cycle
+        if len(self._copies) > 1:
+            raise UnsupportedError(
+                "a deep copy shares this layer's bias, and would change with it: drop the copy, or "
+                "load the layer a second time"
+            )
 
     def _need_bias(self) -> None:
         if self.description.hash_rows:

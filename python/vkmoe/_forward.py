@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +42,7 @@ class Forward:
         if warning:
             warnings.warn(warning, Notice, stacklevel=3)
         self._has_router = has_router
+        self._copies = WeakSet([self])
         self.device = device
         self.description = description_of(fields)
 

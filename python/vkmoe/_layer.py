@@ -204,9 +204,12 @@ class Layer(Balancing, Ablating):
         weights = checkpoint._handle, index, asdict(self.description.rules)
         return Verdict(*_native.verify(weights, bias, batch, PRECISIONS[self.device.precision]))
 
-    # The weights are only on the device, so copies of a model share the layer, and its bias.
+    # The weights are only on the device, so copies share them.
     def __deepcopy__(self, memo: object) -> Self:
-        return self
+        made = object.__new__(type(self))
+        vars(made).update(vars(self))
+        self._copies.add(made)
+        return made
 
     def __reduce__(self) -> NoReturn:
         raise UnsupportedError("a vkmoe layer cannot be pickled: its weights are on the device")

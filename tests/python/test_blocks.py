@@ -1,5 +1,7 @@
 """Routing experiments on the blocks of a transformers model."""
 
+import copy
+
 import pytest
 import torch
 from families import prompts
@@ -33,6 +35,35 @@ def test_forwards_take_a_blocks_options(saved):
         before, own = own, model(**inputs).logits
         assert not torch.allclose(own, before, atol=1e-2), name
     assert block.balance.pairs == 14 and block.balance.drops.dropped_pairs > 0
+
+
+@pytest.mark.parametrize("family", ["deepseek_v3", "deepseek_v4"])
+def test_balancing_leaves_padding_out(saved, family):
+    model, inputs = load(saved(family)), prompts([7, 3])
+    real, own = inputs["attention_mask"] != 0, model(**inputs).logits
+    for block in blocks(model).values():
+        block.balancing = {}
+    assert torch.allclose(model(**inputs).logits[real], own[real], atol=1e-3)
+    assert (block.balance.tokens, block.balance.sequences) == (10, 2)
+    block(torch.ones(2, 7, 64))
+    assert block.balance.tokens == 14
+    model.generate(**inputs, max_new_tokens=2)
+    assert block.balance.tokens == 2
+
+
+def test_a_copy_never_changes_with_its_original(saved):
+    model = load(saved("deepseek_v3"))
+    layer, baseline, x = blocks(model)[1].layer, copy.deepcopy(model), torch.ones(4, 64)
+    for change in (
+        lambda: layer.set_bias(range(8)),
+        lambda: layer.control(x),
+        lambda: layer.balance(x, rate=0.1),
+    ):
+        with pytest.raises(vkmoe.UnsupportedError, match="deep copy"):
+            change()
+    del baseline
+    layer.set_bias(range(8))
+    assert layer.get_bias()[7] == 7
 
 
 def test_a_bias_for_all_but_hash_layers(saved):

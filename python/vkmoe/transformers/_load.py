@@ -17,7 +17,7 @@ from .._description import Rules
 from .._device import Device, DeviceOptions, Which, choose_device
 from .._errors import ArgumentError, FileError, OutOfMemoryError, UnsupportedError
 from .._layer import Layer
-from ._block import MoeBlock
+from ._block import MoeBlock, share_attention_mask
 from ._match import open_matching
 
 # What each family's decoder layer calls its MoE block.
@@ -189,5 +189,7 @@ def load(
     model.__class__ = base
     for index, layer in layers.items():
         model.set_submodule(f"model.layers.{index}.{name}", MoeBlock(layer).eval())
-    model.get_submodule("model").register_forward_pre_hook(_refuse_router_logits, with_kwargs=True)
+    decoder = model.get_submodule("model")
+    decoder.register_forward_pre_hook(_refuse_router_logits, with_kwargs=True)
+    share_attention_mask(decoder)
     return model
