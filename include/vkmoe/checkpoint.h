@@ -5,9 +5,12 @@
 #include <vkmoe/model.h>
 
 /* An open model, whose files are mapped as they are needed. Use it on one thread at a time.
- * The files may come from anyone. If one is cut short, written over or replaced while the model is
- * open, the calls that read its weights fail with VKMOE_ERROR_FILE and name it. Loaded layers need
- * no file, and on POSIX systems deleting one is harmless once it is mapped.
+ *
+ * The files may come from anyone. If one is cut short or written over while the model is open, or
+ * replaced before it is mapped, the calls that read its weights fail with VKMOE_ERROR_FILE and name
+ * it. Loaded layers need no file. On POSIX systems, deleting a file or renaming another over it is
+ * harmless once it is mapped.
+ *
  * While any file is mapped, the library handles SIGBUS for its own mappings. It passes every other
  * on to the handler that it found, and puts that back afterwards. A host that sets a handler
  * meanwhile must pass on in the same way, and its reading threads must not block SIGBUS. */

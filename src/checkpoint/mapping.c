@@ -200,10 +200,13 @@ static vkmoe_status fail_changed(const char *name, const char *how, vkmoe_error 
                       name, how);
 }
 
+static bool is_same_file(vkmoe_stamp a, vkmoe_stamp b) {
+    return a.present && a.volume == b.volume && a.number == b.number;
+}
+
 static vkmoe_status compare(const char *name, vkmoe_stamp then, vkmoe_stamp now,
                             vkmoe_error *error) {
-    if (now.volume != then.volume || now.number != then.number)
-        return fail_changed(name, "was replaced", error);
+    if (!is_same_file(now, then)) return fail_changed(name, "was replaced", error);
     if (now.size < then.size) return fail_changed(name, "was cut short", error);
     /* A copier may put the time of writing back, but not that of touching. */
     const bool is_unexplained =
@@ -220,7 +223,7 @@ vkmoe_status vkmoe_stamp_check(const char *path, vkmoe_stamp then, vkmoe_error *
 
 static vkmoe_status check_file(const mapped_file *file, vkmoe_error *error) {
     vkmoe_stamp now = file->path ? vkmoe_stamp_take(file->path) : (vkmoe_stamp){0};
-    if (!now.present) {
+    if (!is_same_file(now, file->stamp)) {
         now = stamp_descriptor(file->descriptor);
         if (!now.present) return fail_changed(file->name, "was moved or deleted", error);
         now.touched = file->stamp.touched;

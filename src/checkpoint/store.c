@@ -104,6 +104,8 @@ vkmoe_status vkmoe_store_check(const vkmoe_store *store, const char *config, vkm
     for (size_t i = 0; i < store->file_count; i++) {
         VKMOE_TRY(vkmoe_mapping_check(store->files[i].mapping.data, VKMOE_OK, error));
         VKMOE_TRY(vkmoe_stamp_check(store->files[i].path, store->stamps[i], error));
+        /* The right file is mapped, and what becomes of its path no longer matters. */
+        if (store->files[i].mapping.data) store->stamps[i].present = false;
     }
     return vkmoe_stamp_check(config, store->stamps[store->file_count], error);
 }

@@ -14,10 +14,11 @@
 
 #define SHARD MODEL "/1.safetensors"
 
-typedef enum change { EMPTIED, CLIPPED, OVERWRITTEN, BACKDATED, REPLACED, MOVED, CHANGES } change;
+/* Replacing a file does not change one that is mapped. */
+typedef enum change { EMPTIED, CLIPPED, OVERWRITTEN, BACKDATED, MOVED, CHANGES, REPLACED } change;
 
-static const char *const WORDS[CHANGES] = {"cut short", "cut short", "changed",
-                                           "changed",   "replaced",  "changed"};
+static const char *const WORDS[] = {"cut short", "cut short", "changed",
+                                    "changed",   "changed",   [REPLACED] = "replaced"};
 
 static void apply(change how, const char *path) {
     size_t size;
@@ -171,6 +172,9 @@ START_TEST(what_keeps_the_data_is_harmless) {
     open_and_plan(0, NULL);
     ck_assert(!chmod(SHARD, 0400) && !link(MODEL "/0.safetensors", "link"));
     ASSERT_OK(vkmoe_reference_run(weights, &batch, &error));
+    apply(REPLACED, SHARD);
+    ASSERT_OK(vkmoe_checkpoint_get_weights(checkpoint, 0, &weights, &error));
+    ASSERT_OK(vkmoe_reference_run(weights, &batch, &error));
     ck_assert(!remove(SHARD) && !rename(MODEL, "moved") && !chdir("moved"));
     ASSERT_OK(vkmoe_checkpoint_get_weights(checkpoint, 0, &weights, &error));
     ASSERT_OK(vkmoe_reference_run(weights, &batch, &error));
@@ -228,6 +232,7 @@ Suite *test_suite(void) {
     else puts("loading is not tested, for lack of a Vulkan device");
     tcase_add_loop_test(tests, segmenting_leaves_nothing, 0, CHANGES);
     tcase_add_loop_test(tests, a_shard_that_is_not_yet_open_counts_too, 0, MOVED);
+    tcase_add_loop_test(tests, a_shard_that_is_not_yet_open_counts_too, REPLACED, REPLACED + 1);
     tcase_add_loop_test(tests, tokens_and_biases_fail, 0, CHANGES);
     tcase_add_test(tests, a_host_that_reads_lost_weights_learns_of_it);
     tcase_add_test(tests, what_keeps_the_data_is_harmless);
