@@ -2,7 +2,11 @@
  *
  * All calls but the getters are collective. A failure on one rank is returned on every rank, with
  * that rank's number and message. A failure of MPI itself, such as a rank that dies, goes to the
- * communicator's error handler, which by default ends the job. */
+ * communicator's error handler, which by default ends the job.
+ *
+ * The library calls MPI only on the calling thread, but Vulkan drivers start threads of their own.
+ * So initialise MPI with at least MPI_THREAD_FUNNELED, or with MPI_THREAD_SERIALIZED to call from
+ * another thread than the main one. */
 #ifndef VKMOE_MPI_H
 #define VKMOE_MPI_H
 

@@ -24,9 +24,10 @@ VKMOE_API uint32_t vkmoe_device_count_tuned(const vkmoe_device *device);
 /* The file that was last named or looked for, whether it exists or not. May be NULL. */
 VKMOE_API const char *vkmoe_device_get_tuning_path(const vkmoe_device *device);
 
-/* Adds a layer's knobs to that file, which appears whole or not at all, and is replaced if it is
- * stale. They serve plans that are made from then on. A file of another kind or of a newer format
- * is left alone, with a failure. With a NULL description, this only checks that. */
+/* Adds a layer's knobs to that file, which appears whole or not at all, and keeps what it holds for
+ * other devices and drivers. They serve plans that are made from then on. A file that cannot be
+ * read is left alone, with a failure, unless it is a damaged one in the device's folder. With a
+ * NULL description, this only checks that. */
 VKMOE_API vkmoe_status vkmoe_device_save_tuning(vkmoe_device *device,
                                                 const vkmoe_description *description,
                                                 const vkmoe_tuning *tuning, vkmoe_error *error);

@@ -108,7 +108,7 @@ static bool cuts_loops(const facts *device) {
 }
 
 static const char *why_no_int8(const facts *device, vkmoe_precision precision) {
-    if (device->params->disabled & VKMOE_FEATURE_INT8_DOT) return DISABLED;
+    if (device->params->disabled & VKMOE_FEATURE_INT8_DOT) return "int8-dot was disabled";
     if (!has(device, VKMOE_HAS_DOTS)) return "the device lacks shaderIntegerDotProduct";
     /* A software device is there to check the kernels that GPUs get. */
     if (!device->dots.integerDotProduct4x8BitPackedSignedAccelerated &&

@@ -110,6 +110,27 @@ bool vkmoe_layer_is_small(const vkmoe_description *description) {
            VKMOE_MAX(description->routed.width, description->shared.width) <= SMALL_WIDTH;
 }
 
+static bool may_narrow(const vkmoe_description *layer) {
+    const uint32_t shared = layer->shared.width ? layer->shared.width : UINT32_MAX;
+    return VKMOE_MIN(VKMOE_MIN(layer->hidden, layer->routed.width), shared) >= SMALLEST_F16_SIZE;
+}
+
+static uint32_t formats_of(const vkmoe_description *layer) {
+    uint32_t formats = 0;
+    for (uint32_t bank = 0; bank < (layer->shared.width ? 2U : 1U); bank++) {
+        const vkmoe_expert_description *expert = vkmoe_bank(layer, bank);
+        formats |= 1U << expert->gate_format | 1U << expert->up_format | 1U << expert->down_format;
+    }
+    return formats;
+}
+
+const char *vkmoe_layer_why_no_int8(const vkmoe_description *description) {
+    if (formats_of(description) & (VKMOE_PLAIN_BITS | VKMOE_FORMAT_BIT(FP8)))
+        return "the layer has experts in f32, f16, bf16 or fp8";
+    return may_narrow(description) && !vkmoe_layer_is_small(description) ? NULL
+                                                                         : "the layer is too small";
+}
+
 static void choose_pack(const vkmoe_choosing *in, vkmoe_format format) {
     vkmoe_assign(in, VKMOE_JOB_PACK + format,
                  vkmoe_kernel_of(VKMOE_SHADER_pack, VKMOE_IN_F32, 0, VKMOE_PACK_THREADS))
@@ -120,20 +141,13 @@ static vkmoe_choosing survey(const vkmoe_capabilities *device, const vkmoe_descr
     vkmoe_choosing in = {.device = device,
                          .layer = layer,
                          .banks = layer->shared.width ? 2 : 1,
+                         .formats = formats_of(layer),
                          .top_bit = UINT32_MAX,
                          .small = vkmoe_layer_is_small(layer)};
-    bool may_narrow = layer->hidden >= SMALLEST_F16_SIZE;
-    for (uint32_t bank = 0; bank < in.banks; bank++) {
-        const vkmoe_expert_description *expert = vkmoe_bank(layer, bank);
-        may_narrow &= expert->width >= SMALLEST_F16_SIZE;
-        in.formats |=
-            1U << expert->gate_format | 1U << expert->up_format | 1U << expert->down_format;
-    }
     for (uint32_t format = 0; format < VKMOE_FORMAT_COUNT; format++)
         if (in.formats >> format & 1) in.top_bit = VKMOE_MIN(in.top_bit, vkmoe_top_bit_of(format));
-    const uint32_t no_bytes = VKMOE_PLAIN_BITS | VKMOE_FORMAT_BIT(FP8);
-    in.float16 = device->float16 && may_narrow;
-    in.int8 = device->int8 && may_narrow && !in.small && !(in.formats & no_bytes);
+    in.float16 = device->float16 && may_narrow(layer);
+    in.int8 = device->int8 && !vkmoe_layer_why_no_int8(layer);
     return in;
 }
 

@@ -97,6 +97,9 @@ vkmoe_arithmetic vkmoe_device_arithmetic(const vkmoe_capabilities *device);
 /* Whether it is so small that a workgroup a token, or a pass over its hidden values, is a waste. */
 bool vkmoe_layer_is_small(const vkmoe_description *description);
 
+/* Why no device multiplies it in bytes, as a phrase, or NULL. */
+const char *vkmoe_layer_why_no_int8(const vkmoe_description *description);
+
 const char *vkmoe_few_path_name(vkmoe_arithmetic arithmetic);
 const char *vkmoe_many_path_name(vkmoe_tiling tiling);
 

@@ -35,8 +35,10 @@ vkmoe_status vkmoe_tuned_add(vkmoe_context *context, const vkmoe_tuned_layer *la
 
 void vkmoe_tuned_clear(vkmoe_context *context);
 
-/* Whether the text starts as a tuning file of any version does. */
-bool vkmoe_tuning_is_named(const void *text, size_t bytes);
+/* As vkmoe_tuning_accept. With `others`, which has room for `bytes` + 2, the file need have no part
+ * for the device, and those for other devices and drivers are copied there. */
+vkmoe_status vkmoe_tuning_split(vkmoe_context *context, const void *text, size_t bytes,
+                                char *others, vkmoe_error *error);
 
 /* Writes what vkmoe_tuning_accept reads, into VKMOE_MAX_TUNING_BYTES. Returns its length. */
 size_t vkmoe_tuned_print(const vkmoe_context *context, char *text);

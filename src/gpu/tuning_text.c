@@ -4,6 +4,8 @@
  *   device VENDOR_ID DEVICE_ID driver DRIVER_ID DRIVER_VERSION
  *   layer HIDDEN WIDTH EXPERTS TOP_K SHARED_WIDTH FORMAT features BITS [KNOB VALUE]...
  *   end
+ *
+ * That is one part. A file has one for each device and driver that was tuned.
  */
 #include "gpu/context.h"
 
@@ -15,7 +17,7 @@ _Static_assert((VKMOE_MAX_TUNING_LAYERS + 3) * MOST_LINE_BYTES <= VKMOE_MAX_TUNI
                "a full file must fit");
 
 typedef struct reader {
-    const char *next, *end;
+    const char *start, *next, *end; /* of the word, past it, and of the text */
     uint32_t line;
     char word[32]; /* the one to be read: cut short, and empty at the end */
 } reader;
@@ -25,6 +27,7 @@ static bool is_space(char c) { return c == ' ' || c == '\t' || c == '\r' || c ==
 static void advance(reader *in) {
     for (; in->next < in->end && is_space(*in->next); in->next++) in->line += *in->next == '\n';
     size_t length = 0;
+    in->start = in->next;
     for (; in->next < in->end && !is_space(*in->next); in->next++)
         if (length + 1 < sizeof in->word) in->word[length++] = (char)(*in->next ? *in->next : '?');
     in->word[length] = '\0';
@@ -32,7 +35,7 @@ static void advance(reader *in) {
 
 static reader reader_of(const char *text, size_t bytes) {
     const bool marked = bytes >= 3 && !memcmp(text, "\xef\xbb\xbf", 3);
-    reader in = {text + (marked ? 3 : 0), text + bytes, 1, ""};
+    reader in = {.next = text + (marked ? 3 : 0), .end = text + bytes, .line = 1};
     advance(&in);
     return in;
 }
@@ -68,7 +71,9 @@ static vkmoe_status read_field(reader *in, const char *name, uint32_t *numbers, 
     return take(in, name) ? read_numbers(in, numbers, count, error) : unexpected(in, name, error);
 }
 
-static vkmoe_status read_header(reader *in, const vkmoe_capabilities *device, vkmoe_error *error) {
+/* `why_not` says how the nearest of the parts so far misses the device. */
+static vkmoe_status read_header(reader *in, const vkmoe_capabilities *device, bool *own,
+                                vkmoe_error *why_not, vkmoe_error *error) {
     uint32_t version = 0, ids[2] = {0}, driver[2] = {0};
     VKMOE_TRY(read_field(in, "vkmoe-tuning", &version, 1, error));
     if (version != FORMAT_VERSION)
@@ -77,12 +82,13 @@ static vkmoe_status read_header(reader *in, const vkmoe_capabilities *device, vk
                           FORMAT_VERSION);
     VKMOE_TRY(read_field(in, "device", ids, 2, error));
     VKMOE_TRY(read_field(in, "driver", driver, 2, error));
-    if (ids[0] != device->vendor_id || ids[1] != device->device_id)
-        return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
-                          "it is for device %04x:%04x, and this is %04x:%04x", ids[0], ids[1],
-                          device->vendor_id, device->device_id);
-    if (driver[0] != device->driver_id || driver[1] != device->driver_version)
-        return VKMOE_FAIL(error, VKMOE_ERROR_FILE, "it is stale: the driver has changed");
+    const bool same = ids[0] == device->vendor_id && ids[1] == device->device_id;
+    *own = same && driver[0] == device->driver_id && driver[1] == device->driver_version;
+    if (same) *why_not = (vkmoe_error){"it is stale: the driver has changed"};
+    else if (!why_not->message[0])
+        snprintf(why_not->message, sizeof why_not->message,
+                 "it is for device %04x:%04x, and this is %04x:%04x", ids[0], ids[1],
+                 device->vendor_id, device->device_id);
     return VKMOE_OK;
 }
 
@@ -109,36 +115,53 @@ static vkmoe_status read_layer(reader *in, vkmoe_tuned_layer *layer, vkmoe_error
     return VKMOE_OK;
 }
 
-static vkmoe_status read_file(vkmoe_context *context, const char *text, size_t bytes,
-                              vkmoe_error *error) {
+/* Without a context, they are only checked. */
+static vkmoe_status read_layers(reader *in, vkmoe_context *context, vkmoe_error *error) {
+    for (uint32_t layers = 0; !take(in, "end"); layers++) {
+        if (layers == VKMOE_MAX_TUNING_LAYERS)
+            return VKMOE_FAIL(error, VKMOE_ERROR_FILE, "it has over %u layers", layers);
+        vkmoe_tuned_layer layer;
+        VKMOE_TRY(read_layer(in, &layer, error));
+        if (context) VKMOE_TRY(vkmoe_tuned_add(context, &layer, error));
+    }
+    return VKMOE_OK;
+}
 
+static vkmoe_status read_file(vkmoe_context *context, const char *text, size_t bytes, char *others,
+                              vkmoe_error *error) {
     if (bytes > VKMOE_MAX_TUNING_BYTES)
         return VKMOE_FAIL(error, VKMOE_ERROR_FILE, "it has over %u bytes", VKMOE_MAX_TUNING_BYTES);
     if (!bytes) return VKMOE_FAIL(error, VKMOE_ERROR_FILE, "it is empty");
     VKMOE_REQUIRE(text, error);
     reader in = reader_of(text, bytes);
-    VKMOE_TRY(read_header(&in, &context->capabilities, error));
-    for (uint32_t layers = 0; !take(&in, "end"); layers++) {
-        if (layers == VKMOE_MAX_TUNING_LAYERS)
-            return VKMOE_FAIL(error, VKMOE_ERROR_FILE, "it has over %u layers", layers);
-        vkmoe_tuned_layer layer;
-        VKMOE_TRY(read_layer(&in, &layer, error));
-        VKMOE_TRY(vkmoe_tuned_add(context, &layer, error));
-    }
-    return in.word[0] ? unexpected(&in, "nothing", error) : VKMOE_OK;
+    vkmoe_error why_not = {""};
+    bool found = false;
+    do {
+        const char *start = in.start;
+        bool own = false;
+        VKMOE_TRY(read_header(&in, &context->capabilities, &own, &why_not, error));
+        VKMOE_TRY(read_layers(&in, own ? context : NULL, error));
+        found |= own;
+        const size_t length = (size_t)(in.start - start);
+        if (others && !own)
+            others += snprintf(others, length + 2, "%.*s%s", (int)length, start,
+                               is_space(start[length - 1]) ? "" : "\n");
+    } while (!strcmp(in.word, "vkmoe-tuning"));
+    if (in.word[0]) return unexpected(&in, "nothing", error);
+    return found || others ? VKMOE_OK : VKMOE_FAIL(error, VKMOE_ERROR_FILE, "%s", why_not.message);
 }
 
-vkmoe_status vkmoe_tuning_accept(vkmoe_context *context, const void *text, size_t bytes,
-                                 vkmoe_error *error) {
+vkmoe_status vkmoe_tuning_split(vkmoe_context *context, const void *text, size_t bytes,
+                                char *others, vkmoe_error *error) {
     vkmoe_tuned_clear(context);
-    const vkmoe_status status = read_file(context, text, bytes, error);
+    const vkmoe_status status = read_file(context, text, bytes, others, error);
     if (status != VKMOE_OK) vkmoe_tuned_clear(context);
     return status;
 }
 
-bool vkmoe_tuning_is_named(const void *text, size_t bytes) {
-    reader in = reader_of(text, VKMOE_MIN(bytes, MOST_LINE_BYTES));
-    return take(&in, "vkmoe-tuning");
+vkmoe_status vkmoe_tuning_accept(vkmoe_context *context, const void *text, size_t bytes,
+                                 vkmoe_error *error) {
+    return vkmoe_tuning_split(context, text, bytes, NULL, error);
 }
 
 size_t vkmoe_tuned_print(const vkmoe_context *context, char *text) {

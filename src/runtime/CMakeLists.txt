@@ -9,7 +9,7 @@ file(CONFIGURE OUTPUT generated/renamed_volk.h CONTENT "${renames}#include \"${V
 add_library(vkmoe-runtime OBJECT
   buffer.c ceilings.c chain.c convert.c device.c heaps.c instance.c layer.c loader.c members.c pace.c
   plans.c queue.c run.c slice.c storage.c storage_pipelines.c storage_tuning.c timing.c upload.c
-  placement/adapt.c placement/budget.c placement/dispatch.c placement/homes.c placement/move.c
+  paths.c placement/adapt.c placement/budget.c placement/dispatch.c placement/homes.c placement/move.c
   placement/pool.c placement/settle.c placement/spread.c placement/waves.c)
 target_include_directories(vkmoe-runtime SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(vkmoe-runtime PRIVATE ${CMAKE_DL_LIBS})

@@ -68,7 +68,10 @@ vkmoe_status vkmoe_chain_prepare(vkmoe_chain *c, vkmoe_layer *const *layers,
     VKMOE_TRY(vkmoe_slice_reserve(s, batch->tokens, error));
     VkCommandBuffer commands;
     VKMOE_TRY(vkmoe_queue_begin(s->device, 0, &commands, error));
+    /* Neither this copy nor the one out is part of a run, so neither counts as its traffic. */
+    const uint64_t sent_bytes = s->device->counters.sent_bytes;
     vkmoe_slice_copy_in(s, commands);
+    s->device->counters.sent_bytes = sent_bytes;
     return vkmoe_queue_finish(s->device, error);
 }
 
@@ -156,7 +159,10 @@ vkmoe_status vkmoe_chain_copy_out(const vkmoe_chain *c, vkmoe_error *error) {
     }
     VkCommandBuffer commands;
     VKMOE_TRY(vkmoe_queue_begin(c->tokens.device, 0, &commands, error));
-    return vkmoe_slice_copy_out(&c->tokens, commands, error);
+    const uint64_t returned_bytes = c->tokens.device->counters.returned_bytes;
+    const vkmoe_status status = vkmoe_slice_copy_out(&c->tokens, commands, error);
+    c->tokens.device->counters.returned_bytes = returned_bytes;
+    return status;
 }
 
 void vkmoe_chain_free(vkmoe_chain *c) {

@@ -9,17 +9,15 @@
 #include <string.h>
 #include <vkmoe/placement.h>
 
-/* `ours` is whether the file is absent or starts as a tuning file does. */
-static vkmoe_status read_tuning(vkmoe_device *device, bool optional, bool *ours,
+static vkmoe_status read_tuning(vkmoe_device *device, bool optional, char *others,
                                 vkmoe_error *error) {
     const char *path = device->storage.tuning_path;
     vkmoe_tuned_clear(device->context);
-    *ours = !path || vkmoe_platform_classify(path) == VKMOE_PATH_ABSENT;
-    if (!path || (optional && *ours)) return VKMOE_OK;
+    if (!path || (optional && vkmoe_platform_classify(path) == VKMOE_PATH_ABSENT)) return VKMOE_OK;
     vkmoe_bytes file;
     VKMOE_TRY(vkmoe_file_blame(path, vkmoe_file_map(path, &file, error), error));
-    const vkmoe_status status = vkmoe_tuning_accept(device->context, file.data, file.size, error);
-    *ours = vkmoe_tuning_is_named(file.data, file.size);
+    const vkmoe_status status =
+        vkmoe_tuning_split(device->context, file.data, file.size, others, error);
     vkmoe_platform_unmap(file);
     return vkmoe_file_blame(path, status, error);
 }
@@ -28,8 +26,7 @@ vkmoe_status vkmoe_tuning_load(vkmoe_device *device, char *path, bool optional,
                                vkmoe_error *error) {
     free(device->storage.tuning_path);
     device->storage.tuning_path = path;
-    bool ours;
-    return read_tuning(device, optional, &ours, error);
+    return read_tuning(device, optional, NULL, error);
 }
 
 vkmoe_status vkmoe_device_load_tuning(vkmoe_device *device, const char *path, vkmoe_error *error) {
@@ -60,7 +57,7 @@ static bool is_in_folder(const vkmoe_storage *storage) {
 }
 
 /* Reads the file again, since another run may have added to it. */
-static vkmoe_status prepare_to_save(vkmoe_device *device, vkmoe_error *error) {
+static vkmoe_status prepare_to_save(vkmoe_device *device, char *others, vkmoe_error *error) {
     const vkmoe_storage *storage = &device->storage;
     if (!storage->tuning_path)
         return VKMOE_REFUSE(error, "there is neither a folder nor a file to keep the tuning in");
@@ -68,30 +65,42 @@ static vkmoe_status prepare_to_save(vkmoe_device *device, vkmoe_error *error) {
         return errno == ENOMEM ? VKMOE_FAIL_MEMORY(error)
                                : VKMOE_FAIL(error, VKMOE_ERROR_FILE, "%s: %s", storage->folder,
                                             strerror(errno));
-    bool ours;
     vkmoe_error why;
-    const vkmoe_status status = read_tuning(device, true, &ours, &why);
-    if (status == VKMOE_OK || (status == VKMOE_ERROR_FILE && (ours || is_in_folder(storage))))
-        return VKMOE_OK;
+    const vkmoe_status status = read_tuning(device, true, others, &why);
+    if (status == VKMOE_OK) return VKMOE_OK;
+    *others = '\0';
+    if (status == VKMOE_ERROR_FILE && is_in_folder(storage)) return VKMOE_OK;
     return VKMOE_FAIL(error, status, "%s, so it is not written over", why.message);
 }
 
-vkmoe_status vkmoe_device_save_tuning(vkmoe_device *device, const vkmoe_description *description,
-                                      const vkmoe_tuning *tuning, vkmoe_error *error) {
-    VKMOE_REQUIRE(device, error);
-    VKMOE_TRY(prepare_to_save(device, error));
+/* `text` is empty, with room for the other devices' parts and then this one's. */
+static vkmoe_status save(vkmoe_device *device, const vkmoe_description *description,
+                         const vkmoe_tuning *tuning, char *text, vkmoe_error *error) {
+    VKMOE_TRY(prepare_to_save(device, text, error));
     if (!description) return VKMOE_OK;
     VKMOE_REQUIRE(tuning, error);
     VKMOE_TRY(vkmoe_description_validate(description, error));
     vkmoe_tuned_layer layer = vkmoe_tuned_layer_of(device->context, description);
     VKMOE_TRY(vkmoe_knobs_find(device->context, description, tuning, layer.knobs, error));
     VKMOE_TRY(vkmoe_tuned_add(device->context, &layer, error));
-    char *text = malloc(VKMOE_MAX_TUNING_BYTES);
+    const char *path = device->storage.tuning_path;
+    size_t bytes = strlen(text);
+    bytes += vkmoe_tuned_print(device->context, text + bytes);
+    if (bytes > VKMOE_MAX_TUNING_BYTES)
+        return VKMOE_FAIL(error, VKMOE_ERROR_FILE, "%s: it would have over %u bytes", path,
+                          VKMOE_MAX_TUNING_BYTES);
+    const vkmoe_bytes whole = {(const uint8_t *)text, bytes};
+    return vkmoe_file_blame(path, vkmoe_file_write(path, &whole, 1, error), error);
+}
+
+vkmoe_status vkmoe_device_save_tuning(vkmoe_device *device, const vkmoe_description *description,
+                                      const vkmoe_tuning *tuning, vkmoe_error *error) {
+    VKMOE_REQUIRE(device, error);
+    char *text = calloc(2, VKMOE_MAX_TUNING_BYTES + 1);
     if (!text) return VKMOE_FAIL_MEMORY(error);
-    const vkmoe_bytes whole = {(const uint8_t *)text, vkmoe_tuned_print(device->context, text)};
-    const vkmoe_status status = vkmoe_file_write(device->storage.tuning_path, &whole, 1, error);
+    const vkmoe_status status = save(device, description, tuning, text, error);
     free(text);
-    return vkmoe_file_blame(device->storage.tuning_path, status, error);
+    return status;
 }
 
 vkmoe_status vkmoe_device_resolve_tuning(const vkmoe_device *device,

@@ -23,7 +23,13 @@ set(program ${PROJECT_SOURCE_DIR}/tools/vkmoe)
 vkmoe_add_test(cli-bench-rules vkmoe-model bench_rules.c scripted_device.c
   ${program}/batch.c ${program}/bench_chain.c ${program}/bench_measure.c ${program}/bench_samples.c
   ${program}/bench_engine.c ${program}/median.c ${program}/placement_report.c
+  ${program}/precision_report.c
   ${program}/bench_shapes.c ${program}/describe.c ${program}/output.c ${program}/progress.c
   ${program}/bench_floor.c ${program}/bench_skew.c ${program}/system.c)
 target_include_directories(test-cli-bench-rules PRIVATE ${program})
 target_link_libraries(test-cli-bench-rules PRIVATE json-c::json-c)
+
+vkmoe_add_test(cli-tune-rules vkmoe-model tune_rules.c
+  ${program}/tune/search.c ${program}/output.c ${program}/progress.c ${program}/system.c)
+target_include_directories(test-cli-tune-rules PRIVATE ${program})
+target_link_libraries(test-cli-tune-rules PRIVATE json-c::json-c)

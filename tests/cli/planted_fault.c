@@ -2,7 +2,9 @@
  * PLANTED_PATH: the kernel path whose last token comes out 2% too large.
  * PLANTED_NAME: the name of the device, which is then a GPU too small for any layer, and is listed
  * twice after one that is not there.
+ * PLANTED_SIGNAL: the number of a signal that comes with a batch of 7 tokens.
  * The ceilings cannot be measured. */
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +30,8 @@ vkmoe_status __wrap_vkmoe_layer_load(vkmoe_device *device, const vkmoe_weights *
 vkmoe_status __wrap_vkmoe_layer_run(vkmoe_layer *layer, const vkmoe_batch *batch,
                                     vkmoe_error *error) {
     const vkmoe_status status = __real_vkmoe_layer_run(layer, batch, error);
+    const char *number = getenv("PLANTED_SIGNAL");
+    if (number && batch->tokens == 7) raise((int)strtol(number, NULL, 10));
     const char *path = getenv("PLANTED_PATH");
     if (path && !strcmp(path, vkmoe_layer_get_path(layer, batch->tokens)))
         for (size_t i = 0; i < hidden; i++)

@@ -71,6 +71,12 @@ const char *vkmoe_layer_get_path(const vkmoe_layer *layer, uint32_t tokens) {
     return "scripted";
 }
 
+const char *vkmoe_device_why_not_fast(const vkmoe_device *device,
+                                      const vkmoe_description *description, uint32_t tokens) {
+    (void)device, (void)description, (void)tokens;
+    return NULL;
+}
+
 vkmoe_status vkmoe_layer_run(vkmoe_layer *layer, const vkmoe_batch *batch, vkmoe_error *error) {
     VKMOE_TRY(vkmoe_reference_run(&layer->weights, batch, error));
     if (batch->flags & VKMOE_FORWARD_ROUTE_ONLY) return VKMOE_OK;

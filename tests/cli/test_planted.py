@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import signal
 from unittest import mock
 
 from program import ProgramTest
@@ -60,6 +61,28 @@ class PlantedTest(ProgramTest):
     def named(self, name, *arguments):
         with mock.patch.dict(os.environ, PLANTED_NAME=name):
             return self.vkmoe(*BENCH, "--tokens", 1, *arguments, code=1)
+
+    def test_a_signal_loses_no_finished_cell(self):
+        page = self.folder / "page.html"
+        command = [*BENCH, "--tokens", "1,7,2", "--json", "--html", page]
+        with mock.patch.dict(os.environ, PLANTED_SIGNAL=f"{signal.SIGINT:d}"):
+            report = json.loads(self.vkmoe(*command, code=-signal.SIGINT).stdout)
+        self.assertEqual([cell["tokens"] for cell in report["results"]], [1])
+        self.assertTrue(report["interrupted"] and report["results"][0]["median_us"])
+        self.assertIn("pixel-32", page.read_text(encoding="utf-8"))
+
+    def test_every_format_has_the_passes_and_the_settings(self):
+        command = ["bench", "--custom", "16,32,8,2", "--tokens", 1, "--passes", "--format"]
+        [row] = csv.DictReader(self.vkmoe(*command, "csv").stdout.splitlines())
+        self.assertEqual((row["precision"], row["tuning"]), ("default", "default"))
+        self.assertEqual((row["type"], row["status"]), ("f16", "ok"), "16 is no block of q4_0")
+        self.assertGreater(float(row["passes_us.up"]), 0)
+        for form in "table", "markdown":
+            text = self.named(
+                "too small", "--passes", "--precision", "fast", "--format", form
+            ).stdout
+            self.assertRegex(text, r"precision:? fast\n.*tuning:? +default\n")
+            self.assertRegex(text, r"down[ |]+combine")
 
     def test_a_name_stays_text_in_csv(self):
         for name in HOSTILE, "+1", "-1", "@x", " =1", 'a,"b"':

@@ -1,6 +1,7 @@
 """vkmoe run"""
 
 import array
+import json
 
 from files import read_rows, write_npy, write_safetensors
 from models import SMALL, write_folder
@@ -29,6 +30,21 @@ class RunTest(ProgramTest):
         text = self.vkmoe(*self.command, "--tokens", 5, "--verify").stdout
         for words in summary["device"]["name"], summary["path"], "passed":
             self.assertIn(words, text)
+
+    def test_the_path_is_that_of_the_switched_layer(self):
+        write_folder(self.folder, SMALL._replace(experts=8, top_k=1))
+        command = [*self.command, "--tokens", 12, "--disable", "matrix,float16"]
+        self.assertEqual(self.json(*command)["path"], "matvec-f32")
+        self.assertEqual(self.json(*command, "--top-k", 4)["path"], "tiles-f32")
+
+    def test_a_fallback_to_the_cpu_is_said_once(self):
+        layer = [self.folder, "--layer", 1, "--tokens", 1]
+        done = self.vkmoe("run", *layer, "--json")
+        device = json.loads(done.stdout)["device"]
+        bench = self.vkmoe("bench", self.folder, "--tokens", 1, "--type", "q4_k", "--json", code=1)
+        for said in done.stderr, bench.stderr:
+            self.assertEqual(said.count("the CPU"), device["kind"] == "software", said)
+        self.assertNotIn("CPU", self.vkmoe("run", *layer, "--device", device["index"]).stderr)
 
     def test_the_seed_decides_random_input(self):
         first = self.result("--tokens", 4, "--seed", 1)

@@ -54,6 +54,7 @@ class SpreadTest(ProgramTest):
         self.assertEqual(report["settings"], ["memory 0%"])
         traffic = report["results"][0]["traffic"]
         self.assertEqual((traffic["hits"], traffic["misses"]), (0, 2))
+        self.assertEqual((traffic["sent_bytes"], traffic["returned_bytes"]), (0, 0), "untimed")
         [cell] = self.json(*BENCH, "--device", "0,0")["results"]
         self.assertEqual((cell["status"], cell["floor_percent"]), ("ok", None))
         self.assertIn("sent", cell["note"])

@@ -2,7 +2,7 @@
 
 import re
 
-from program import ProgramTest
+from program import ProgramTest, case_arguments
 
 LAYER = ["--custom", "160,32,4,2", "--disable", "matrix"]
 
@@ -42,7 +42,7 @@ class TuneTest(ProgramTest):
 
     def test_other_files_are_not_written_over(self):
         path = self.folder / "kept"
-        for text in "my notes", "vkmoe-tuning 2\n":
+        for text in "my notes", "vkmoe-tuning 2\n", "vkmoe-tuning 1 device 1 2 driver 3 4 layer":
             path.write_text(text)
             self.refused("so it is not written over", "tune", *LAYER, "--output", path)
             self.assertEqual(path.read_text(), text)
@@ -63,3 +63,14 @@ class TuneTest(ProgramTest):
             self.assertEqual([cell["path"] for cell in report["results"]], paths)
             for cell in report["results"]:
                 self.assertTrue(least < cell["error"] < most, cell)
+                disabled = "no effect: int8-dot was disabled" in (cell["note"] or "")
+                self.assertEqual((disabled, bool(cell["note"])), 2 * ("int8-dot" in options,))
+
+    def test_the_fast_precision_says_why_it_has_no_effect(self):
+        fast = ["--precision", "fast"]
+        [cell] = self.json("bench", *LAYER, *fast, "--type", "mxfp4", "--tokens", 1)["results"]
+        self.assertRegex(cell["note"], "no effect: .*faster in f16")
+        layer = [*case_arguments("qwen2-moe"), "--tokens", 1, *fast]
+        self.assertIn("no effect: the layer has experts in f32", self.vkmoe("run", *layer).stderr)
+        self.assertIn("no effect: balance", self.vkmoe("balance", *layer, "--steps", 0).stderr)
+        self.assertIn("no effect", self.vkmoe("devices", *fast, "--disable", "int8-dot").stdout)

@@ -93,6 +93,21 @@ class VerdictTest(CompareTest):
         self.assertIn("B takes 2.00 times as long as A (geometric mean): 1 faster, 1 slower", text)
         self.assertIn("failed in B (wrong result)", text)
 
+    def test_a_run_gains_nothing_by_skipping_cells(self):
+        base = document(cell(1), cell(2), cell(4))
+        whole = document(cell(1, 150), cell(2, 150), cell(4, 400))
+        partial = document(cell(1, 150), cell(2, 150), cell(4, status="skipped"))
+        found = self.compare(base, whole, partial)
+        self.assertEqual([run["geometric_mean"] for run in found["runs"]], [None, 1.5, 1.5])
+        self.assertEqual((found["common_cells"], verdicts(found)), (2, 3 * ["slower"]))
+        page = self.folder / "page.html"
+        text = self.vkmoe("compare", *self.save(base, whole, partial), "--html", page).stdout
+        for shown in text, page.read_text(encoding="utf-8"):
+            words = "1.50 times as long as A (geometric mean of the 2 cells that every run timed)"
+            self.assertEqual(shown.count(words), 2)
+        apart = self.save(base, document(cell(1)), document(cell(2)))
+        self.assertIn("B has no mean", self.vkmoe("compare", *apart, "--fail-if-slower").stdout)
+
     def test_repeated_cells_are_all_kept(self):
         found = self.compare(document(cell(), cell()), document(cell(), cell(time=150)))
         self.assertEqual(verdicts(found), ["same", "slower"])

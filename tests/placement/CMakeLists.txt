@@ -20,6 +20,7 @@ if(TARGET vkmoe-mpi AND NOT APPLE AND MPI_C_LIBRARIES MATCHES "openmpi")
   target_link_options(test-placement-planted PRIVATE LINKER:--wrap=vkmoe_layer_run)
   list(APPEND environment VKMOE_MPIRUN=${MPIEXEC_EXECUTABLE}
     VKMOE_PROGRAM=$<TARGET_FILE:vkmoe-mpi-program>
+    VKMOE_SINGLE=$<TARGET_FILE:vkmoe-program>
     VKMOE_PLANTED=$<TARGET_FILE:test-placement-planted>
     VKMOE_RANKS_TEST=$<TARGET_FILE:test-placement-ranks>
     VKMOE_FAULTS_TEST=$<$<TARGET_EXISTS:test-faults-ranks>:$<TARGET_FILE:test-faults-ranks>>)

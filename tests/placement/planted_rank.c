@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
 vkmoe_status __real_vkmoe_layer_run(vkmoe_layer *layer, const vkmoe_batch *batch,
@@ -16,6 +17,7 @@ vkmoe_status __wrap_vkmoe_layer_run(vkmoe_layer *layer, const vkmoe_batch *batch
     layer->device->lost = fault && !strcmp(fault, "lost");
     const vkmoe_status status = __real_vkmoe_layer_run(layer, batch, error);
     if (fault && !strcmp(fault, "wrong")) batch->output[0] += 1e3F;
+    if (fault && !strcmp(fault, "limited")) setrlimit(RLIMIT_FSIZE, &(struct rlimit){16, 16});
     return status;
 }
 /* NOLINTEND(bugprone-reserved-identifier) */

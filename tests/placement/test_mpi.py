@@ -60,6 +60,23 @@ class MpiTest(ProgramTest):
             self.assertLess(math.dist(got["output"][token], row), 5e-3 * math.hypot(*row))
             self.assertCountEqual(got["expert_ids"][token], expected["expert_ids"][token])
 
+    def test_routing_options_act_as_on_one_device(self):
+        run = ["run", *case_arguments("qwen2-moe"), "--tokens", 20, "--verify", "--json"]
+        run += ["--top-k", 3, "--mask", 1, "--no-shared", "--capacity", 0.6, "--output"]
+        spread = self.succeed(*ranks(3, *run, self.folder / "y", "--shares", "0,1,2"))
+        single = [os.environ["VKMOE_SINGLE"], *map(str, run), self.folder / "one"]
+        drops = json.loads(subprocess.check_output(single, stderr=subprocess.DEVNULL))["drops"]
+        self.assertEqual(json.loads(spread)["drops"], drops)
+        self.assertGreater(drops["dropped_pairs"], 0)
+        got, expected = (read_rows(self.folder / name) for name in ("y", "one"))
+        self.assertEqual(got["expert_ids"], expected["expert_ids"])
+        for row, wanted in zip(got["output"], expected["output"]):
+            self.assertLessEqual(math.dist(row, wanted), 5e-3 * math.hypot(*wanted))
+
+    def test_a_limit_on_file_sizes_is_an_error_and_no_signal(self):
+        limited = ranks(1, *self.run_case(), program="VKMOE_PLANTED", fault="limited")
+        self.fail_with("File too large", *limited)
+
     def test_a_failing_rank_ends_all_with_no_output(self):
         faults = {
             "killed": "signal 9",
@@ -80,7 +97,17 @@ class MpiTest(ProgramTest):
 
     def test_bench(self):
         bench = ["bench", "--custom", "16,8,12,3,8", "--type", "f32", "--tokens", "40", "--json"]
-        [result] = json.loads(self.succeed(*ranks(2, *bench)))["results"]
+        done = self.mpirun(*ranks(2, *bench))
+        report = json.loads(done.stdout)
+        software = report["device"]["kind"] == "software"
+        self.assertEqual(done.stderr.count("runs on the CPU"), software)
+        path = self.folder / "ranks.json"
+        path.write_text(done.stdout)
+        compare = [os.environ["VKMOE_SINGLE"], "compare", path, path, "--json"]
+        run = json.loads(subprocess.check_output(compare))["runs"][1]
+        self.assertEqual(run["geometric_mean"], 1)
+        self.assertIn("2 ranks", run["label"])
+        [result] = report["results"]
         self.assertLess(result["error"], 5e-3)
         self.assertGreater(result["median_us"], 0)
         traffic = result["traffic"]

@@ -105,7 +105,7 @@ static void finish(void) {
 
 /* Each rank has two members, and rank 2 a budget. */
 Suite *test_suite(void) {
-    MPI_Init(NULL, NULL);
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &(int){0});
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     setenv("CK_FORK", "no", 1);
     const vkmoe_memory_params half = {

@@ -90,6 +90,28 @@ START_TEST(few_variants_keep_their_pipelines) {
 }
 END_TEST
 
+START_TEST(saving_keeps_another_devices_tuning) {
+    static const char OTHER[] = "vkmoe-tuning 1\ndevice 1 2 driver 3 4\nlayer 64 64 8 2 0 f16 "
+                                "features 0 few_tokens 12\nend";
+    const char *path = "two-devices.tuning";
+    ASSERT_OK(
+        vkmoe_file_write(path, &(vkmoe_bytes){(const uint8_t *)OTHER, strlen(OTHER)}, 1, &error));
+    ASSERT_REFUSED(vkmoe_device_load_tuning(device, path, &error), VKMOE_ERROR_FILE,
+                   "for device 0001:0002");
+    const vkmoe_tuning tuning = {.head.type = VKMOE_EXTENSION_TUNING};
+    for (vkmoe_description layer = LAYER; layer.top_k; layer.top_k--)
+        ASSERT_OK(vkmoe_device_save_tuning(device, &layer, &tuning, &error));
+    ASSERT_OK(vkmoe_device_load_tuning(device, path, &error));
+    ck_assert_uint_eq(vkmoe_device_count_tuned(device), LAYER.top_k);
+    vkmoe_bytes file;
+    ASSERT_OK(vkmoe_file_map(path, &file, &error));
+    ck_assert(vkmoe_bytes_start_with(file, OTHER));
+    vkmoe_platform_unmap(file);
+    vkmoe_platform_remove(path);
+    ASSERT_OK(vkmoe_device_load_tuning(device, NULL, &error));
+}
+END_TEST
+
 /* lavapipe keeps nothing in a pipeline cache, so these stand in for a driver that does. */
 static char compiled[64], merged[64];
 static PFN_vkCreatePipelineCache create_cache;
@@ -168,6 +190,7 @@ Suite *test_suite(void) {
     tests = rig_case(suite, "storage");
     tcase_add_test(tests, few_variants_keep_their_pipelines);
     tcase_add_test(tests, a_value_that_is_not_listed_is_refused);
+    tcase_add_test(tests, saving_keeps_another_devices_tuning);
     tcase_add_test(tests, pipelines_come_back_unless_they_are_damaged);
     return suite;
 }

@@ -55,6 +55,19 @@ START_TEST(an_editor_changes_nothing) {
 }
 END_TEST
 
+START_TEST(each_device_takes_its_own_part) {
+#define OTHER_CARD "vkmoe-tuning 1\ndevice 1 2 driver 3 104857607\n" LAYER " few_tokens 8\nend\n"
+#define OLD_DRIVER "vkmoe-tuning 1 device 4098 29772 driver 3 1 " LAYER " few_tokens 6 end"
+    static const char JOINED[] = OTHER_CARD HEAD LAYER " few_tokens 4\nend\n" OLD_DRIVER;
+    char others[sizeof JOINED + 1];
+    ASSERT_OK(vkmoe_tuning_split(&context, JOINED, strlen(JOINED), others, &error));
+    ck_assert_str_eq(others, OTHER_CARD OLD_DRIVER "\n");
+    ASSERT_OK(accept(JOINED));
+    require_printed(HEAD LAYER " few_tokens 4\nend\n");
+    ASSERT_REFUSED(accept(others), VKMOE_ERROR_FILE, "stale");
+}
+END_TEST
+
 START_TEST(a_file_that_is_cut_anywhere_is_refused) {
     for (size_t bytes = 0; bytes < strlen(RELEASED) - 1; bytes++) {
         ck_assert_int_eq(vkmoe_tuning_accept(&context, RELEASED, bytes, &error), VKMOE_ERROR_FILE);
@@ -133,6 +146,7 @@ Suite *test_suite(void) {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, a_released_file_opens_whole);
     tcase_add_test(tests, an_editor_changes_nothing);
+    tcase_add_test(tests, each_device_takes_its_own_part);
     tcase_add_test(tests, a_file_that_is_cut_anywhere_is_refused);
     tcase_add_loop_test(tests, a_refused_file_leaves_no_tuning, 0, VKMOE_COUNT(REFUSED));
     tcase_add_test(tests, tiles_carry_over_to_like_weights_and_nothing_else_does);

@@ -3,6 +3,7 @@
 
 #include "progress.h"
 #include "ranks.h"
+#include "stopping.h"
 #include "system.h"
 
 static const command *const COMMANDS[] = {&MPI_RUN_COMMAND, &MPI_BENCH_COMMAND};
@@ -45,9 +46,14 @@ static int run(int count, char **arguments) {
 }
 
 int main(int argc, char **argv) {
-    MPI_Init(&argc, &argv);
+    /* Drivers start threads, though only this one calls MPI. */
+    int level;
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &level);
     if (!system_start(&argc, &argv)) return FAIL("out of host memory");
-    int code = run(argc - 1, argv + 1);
+    stopping_prepare();
+    int code = level >= MPI_THREAD_FUNNELED
+                   ? run(argc - 1, argv + 1)
+                   : FAIL("this MPI library allows no threads, which Vulkan drivers start");
     if (code == EXIT_USAGE && !own_rank()) complain("see 'vkmoe-mpi --help'");
     progress_clear();
     if (fflush(stdout) || ferror(stdout)) code = FAIL("cannot write to standard output");

@@ -1,9 +1,11 @@
 /* vkmoe-mpi bench */
 #include "batch.h"
+#include "bench_report.h"
 #include "bench_subjects.h"
 #include "describe.h"
-#include "median.h"
+#include "precision_report.h"
 #include "ranks.h"
+#include "stopping.h"
 
 enum { CHECKED_TOKENS = 16, LEAST_SAMPLES = 5, MOST_SAMPLES = 200 };
 #define SAMPLING_SECONDS 1.0
@@ -13,61 +15,74 @@ static const number_list DEFAULT_TOKENS = {3, {1, 32, 512}};
 typedef struct session {
     const options *given;
     vkmoe_device *device;
-    json_object *results;
+    json_object *document;
+    bool reported; /* a cell, in JSON */
     int code;
 } session;
 
-typedef struct cell {
+typedef struct rank_cell {
     const subject *subject;
     const vkmoe_weights *weights;
     vkmoe_mpi_layer *layer;
     uint32_t tokens; /* on each rank */
     uint32_t samples;
-    double seconds, error;
-} cell;
+    double seconds[MOST_SAMPLES], error;
+} rank_cell;
 
 /* A sample is the slowest rank's time, so all ranks stop after the same one. */
-static int time_cell(cell *c, const vkmoe_batch *batch) {
+static int time_cell(rank_cell *c, const vkmoe_batch *batch) {
     vkmoe_error error;
-    double samples[MOST_SAMPLES], total = 0;
-    for (; c->samples < LEAST_SAMPLES || (c->samples < MOST_SAMPLES && total < SAMPLING_SECONDS);
-         total += samples[c->samples++]) {
+    for (double total = 0;
+         c->samples < LEAST_SAMPLES || (c->samples < MOST_SAMPLES && total < SAMPLING_SECONDS);) {
         const double start = MPI_Wtime();
         TRY(shared_outcome(vkmoe_mpi_layer_run(c->layer, batch, &error), &error));
-        const double own = MPI_Wtime() - start;
-        MPI_Allreduce(&own, &samples[c->samples], 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+        double seconds = MPI_Wtime() - start;
+        MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+        c->seconds[c->samples++] = seconds, total += seconds;
     }
-    c->seconds = median_sort(samples, c->samples);
     return EXIT_OK;
 }
 
-static void report(const session *work, const cell *c, const vkmoe_mpi_traffic *traffic) {
-    if (!GIVEN(work->given, JSON))
-        print_line("%s, %s a rank: %.1f us, error %.1e; %s", subject_line(c->subject).text,
-                   plural_line(c->tokens, "token").text, 1e6 * c->seconds, c->error,
-                   rank_traffic_line(traffic).text);
+static void report_cell(session *work, const rank_cell *c, const vkmoe_mpi_traffic *traffic) {
+    const line note =
+        precision_line(work->device, work->given->precision, &c->subject->description, c->tokens);
+    const sample_summary summary = samples_describe(c->seconds, c->samples);
+    if (!GIVEN(work->given, JSON)) {
+        print_line("%s, %s a rank: %.1f us, error %.1e; %s%s%s", subject_line(c->subject).text,
+                   plural_line(c->tokens, "token").text, 1e6 * summary.median_seconds, c->error,
+                   rank_traffic_line(traffic).text, note.text[0] ? "; " : "", note.text);
+        return;
+    }
     json_object *result = json_object_new_object();
     put_text(result, "shape", c->subject->shape.text);
     put_text(result, "type", types_line(&c->subject->description).text);
     put_count(result, "tokens", c->tokens);
-    put_number(result, "median_us", 1e6 * c->seconds);
+    put_text(result, "status", "ok");
+    put_text(result, "note", note.text[0] ? note.text : NULL);
+    put_number(result, "median_us", 1e6 * summary.median_seconds);
     put_count(result, "samples", c->samples);
+    json_object *samples = put_child(result, "samples_us", json_object_new_array());
+    for (uint32_t i = 0; i < c->samples; i++)
+        json_object_array_add(samples, number_json(1e6 * c->seconds[i]));
+    put_flag(result, "settled", summary.settled);
     put_number(result, "error", c->error);
     put_child(result, "traffic", rank_traffic_json(traffic));
-    json_object_array_add(work->results, result);
+    json_object_array_add(json_object_object_get(work->document, "results"), result);
+    stopping_keep_json(work->document);
+    work->reported = true;
 }
 
-static int measure_batch(const session *work, cell *c, const vkmoe_batch *batch) {
+static int measure_batch(session *work, rank_cell *c, const vkmoe_batch *batch) {
     vkmoe_error error;
     TRY(shared_outcome(vkmoe_mpi_layer_run(c->layer, batch, &error), &error));
     TRY(verify_ranks(work->given, c->weights, batch, CHECKED_TOKENS, &c->error));
     TRY(time_cell(c, batch));
     const vkmoe_mpi_traffic traffic = total_traffic(c->layer);
-    if (!own_rank()) report(work, c, &traffic);
+    if (!own_rank()) report_cell(work, c, &traffic);
     return EXIT_OK;
 }
 
-static int measure_cell(const session *work, cell c) {
+static int measure_cell(session *work, rank_cell c) {
     vkmoe_error error;
     host_batch tokens;
     const uint64_t seed = work->given->seed * (uint64_t)rank_count() + (uint64_t)own_rank();
@@ -86,7 +101,7 @@ static void measure_subject(void *user, const subject *layer) {
     const vkmoe_generate_params params = {.seed = given->seed};
     vkmoe_error error;
     vkmoe_weights *weights = NULL;
-    cell c = {.subject = layer};
+    rank_cell c = {.subject = layer};
     int code =
         own_outcome(vkmoe_weights_generate(&layer->description, &params, &weights, &error), &error);
     if (code == EXIT_OK)
@@ -108,23 +123,29 @@ static int read_subject(const options *given, subject *own) {
     return subjects_read(given, "bench", own);
 }
 
+static json_object *new_document(const options *given, vkmoe_device *device) {
+    json_object *document = report_document(given, device);
+    put_text(document, "program", "vkmoe-mpi");
+    put_count(document, "ranks", (uint64_t)rank_count());
+    const line ranks =
+        line_of("%s, tokens for each", plural_line((uint32_t)rank_count(), "rank").text);
+    json_object_array_add(json_object_object_get(document, "settings"),
+                          json_object_new_string(ranks.text));
+    return document;
+}
+
 static int bench(const options *given) {
     subject own;
     TRY(worst_code(own_rank() ? EXIT_OK : read_subject(given, &own)));
     TRY(worst_code(own_rank() ? read_subject(given, &own) : EXIT_OK));
     session work = {.given = given};
-    json_object *document = json_object_new_object();
-    put_text(document, "program", "vkmoe-mpi");
-    put_text(document, "version", vkmoe_version());
-    put_count(document, "ranks", (uint64_t)rank_count());
     work.code = open_rank_device(given, &work.device);
     if (work.code == EXIT_OK) {
-        put_child(document, "device", device_json(vkmoe_device_get_info(work.device)));
-        work.results = put_child(document, "results", json_object_new_array());
+        work.document = new_document(given, work.device);
         subjects_visit_given(given, &own, measure_subject, &work);
     }
-    if (work.code == EXIT_OK && GIVEN(given, JSON) && !own_rank()) print_json(document);
-    json_object_put(document);
+    if (work.reported) stopping_print_json(work.document);
+    json_object_put(work.document);
     close_device(work.device);
     return work.code;
 }

@@ -31,6 +31,15 @@ int own_outcome(vkmoe_status status, vkmoe_error *error) {
     return shared_outcome(vkmoe_mpi_agree(MPI_COMM_WORLD, status, error), error);
 }
 
+static vkmoe_error held;
+
+void hold_complaints(void) { complaints_divert(&held); }
+
+int held_outcome(int code) {
+    complaints_divert(NULL);
+    return own_outcome(code == EXIT_OK ? VKMOE_OK : VKMOE_ERROR_FILE, &held);
+}
+
 static uint32_t rank_on_machine(void) {
     MPI_Comm machine;
     int rank;
@@ -66,7 +75,12 @@ int open_rank_device(const options *given, vkmoe_device **device) {
     const line name = item_in_turn(list.text, rank_on_machine());
     vkmoe_error error = {"its device did not open"};
     const bool opened = open_named_device(given, name.text, device) == EXIT_OK;
-    return own_outcome(opened ? VKMOE_OK : VKMOE_ERROR_DEVICE, &error);
+    TRY(own_outcome(opened ? VKMOE_OK : VKMOE_ERROR_DEVICE, &error));
+    const vkmoe_device_info *info = vkmoe_device_get_info(*device);
+    const bool fell_back = !given->device.device && info->kind == VKMOE_DEVICE_SOFTWARE;
+    const int place = rank_count() - own_rank(); /* the lowest such rank speaks for all */
+    if (worst_code(fell_back ? place : 0) == place) warn_of_software(info);
+    return EXIT_OK;
 }
 
 int verify_ranks(const options *given, const vkmoe_weights *weights, const vkmoe_batch *batch,

@@ -26,6 +26,10 @@ int shared_outcome(vkmoe_status status, const vkmoe_error *error);
 /* For a status of this rank's own. Rank 0 reports the first failure. */
 int own_outcome(vkmoe_status status, vkmoe_error *error);
 
+/* Between the two, this rank's complaints are held back. Rank 0 reports the first that failed. */
+void hold_complaints(void);
+int held_outcome(int code);
+
 int open_rank_device(const options *given, vkmoe_device **device);
 
 /* Judges up to `most` of each rank's tokens, and finds the worst error. A wrong result fails. */

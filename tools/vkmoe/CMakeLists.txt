@@ -1,7 +1,7 @@
 add_executable(vkmoe-program
   main.c option_values.c options.c output.c progress.c stopping.c system.c
   batch.c describe.c device_options.c layer_report.c median.c overwrite.c placement_report.c
-  devices.c inspect.c run.c
+  precision_report.c devices.c inspect.c run.c
   bench.c bench_chain.c bench_measure.c bench_report.c bench_samples.c bench_shapes.c
   bench_engine.c bench_floor.c bench_skew.c bench_subjects.c bench_table.c
   selftest.c selftest_checks.c)

@@ -44,9 +44,8 @@ static void copy_row(void *to, size_t to_row, const void *from, size_t from_row,
 }
 
 /* Copies evenly spaced tokens, the first and the last included, with their results. */
-static bool sample(const vkmoe_description *layer, const vkmoe_batch *all, uint32_t most,
+static bool sample(const vkmoe_description *layer, const vkmoe_batch *all, uint32_t count,
                    host_batch *made) {
-    const uint32_t count = all->tokens < most ? all->tokens : most;
     if (!allocate(layer, count, made)) return false;
     made->batch.flags = all->flags;
     for (size_t row = 0; row < count; row++) {
@@ -62,6 +61,8 @@ static bool sample(const vkmoe_description *layer, const vkmoe_batch *all, uint3
 
 vkmoe_status batch_verify(const vkmoe_weights *weights, const vkmoe_batch *all, uint32_t most,
                           vkmoe_precision precision, vkmoe_verdict *verdict, vkmoe_error *error) {
+    if (all->tokens <= most)
+        return vkmoe_reference_verify_at(weights, all, precision, verdict, error);
     host_batch sampled;
     const vkmoe_status status =
         sample(&weights->description, all, most, &sampled)

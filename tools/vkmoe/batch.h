@@ -18,7 +18,8 @@ bool batch_borrow(const vkmoe_description *layer, const vkmoe_batch *tokens, hos
 bool batch_generate(const vkmoe_description *layer, uint32_t tokens, uint64_t seed,
                     host_batch *made);
 
-/* Judges up to `most` evenly spaced tokens of a finished batch by the CPU reference. */
+/* Judges up to `most` evenly spaced tokens of a finished batch by the CPU reference. A batch with
+ * switches must be judged whole. */
 vkmoe_status batch_verify(const vkmoe_weights *weights, const vkmoe_batch *all, uint32_t most,
                           vkmoe_precision precision, vkmoe_verdict *verdict, vkmoe_error *error);
 

@@ -3,6 +3,7 @@
 
 #include "batch.h"
 #include "describe.h"
+#include "precision_report.h"
 
 int engine_open(const vkmoe_device_info *device) {
     (void)device; /* each chain holds it */
@@ -37,6 +38,8 @@ vkmoe_status engine_check(const chain *layers, const vkmoe_batch *batch, uint32_
     vkmoe_status status = vkmoe_layer_run(layers->layers[0], batch, error);
     if (status != VKMOE_OK) return status;
     result->path = vkmoe_layer_get_path(layers->layers[0], batch->tokens);
+    result->note =
+        precision_line(layers->device, layers->precision, &layers->description, batch->tokens);
     vkmoe_verdict verdict;
     status = batch_verify(layers->weights, batch, most, layers->precision, &verdict, error);
     if (status != VKMOE_OK) return status;

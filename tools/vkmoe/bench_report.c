@@ -7,6 +7,7 @@
 #include "compare/report.h"
 #include "describe.h"
 #include "placement_report.h"
+#include "stopping.h"
 
 /* Rises when a key goes or changes its meaning, not when one is added. */
 enum { FORMAT_VERSION = 1 };
@@ -43,23 +44,35 @@ static json_object *settings_json(const options *given, vkmoe_device *device) {
     return settings;
 }
 
-void report_begin_device(report *results, vkmoe_device *opened, const vkmoe_ceilings *ceilings) {
-    const options *given = results->given;
-    const vkmoe_device_info *device = vkmoe_device_get_info(opened);
-    json_object *document = results->documents[results->devices++] = json_object_new_object();
-    results->ceilings = *ceilings;
+json_object *report_document(const options *given, vkmoe_device *opened) {
+    json_object *document = json_object_new_object();
     put_count(document, "format_version", FORMAT_VERSION);
     put_text(document, "precision", precision_name(given->precision));
     put_text(document, "tuning", vkmoe_device_count_tuned(opened) ? "tuned" : "default");
     put_child(document, "settings", settings_json(given, opened));
     engine_describe(document);
-    put_child(document, "device", device_json(device));
+    put_child(document, "device", device_json(vkmoe_device_get_info(opened)));
     put_child(document, "disabled", features_json(given->device.disabled));
     put_count(document, "seed", given->seed);
     put_number(document, "skew", fmax(given->skew, 1));
-    put_child(document, "ceilings", ceilings_json(ceilings));
+    put_child(document, "ceilings", NULL);
     put_child(document, "results", json_object_new_array());
-    table_begin(table_of(results), device, given->device.disabled, results->devices == 1);
+    return document;
+}
+
+void report_begin_device(report *results, vkmoe_device *opened, const vkmoe_ceilings *ceilings) {
+    const options *given = results->given;
+    json_object *document = results->documents[results->devices++] = report_document(given, opened);
+    results->ceilings = *ceilings;
+    put_child(document, "ceilings", ceilings_json(ceilings));
+    table_begin(table_of(results), vkmoe_device_get_info(opened), &given->device,
+                results->devices == 1);
+}
+
+static void write_page(report *results) {
+    const char *page = results->given->html;
+    if (page)
+        results->page_failed = !report_write_html(page, results->documents, NULL, results->devices);
 }
 
 static void put_times(json_object *object, const cell *result) {
@@ -107,21 +120,21 @@ void report_add(report *results, const cell *result) {
     put_child(object, "traffic",
               timed && result->forwards ? traffic_json(&result->traffic, result->forwards) : NULL);
     results->counts[result->status]++;
+    if (shown.format == FORMAT_JSON) stopping_keep_json(shown.document);
+    if (timed && !results->page_failed) write_page(results);
     table_add_row(shown, object);
 }
 
 void report_end_device(const report *results) {
     const table shown = table_of(results);
-    if (shown.format == FORMAT_JSON) print_json(shown.document);
+    if (shown.format == FORMAT_JSON) stopping_print_json(shown.document);
 }
 
 int report_end(report *results) {
-    const char *page = results->given->html;
-    const bool written =
-        !page || report_write_html(page, results->documents, NULL, results->devices);
+    write_page(results);
     for (uint32_t i = 0; i < results->devices; i++) json_object_put(results->documents[i]);
     if (results->counts[CELL_FAILED])
         return FAIL("%s failed", plural_line(results->counts[CELL_FAILED], "cell").text);
     if (!results->counts[CELL_OK]) return FAIL("every cell was skipped");
-    return written ? EXIT_OK : EXIT_FAILED;
+    return results->page_failed ? EXIT_FAILED : EXIT_OK;
 }

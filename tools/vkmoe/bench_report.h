@@ -12,11 +12,16 @@ typedef struct report {
     uint32_t devices;
     vkmoe_ceilings ceilings; /* of the latest device */
     uint32_t counts[CELL_STATUS_COUNT];
+    bool page_failed;
 } report;
+
+/* A new document, with no ceilings and an empty list of `results`. */
+json_object *report_document(const options *given, vkmoe_device *opened);
 
 /* Unknown ceilings are NaN. */
 void report_begin_device(report *results, vkmoe_device *opened, const vkmoe_ceilings *ceilings);
 
+/* From then on, a signal that ends the program loses the cell in no format. */
 void report_add(report *results, const cell *result);
 
 void report_end_device(const report *results);

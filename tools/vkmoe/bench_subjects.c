@@ -5,8 +5,6 @@
 #include "bench_shapes.h"
 #include "describe.h"
 
-static const number_list DEFAULT_TYPES = {1, {VKMOE_FORMAT_Q4_0}};
-
 line subject_line(const subject *layer) {
     return line_of("%s %s", layer->shape.text, types_line(&layer->description).text);
 }
@@ -62,16 +60,23 @@ int subjects_read(const options *given, const char *command_name, subject *own) 
     return GIVEN(given, CUSTOM) ? read_custom(&given->custom, own) : EXIT_OK;
 }
 
+static void set_type(vkmoe_description *layer, vkmoe_format type) {
+    layer->routed.gate_format = layer->routed.up_format = layer->routed.down_format = type;
+    layer->shared.gate_format = layer->shared.up_format = layer->shared.down_format = type;
+}
+
+/* f16 has no blocks, so it suits rows of any length. */
+static vkmoe_format default_type(vkmoe_description layer) {
+    set_type(&layer, VKMOE_FORMAT_Q4_0);
+    return vkmoe_description_validate(&layer, NULL) == VKMOE_OK ? VKMOE_FORMAT_Q4_0
+                                                                : VKMOE_FORMAT_F16;
+}
+
 static void visit_types(subject layer, const number_list *types, subject_visitor *visit,
                         void *user) {
-    vkmoe_expert_description *routed = &layer.description.routed,
-                             *shared = &layer.description.shared;
-    if (!types) types = &DEFAULT_TYPES;
-    for (uint32_t i = 0; i < types->count; i++) {
-        routed->gate_format = routed->up_format = routed->down_format =
-            (vkmoe_format)types->items[i];
-        shared->gate_format = shared->up_format = shared->down_format =
-            (vkmoe_format)types->items[i];
+    for (uint32_t i = 0; i < (types ? types->count : 1); i++) {
+        set_type(&layer.description,
+                 types ? (vkmoe_format)types->items[i] : default_type(layer.description));
         visit(user, &layer);
     }
 }

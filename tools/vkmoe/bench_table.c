@@ -37,23 +37,24 @@ static const column COLUMNS[] = {
     {NULL, "measured_skew", NULL, 0},
     {NULL, "path", "path", -16},
     {NULL, "note", NULL, 0},
+    {NULL, "program", NULL, 0},
+    {NULL, "settings", NULL, 0},
+    {NULL, "precision", NULL, 0},
+    {NULL, "tuning", NULL, 0},
 };
-
-static const column PEER_COLUMNS[] = {{NULL, "program", NULL, 0}, {NULL, "settings", NULL, 0}};
 
 static json_object *member(json_object *object, const char *key) {
     return json_object_object_get(object, key);
 }
 
-/* Only an engine other than vkmoe has settings, and it has no passes. */
-static bool is_of_peer(table shown) { return member(shown.document, "settings"); }
+static const char *text_of(table shown, const char *key) {
+    return json_object_get_string(member(shown.document, key));
+}
 
-/* The columns above, then the peer's or the passes. False past the last. */
+/* The columns above, then the passes. False past the last. */
 static bool column_at(table shown, size_t index, column *found) {
     if (index < COUNT(COLUMNS)) return *found = COLUMNS[index], true;
     index -= COUNT(COLUMNS);
-    if (is_of_peer(shown))
-        return index < COUNT(PEER_COLUMNS) && (*found = PEER_COLUMNS[index], true);
     const char *pass = vkmoe_pass_name((vkmoe_pass)index);
     *found = (column){"passes_us", pass, pass, 9};
     return shown.passes && pass;
@@ -178,29 +179,31 @@ static void print_ceilings(table shown) {
     print_fact(shown, "ceilings", known.text[0] ? known.text : "unknown");
 }
 
-static void print_peer(table shown) {
+static void print_engine(table shown) {
     const line settings = items_line(member(shown.document, "settings"));
     print_fact(shown, "engine",
-               line_of("%s %s", json_object_get_string(member(shown.document, "program")),
-                       json_object_get_string(member(shown.document, "version")))
-                   .text);
+               line_of("%s %s", text_of(shown, "program"), text_of(shown, "version")).text);
     if (settings.text[0]) print_fact(shown, "settings", settings.text);
+    print_fact(shown, "precision", text_of(shown, "precision"));
+    print_fact(shown, "tuning", text_of(shown, "tuning"));
 }
 
-void table_begin(table shown, const vkmoe_device_info *device, uint32_t disabled, bool first) {
+void table_begin(table shown, const vkmoe_device_info *device, const vkmoe_device_params *asked,
+                 bool first) {
     static const char SOFTWARE[] =
         "This device is the CPU running Vulkan in software: its times are not a GPU's.";
     const bool software = device->kind == VKMOE_DEVICE_SOFTWARE;
     if (shown.format == FORMAT_CSV || shown.format == FORMAT_JSON) {
-        if (software) complain("%s", SOFTWARE);
+        /* Opening one that was not named has said so. */
+        if (software && asked->device) complain("%s", SOFTWARE);
         if (shown.format == FORMAT_CSV && first) print_csv_row(shown, NULL);
         return;
     }
     if (!first) putchar('\n');
-    if (is_of_peer(shown)) print_peer(shown);
+    print_engine(shown);
     print_fact(shown, "device", device_line(device).text);
     print_fact(shown, "driver", device->driver);
-    if (disabled) print_fact(shown, "disabled", features_line(disabled).text);
+    if (asked->disabled) print_fact(shown, "disabled", features_line(asked->disabled).text);
     print_ceilings(shown);
     if (software) print_fact(shown, "warning", SOFTWARE);
     putchar('\n');

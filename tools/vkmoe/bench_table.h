@@ -11,7 +11,8 @@ typedef struct table {
 } table;
 
 /* `first` is false where another device's table came before. */
-void table_begin(table shown, const vkmoe_device_info *device, uint32_t disabled, bool first);
+void table_begin(table shown, const vkmoe_device_info *device, const vkmoe_device_params *asked,
+                 bool first);
 
 void table_add_row(table shown, json_object *result);
 

@@ -4,6 +4,13 @@
 
 #include "progress.h"
 
+void warn_of_software(const vkmoe_device_info *device) {
+    if (device->kind == VKMOE_DEVICE_SOFTWARE)
+        complain("no usable GPU was found, so this runs on the CPU, in %s; see 'vkmoe devices', or "
+                 "name it with --device",
+                 device->name);
+}
+
 vkmoe_status open_bare_device(const options *given, const char *name, vkmoe_device **device,
                               vkmoe_error *error) {
     const vkmoe_precision_params precision = {
@@ -11,7 +18,9 @@ vkmoe_status open_bare_device(const options *given, const char *name, vkmoe_devi
         given->precision};
     vkmoe_device_params params = given->device;
     params.device = name, params.next = &precision.head;
-    return vkmoe_device_open(&params, device, error);
+    const vkmoe_status status = vkmoe_device_open(&params, device, error);
+    if (status == VKMOE_OK && !name) warn_of_software(vkmoe_device_get_info(*device));
+    return status;
 }
 
 int open_named_device(const options *given, const char *name, vkmoe_device **device) {

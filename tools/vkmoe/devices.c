@@ -1,16 +1,20 @@
 /* vkmoe devices */
 #include "describe.h"
 #include "device_options.h"
+#include "precision_report.h"
 
 /* Prints, or adds to `list` if there is one. A device that did not open has a `problem` instead. */
-static void report_device(const vkmoe_device_info *info, const vkmoe_device *device,
-                          const char *problem, json_object *list) {
+static void report_device(const options *given, const vkmoe_device_info *info,
+                          const vkmoe_device *device, const char *problem, json_object *list) {
     const vkmoe_kernel_report kernels =
         device ? vkmoe_device_get_kernels(device) : (vkmoe_kernel_report){0};
+    const line unhelped = device ? precision_line(device, given->precision, NULL, 0) : (line){""};
+    const char *note = unhelped.text[0] ? unhelped.text : NULL;
     if (list) {
         json_object *entry = device_json(info);
         json_object_array_add(list, entry);
         put_text(entry, "problem", problem);
+        put_text(entry, "note", note);
         if (device) put_kernels(entry, &kernels);
         else put_child(entry, "kernels", NULL);
         return;
@@ -19,13 +23,14 @@ static void report_device(const vkmoe_device_info *info, const vkmoe_device *dev
     print_field("driver", info->driver);
     print_field("unusable", problem);
     if (device) print_kernels(&kernels);
+    print_field("note", note);
 }
 
 static int report_named(const options *given, json_object *list) {
     vkmoe_error error;
     vkmoe_device *device;
     TRY_LIBRARY(open_bare_device(given, given->device.device, &device, &error));
-    report_device(vkmoe_device_get_info(device), device, NULL, list);
+    report_device(given, vkmoe_device_get_info(device), device, NULL, list);
     close_device(device);
     return EXIT_OK;
 }
@@ -41,7 +46,8 @@ static int report_all(const options *given, json_object *list) {
 
         vkmoe_device *device = NULL;
         const bool opened = open_bare_device(given, index.text, &device, &error) == VKMOE_OK;
-        report_device(&devices[i], opened ? device : NULL, opened ? NULL : error.message, list);
+        report_device(given, &devices[i], opened ? device : NULL, opened ? NULL : error.message,
+                      list);
         close_device(device);
     }
     return EXIT_OK;

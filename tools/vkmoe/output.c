@@ -63,11 +63,18 @@ void print_line(const char *format, ...) {
     fflush(stdout);
 }
 
+static vkmoe_error *diverted;
+
+void complaints_divert(vkmoe_error *to) { diverted = to; }
+
 void complain(const char *format, ...) {
     line made = {""};
     APPEND_ARGUMENTS(&made, format);
     progress_clear();
-    fprintf(stderr, "vkmoe: %s\n", made.text);
+    if (!diverted) fprintf(stderr, "vkmoe: %s\n", made.text);
+    else
+        snprintf(diverted->message, sizeof diverted->message, "%.*s",
+                 (int)sizeof diverted->message - 1, made.text);
 }
 
 json_object *put_child(json_object *object, const char *key, json_object *child) {
@@ -95,9 +102,13 @@ void put_flag(json_object *object, const char *key, int flag) {
     put_child(object, key, json_object_new_boolean(flag));
 }
 
+const char *json_text(json_object *document) {
+    return json_object_to_json_string_ext(document, JSON_C_TO_STRING_PRETTY |
+                                                        JSON_C_TO_STRING_SPACED |
+                                                        JSON_C_TO_STRING_NOSLASHESCAPE);
+}
+
 void print_json(json_object *document) {
     progress_clear();
-    puts(json_object_to_json_string_ext(document, JSON_C_TO_STRING_PRETTY |
-                                                      JSON_C_TO_STRING_SPACED |
-                                                      JSON_C_TO_STRING_NOSLASHESCAPE));
+    puts(json_text(document));
 }

@@ -36,6 +36,9 @@ void print_line(const char *format, ...) VKMOE_PRINTF(1);
 /* One line to standard error, after the program's name. */
 void complain(const char *format, ...) VKMOE_PRINTF(1);
 
+/* Until a call with NULL, each complaint is put here instead. */
+void complaints_divert(vkmoe_error *to);
+
 /* Macros, so that analysers see the exit code. */
 #define FAIL(...) (complain(__VA_ARGS__), EXIT_FAILED)
 #define MISUSE(...) (complain(__VA_ARGS__), EXIT_USAGE)
@@ -63,6 +66,9 @@ json_object *number_json(double number);
 
 /* Returns `child`, which `object` now owns. */
 json_object *put_child(json_object *object, const char *key, json_object *child);
+
+/* The text lasts until the document is changed or printed. */
+const char *json_text(json_object *document);
 
 void print_json(json_object *document);
 

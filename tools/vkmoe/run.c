@@ -2,6 +2,7 @@
 #include "describe.h"
 #include "overwrite.h"
 #include "placement_report.h"
+#include "precision_report.h"
 #include "progress.h"
 #include "routing/routing_options.h"
 
@@ -11,29 +12,31 @@ typedef struct job {
     workload load;
     routing_options routing;
     vkmoe_drops drops;
+    const char *path;
     double run_seconds;
     vkmoe_verdict verdict;
 } job;
 
 static int run_on_device(job *work) {
+    vkmoe_error error;
+    const workload *load = &work->load;
     TRY(routing_options_read(&work->routing, &work->load));
     TRY(workload_load(&work->load));
     progress_show("running the layer");
     const double loaded = seconds_now();
     TRY(routing_options_run(&work->routing, &work->load, &work->drops));
     work->run_seconds = seconds_now() - loaded;
+    TRY_LIBRARY(vkmoe_layer_find_path(load->layer, &load->tokens.batch, &work->path, &error));
+    precision_complain(load->device, load->given->precision, &load->switched,
+                       load->tokens.batch.tokens);
     return EXIT_OK;
-}
-
-static const char *path_of(const job *work) {
-    return vkmoe_layer_get_path(work->load.layer, work->load.tokens.batch.tokens);
 }
 
 static void print_summary(const job *work, const char *written) {
     print_line("device  %s", device_line(vkmoe_device_get_info(work->load.device)).text);
     placement_print(work->load.device);
     print_line("layer   %u, %s, on path %s", work->load.given->layer,
-               plural_line(work->load.tokens.batch.tokens, "token").text, path_of(work));
+               plural_line(work->load.tokens.batch.tokens, "token").text, work->path);
     print_line("time    %.3f s to load, %.3f s to run once with set-up and copies",
                work->load.load_seconds, work->run_seconds);
     const uint64_t pairs = (uint64_t)work->load.tokens.batch.tokens * work->load.switched.top_k;
@@ -47,7 +50,7 @@ static void print_summary(const job *work, const char *written) {
 
 static void print_summary_json(const job *work) {
     json_object *document = workload_json(&work->load);
-    put_text(document, "path", path_of(work));
+    put_text(document, "path", work->path);
     put_number(document, "load_seconds", work->load.load_seconds);
     put_number(document, "run_seconds", work->run_seconds);
     put_child(document, "verify",

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "describe.h"
+#include "device_options.h"
 #include "options.h"
 #include "progress.h"
 #include "selftest_checks.h"
@@ -152,6 +153,7 @@ static int begin_report(run *work) {
     TRY_LIBRARY(vkmoe_device_open(&params, &device, &error));
     const vkmoe_device_info info = *vkmoe_device_get_info(device);
     vkmoe_device_close(device);
+    if (!params.device) warn_of_software(&info);
     line system;
     system_describe(system.text, sizeof system.text);
     work->document = json_object_new_object();

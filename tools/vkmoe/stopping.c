@@ -1,13 +1,27 @@
 #include "stopping.h"
 
 #include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "output.h"
 
 static volatile sig_atomic_t deferred, caught_signal;
 
+/* Whoever takes it out owns it: on Windows, a handler runs on a thread of its own. */
+static char *_Atomic kept_text;
+
+static void print_kept(void) {
+    const char *text = atomic_exchange(&kept_text, NULL);
+    for (ssize_t written = 1; text && *text && written > 0; text += written > 0 ? written : 0)
+        written = write(STDOUT_FILENO, text, (unsigned)strlen(text));
+}
+
 /* A shell stops its script only if the program dies of the signal. */
 static void die_of(int number) {
+    print_kept();
     signal(number, SIG_DFL);
     raise(number);
 }
@@ -63,4 +77,24 @@ void stopping_resume(void) {
     fflush(stdout);
     deferred = false;
     if (caught_signal) die_of(caught_signal);
+}
+
+void stopping_keep_json(json_object *document) {
+    put_flag(document, "interrupted", true);
+    const char *json = json_text(document);
+    const size_t bytes = json ? strlen(json) + 2 : 0;
+    char *text = json ? malloc(bytes) : NULL;
+    if (!text) return;
+    snprintf(text, bytes, "%s\n", json);
+    stopping_defer(); /* which on Windows installs the handlers */
+    free(atomic_exchange(&kept_text, text));
+    stopping_resume();
+}
+
+void stopping_print_json(json_object *document) {
+    put_flag(document, "interrupted", false);
+    stopping_defer();
+    free(atomic_exchange(&kept_text, NULL));
+    print_json(document);
+    stopping_resume();
 }

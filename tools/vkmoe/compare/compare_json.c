@@ -43,6 +43,7 @@ static void put_row(json_object *object, const comparison *all, const compared_r
 void comparison_print_json(const comparison *all) {
     json_object *document = json_object_new_object();
     put_count(document, "threshold_percent", all->threshold_percent);
+    put_count(document, "common_cells", all->common_rows);
     json_object *runs = put_child(document, "runs", json_object_new_array());
     for (size_t run = 0; run < all->run_count; run++) put_run(add_object(runs), all, run);
     json_object *cells = put_child(document, "cells", json_object_new_array());

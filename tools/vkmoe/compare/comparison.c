@@ -46,8 +46,15 @@ int comparison_add(comparison *all, json_object *document, const char *source) {
     return EXIT_OK;
 }
 
+static bool is_common(const comparison *all, const compared_row *row) {
+    for (size_t run = 0; run < all->run_count; run++)
+        if (!row->cells[run] || isnan(row->cells[run]->median_us)) return false;
+    return true;
+}
+
 void comparison_judge(comparison *all, uint32_t threshold_percent) {
     all->threshold_percent = threshold_percent;
+    for (size_t i = 0; i < all->row_count; i++) all->common_rows += is_common(all, &all->rows[i]);
     for (size_t run = 0; run < all->run_count; run++) {
         run_summary *summary = &all->summaries[run];
         *summary = (run_summary){.drift = verdict_drift(&all->runs[0], &all->runs[run])};
@@ -61,9 +68,9 @@ void comparison_judge(comparison *all, uint32_t threshold_percent) {
             if (found.verdict == VERDICT_NONE) continue;
             summary->verdicts[found.verdict]++;
             summary->compared++;
-            log_sum += log(found.ratio);
+            if (is_common(all, row)) log_sum += log(found.ratio);
         }
-        summary->geometric_mean = summary->compared ? exp(log_sum / summary->compared) : NAN;
+        summary->geometric_mean = run && all->common_rows ? exp(log_sum / all->common_rows) : NAN;
     }
 }
 

@@ -11,7 +11,8 @@ typedef struct compared_row {
 } compared_row;
 
 typedef struct run_summary {
-    double geometric_mean, drift;
+    double geometric_mean; /* over the common rows, so that no run gains by lacking a cell */
+    double drift;
     uint32_t compared, failed, verdicts[VERDICT_COUNT];
 } run_summary;
 
@@ -22,6 +23,7 @@ typedef struct comparison {
     compared_row *rows;
     size_t run_count, row_count;
     uint32_t threshold_percent;
+    uint32_t common_rows; /* that every run timed */
 } comparison;
 
 /* These return exit codes. `source` names the document in messages, and must last. */

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "../describe.h"
+
 char run_letter(size_t run) { return (char)('A' + run); }
 
 static void add_names(line *label, const char *prefix, json_object *names) {
@@ -65,8 +67,16 @@ line run_outcome(const comparison *all, size_t run) {
         if (summary->verdicts[kind])
             line_add_item(&counts, ", ",
                           line_of("%u %s", summary->verdicts[kind], VERDICT_NAMES[kind]).text);
-    return line_of("%c takes %s times as long as A (geometric mean): %s", run_letter(run),
-                   figure_line(summary->geometric_mean).text, counts.text);
+    if (!all->common_rows)
+        return line_of("%c has no mean, since no cell was timed in every run: %s", run_letter(run),
+                       counts.text);
+    line mean = line_of("geometric mean");
+    for (size_t other = 1; other < all->run_count; other++)
+        if (all->summaries[other].compared != all->common_rows)
+            mean = line_of("geometric mean of the %s that every run timed",
+                           plural_line(all->common_rows, "cell").text);
+    return line_of("%c takes %s times as long as A (%s): %s", run_letter(run),
+                   figure_line(summary->geometric_mean).text, mean.text, counts.text);
 }
 
 const char *compared_status(const result_cell *cell) { return cell ? cell->status : "absent"; }

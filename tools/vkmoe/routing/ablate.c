@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "../describe.h"
+#include "../precision_report.h"
 #include "../progress.h"
 #include "../workload.h"
 
@@ -177,6 +178,8 @@ static int run(job *task) {
     TRY(add_rows(task));
     TRY(workload_read_tokens(work));
     TRY(workload_load(work));
+    precision_complain(work->device, work->given->precision, &work->switched,
+                       work->tokens.batch.tokens);
     const vkmoe_ablate_params params = {.samples = task->samples, .progress = show_runs};
     TRY_LIBRARY(vkmoe_layer_ablate(work->layer, &work->tokens.batch, &params, task->rows,
                                    task->row_count, &error));

@@ -119,15 +119,6 @@ static int find_sequences(job *task) {
     return EXIT_OK;
 }
 
-/* Routing needs no expert, so a layer of any size loads at once and fits any device. */
-static void leave_experts_out(vkmoe_weights *weights) {
-    static const vkmoe_expert ABSENT[VKMOE_MAX_EXPERTS];
-    weights->experts = ABSENT;
-    weights->description.shared = (vkmoe_expert_description){0};
-    weights->description.shared_gated = false;
-    weights->shared = ABSENT[0];
-}
-
 static int prepare(job *task) {
     vkmoe_error error;
     balance_report *report = &task->report;
@@ -150,8 +141,10 @@ static int prepare(job *task) {
     if (!control->max_violations) return FAIL("out of host memory");
     const vkmoe_balance_params *params = &report->routing.params;
     TRY_LIBRARY(vkmoe_balance_params_resolve(params, &work->switched, &report->params, &error));
-    leave_experts_out(&work->weights);
+    routing_leave_experts_out(&work->weights);
     TRY(workload_load(work));
+    if (work->given->precision == VKMOE_PRECISION_FAST)
+        complain("the fast precision has no effect: balance runs only the router");
     TRY_LIBRARY(vkmoe_balancer_create(work->layer, params, &task->balancer, &error));
     return EXIT_OK;
 }

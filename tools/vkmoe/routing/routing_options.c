@@ -67,6 +67,14 @@ int routing_options_read(routing_options *routing, workload *work) {
     return EXIT_OK;
 }
 
+void routing_leave_experts_out(vkmoe_weights *weights) {
+    static const vkmoe_expert ABSENT[VKMOE_MAX_EXPERTS];
+    weights->experts = ABSENT;
+    weights->description.shared = (vkmoe_expert_description){0};
+    weights->description.shared_gated = false;
+    weights->shared = ABSENT[0];
+}
+
 int routing_options_run(const routing_options *routing, workload *work, vkmoe_drops *drops) {
     vkmoe_error error;
     vkmoe_batch *batch = &work->tokens.batch;

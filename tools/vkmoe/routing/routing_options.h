@@ -46,6 +46,9 @@ int routing_options_parse(const options *given, routing_options *parsed);
  * borrow. */
 int routing_options_read(routing_options *routing, workload *work);
 
+/* Routing needs no expert, so that a layer of any size loads at once and fits any device. */
+void routing_leave_experts_out(vkmoe_weights *weights);
+
 /* One forward of a loaded workload. Under a capacity it fills in `drops`, and then marks the
  * batch's routing as given, so that the reference judges the output on the pairs that are left. */
 int routing_options_run(const routing_options *routing, workload *work, vkmoe_drops *drops);

@@ -7,15 +7,16 @@
 #include "../progress.h"
 #include "trial.h"
 
-#define LEAST_SPEEDUP 1.03 /* a candidate must show it twice, or the default stays */
+#define LEAST_SPEEDUP 1.03
+#define MOST_SPREAD 1.10 /* between the times of the same kernels, on a quiet device */
 
-enum { MOST_COUNTS = 4, MOST_TOKENS = 4096, MOST_SOFTWARE_TOKENS = 256 };
+enum { ROUNDS = 4, MOST_TOKENS = 4096, MOST_SOFTWARE_TOKENS = 256 };
 
 typedef struct search {
     const chain *layers;
     search_result *found;
     vkmoe_knob knob;
-    uint32_t tokens[MOST_COUNTS + 1]; /* at which the knob is judged, up to a 0 */
+    uint32_t tokens[VKMOE_MAX_KNOB_VALUES + 1]; /* at which the knob is judged, up to a 0 */
     vkmoe_error *error;
 } search;
 
@@ -76,64 +77,97 @@ static bool is_sound(const search *s, const vkmoe_tuning *candidate) {
     return false;
 }
 
-static vkmoe_status search_values(search *s, knob_result *result) {
+/* Of the knob's sound values, the one whose single timing was the shortest. */
+static vkmoe_status nominate_value(search *s, uint32_t usual, uint32_t *nominee) {
     const vkmoe_knob_info *info = vkmoe_knob_describe(s->knob);
-    vkmoe_tuning *best = &s->found->tuning;
-    const vkmoe_status status = check_all(s, best);
+    const vkmoe_status status = check_all(s, &s->found->tuning);
     if (status != VKMOE_OK) return status;
-    double best_seconds = time_all(s, best);
-    for (const uint32_t *value = info->values;
-         value < info->values + info->value_count && !isnan(best_seconds); value++) {
+    double shortest = INFINITY;
+    for (const uint32_t *value = info->values; value < info->values + info->value_count; value++) {
         const vkmoe_tuning candidate = with_value(s, *value);
-        if (*value == result->usual || resolved_value(s, &candidate) != *value ||
-            !is_sound(s, &candidate))
+        if (*value == usual || resolved_value(s, &candidate) != *value || !is_sound(s, &candidate))
             continue;
-        if (!(best_seconds > LEAST_SPEEDUP * time_all(s, &candidate))) continue;
-        best_seconds = time_all(s, best);
         const double seconds = time_all(s, &candidate);
-        if (!(best_seconds > LEAST_SPEEDUP * seconds)) continue;
-        result->best = *value, result->speedup *= best_seconds / seconds;
-        *best = candidate, best_seconds = seconds;
+        if (seconds < shortest) shortest = seconds, *nominee = *value;
     }
-    return isnan(best_seconds) ? VKMOE_ERROR_DEVICE : VKMOE_OK;
+    return VKMOE_OK;
 }
 
 /* Times both paths at each of the knob's values, and takes the crossing with the least product of
- * times. */
-static vkmoe_status search_crossing(search *s, knob_result *result) {
+ * times. It is then judged at the token counts whose path it changes. */
+static vkmoe_status nominate_crossing(search *s, uint32_t usual, uint32_t *nominee) {
     const vkmoe_knob_info *info = vkmoe_knob_describe(s->knob);
     const uint32_t last = info->values[info->value_count - 1];
     const vkmoe_tuning tiles = with_value(s, info->values[0]), mat_vec = with_value(s, last);
     memcpy(s->tokens, (uint32_t[]){info->values[1], last, 0}, 3 * sizeof *s->tokens);
     if (!is_sound(s, &tiles) || !is_sound(s, &mat_vec)) return VKMOE_OK;
-    double cost = 0, usual_cost = 0, least_cost = 0; /* as logarithms, over that of tiles alone */
-    uint32_t crossing = info->values[0], at = 0, usual_at = 0;
+    double cost = 0, least_cost = 0; /* as logarithms, over that of tiles alone */
+    uint32_t crossing = info->values[0], changed = 0;
     for (uint32_t i = 1; i < info->value_count; i++) {
         s->tokens[0] = info->values[i], s->tokens[1] = 0;
         cost += log(time_all(s, &mat_vec) / time_all(s, &tiles));
         if (isnan(cost)) return VKMOE_ERROR_DEVICE;
-        if (info->values[i] <= result->usual) usual_cost = cost, usual_at = i;
-        if (cost < least_cost) least_cost = cost, crossing = info->values[i], at = i;
+        if (cost < least_cost) least_cost = cost, crossing = info->values[i];
     }
-    const double speedup =
-        at == usual_at ? 1 : exp((usual_cost - least_cost) / fabs((double)at - usual_at));
-    if (speedup <= LEAST_SPEEDUP) return VKMOE_OK;
-    result->best = s->found->tuning.knobs[s->knob] = crossing, result->speedup = speedup;
+    for (uint32_t i = 1; i < info->value_count; i++)
+        if ((info->values[i] <= usual) != (info->values[i] <= crossing))
+            s->tokens[changed++] = info->values[i];
+    s->tokens[changed] = 0;
+    if (changed) *nominee = crossing;
     return VKMOE_OK;
+}
+
+/* Times the default and the nominee afresh and in turn, so that both meet the same disturbances.
+ * The nominee's worst time must beat the default's best, by more than either varies. */
+static vkmoe_status judge(const search *s, uint32_t nominee, knob_result *result) {
+    const vkmoe_tuning rivals[] = {s->found->tuning, with_value(s, nominee)};
+    double least[] = {INFINITY, INFINITY}, most[] = {0, 0}, speedup = INFINITY;
+    for (uint32_t round = 0; round < ROUNDS && (round < 2 || speedup > LEAST_SPEEDUP); round++) {
+        for (size_t i = 0; i < COUNT(rivals); i++) {
+            const double seconds = time_all(s, &rivals[i]);
+            if (isnan(seconds)) return VKMOE_ERROR_DEVICE;
+            least[i] = fmin(least[i], seconds), most[i] = fmax(most[i], seconds);
+        }
+        speedup = least[0] / most[1];
+    }
+    const double spread = fmax(most[0] / least[0], most[1] / least[1]);
+    result->noisy = spread > MOST_SPREAD;
+    if (result->noisy || speedup <= fmax(LEAST_SPEEDUP, spread)) return VKMOE_OK;
+    result->best = s->found->tuning.knobs[s->knob] = nominee, result->speedup = speedup;
+    return VKMOE_OK;
+}
+
+/* Noise must not undo an earlier tuning either. */
+static void keep_earlier(const search *s) {
+    const uint32_t usual = resolved_value(s, &s->found->tuning), earlier = resolved_value(s, NULL);
+    const vkmoe_tuning kept = with_value(s, earlier);
+    if (earlier != usual && resolved_value(s, &kept) == earlier) s->found->tuning = kept;
+    s->found->knobs[s->knob] =
+        (knob_result){usual, resolved_value(s, &s->found->tuning), 1, usual != 0};
 }
 
 vkmoe_status search_knobs(const chain *layers, search_result *found, vkmoe_error *error) {
     *found = (search_result){.tuning.head.type = VKMOE_EXTENSION_TUNING};
     search s = {.layers = layers, .found = found, .error = error};
+    uint32_t noisy = 0;
     for (; s.knob < VKMOE_KNOB_COUNT; s.knob++) {
         const uint32_t usual = resolved_value(&s, &found->tuning);
         knob_result *result = &found->knobs[s.knob];
-        *result = (knob_result){usual, usual, 1};
+        *result = (knob_result){usual, usual, 1, false};
         if (!usual) continue;
         choose_tokens(&s);
-        const vkmoe_status status =
-            (s.knob == VKMOE_KNOB_FEW_TOKENS ? search_crossing : search_values)(&s, result);
+        uint32_t nominee = 0;
+        vkmoe_status status =
+            (s.knob == VKMOE_KNOB_FEW_TOKENS ? nominate_crossing : nominate_value)(&s, usual,
+                                                                                   &nominee);
+        if (status == VKMOE_OK && nominee) status = judge(&s, nominee, result);
         if (status != VKMOE_OK) return status;
+        if (result->noisy) keep_earlier(&s);
+        noisy += result->noisy;
     }
+    /* On a busy device even steady times mislead: they favour whatever waits least for its turn. */
+    if (noisy <= 1) return VKMOE_OK;
+    memset(found->tuning.knobs, 0, sizeof found->tuning.knobs);
+    for (s.knob = 0; s.knob < VKMOE_KNOB_COUNT; s.knob++) keep_earlier(&s);
     return VKMOE_OK;
 }

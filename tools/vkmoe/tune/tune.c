@@ -2,13 +2,15 @@
 #include "../bench_subjects.h"
 #include "../describe.h"
 #include "../device_options.h"
+#include "../precision_report.h"
 #include "../progress.h"
+#include "../stopping.h"
 #include "search.h"
 
 typedef struct job {
     const options *given;
     vkmoe_device *device;
-    json_object *layers; /* NULL unless JSON is asked for */
+    json_object *document, *layers; /* the second is NULL unless JSON is asked for */
     int code;
 } job;
 
@@ -18,7 +20,8 @@ static void print_layer(const char *name, const search_result *found) {
     for (uint32_t knob = 0; knob < VKMOE_KNOB_COUNT; knob++) {
         const knob_result *result = &found->knobs[knob];
         line text = line_of("%u", result->best);
-        if (result->best != result->usual)
+        if (result->noisy) line_append(&text, ", as before: too noisy to judge");
+        else if (result->best != result->usual)
             line_append(&text, ", %.2fx as fast as %u", result->speedup, result->usual);
         if (result->usual) print_field(vkmoe_knob_describe((vkmoe_knob)knob)->name, text.text);
     }
@@ -39,6 +42,7 @@ static json_object *layer_json(const subject *layer, const search_result *found)
         put_count(entry, "default", result->usual);
         put_count(entry, "best", result->best);
         put_number(entry, "speedup", result->speedup);
+        put_flag(entry, "noisy", result->noisy);
     }
     return object;
 }
@@ -49,11 +53,18 @@ static int tune_chain(const job *work, chain *layers, search_result *found) {
         return FAIL("%s: %s", layers->name, error.message);
     const uint32_t copies = chain_copies_fitting(layers);
     if (!copies) return FAIL("%s does not fit the device", layers->name);
+    precision_complain(work->device, layers->precision, &layers->description, 0);
     if (chain_load(layers, copies, &error) != VKMOE_OK ||
         search_knobs(layers, found, &error) != VKMOE_OK)
         return FAIL("%s: %s", layers->name, error.message);
     TRY_LIBRARY(
         vkmoe_device_save_tuning(work->device, &layers->description, &found->tuning, &error));
+    uint32_t noisy = 0;
+    for (uint32_t knob = 0; knob < VKMOE_KNOB_COUNT; knob++) noisy += found->knobs[knob].noisy;
+    if (noisy)
+        complain("%s: the times were too noisy to change %s; stop other work on the machine, and "
+                 "tune again",
+                 layers->name, plural_line(noisy, "knob").text);
     return EXIT_OK;
 }
 
@@ -68,8 +79,11 @@ static void tune_subject(void *user, const subject *layer) {
     const int code = tune_chain(work, &layers, &found);
     chain_unload(&layers);
     if (code != EXIT_OK) work->code = code;
-    else if (work->layers) json_object_array_add(work->layers, layer_json(layer, &found));
-    else print_layer(name.text, &found);
+    else if (!work->layers) print_layer(name.text, &found);
+    else {
+        json_object_array_add(work->layers, layer_json(layer, &found));
+        stopping_keep_json(work->document);
+    }
 }
 
 /* The usual layers have 4-bit and 16-bit weights, whose tiles carry over to most others. */
@@ -86,19 +100,19 @@ static int tune_device(job *work, const subject *own) {
     TRY_LIBRARY(open_bare_device(given, given->device.device, &work->device, &error));
     if (vkmoe_device_count_members(work->device) > 1)
         return MISUSE("tune takes one device at a time");
-    /* A file that is absent, stale or damaged is about to be replaced. */
+    /* Saving says what is wrong with a file that cannot be added to. */
     vkmoe_device_use_folder(work->device, NULL, NULL);
     if (given->own[0]) vkmoe_device_load_tuning(work->device, given->own[0], NULL);
     TRY_LIBRARY(vkmoe_device_save_tuning(work->device, NULL, NULL, &error));
     const vkmoe_device_info *info = vkmoe_device_get_info(work->device);
     const char *path = vkmoe_device_get_tuning_path(work->device);
-    json_object *document = json_object_new_object();
+    json_object *document = work->document = json_object_new_object();
     put_child(document, "device", device_json(info));
     put_text(document, "file", path);
     if (GIVEN(given, JSON)) work->layers = put_child(document, "layers", json_object_new_array());
     else print_line("%s", device_line(info).text);
     tune_layers(work, own);
-    if (work->layers) print_json(document);
+    if (work->layers) stopping_print_json(document);
     else if (work->code == EXIT_OK) print_line("Stored in %s", path);
     json_object_put(document);
     return work->code;
