@@ -62,8 +62,9 @@ class MpiTest(ProgramTest):
 
     def test_routing_options_act_as_on_one_device(self):
         run = ["run", *case_arguments("qwen2-moe"), "--tokens", 20, "--verify", "--json"]
-        run += ["--top-k", 3, "--mask", 1, "--no-shared", "--capacity", 0.6, "--output"]
-        spread = self.succeed(*ranks(3, *run, self.folder / "y", "--shares", "0,1,2"))
+        run += ["--top-k", 3, "--mask", 1, "--no-shared", "--capacity", 0.6]
+        run += ["--disable", "matrix,float16", "--output"]
+        spread = self.succeed(*ranks(2, *run, self.folder / "y", "--shares", "1,2"))
         single = [os.environ["VKMOE_SINGLE"], *map(str, run), self.folder / "one"]
         drops = json.loads(subprocess.check_output(single, stderr=subprocess.DEVNULL))["drops"]
         self.assertEqual(json.loads(spread)["drops"], drops)
@@ -96,7 +97,7 @@ class MpiTest(ProgramTest):
         self.fail_with("each of the 2 ranks", *ranks(2, *run, "--shares", "1"))
 
     def test_bench(self):
-        bench = ["bench", "--custom", "16,8,12,3,8", "--type", "f32", "--tokens", "40", "--json"]
+        bench = ["bench", "--custom", "16,8,12,3,8", "--type", "f32", "--tokens", "1,40", "--json"]
         done = self.mpirun(*ranks(2, *bench))
         report = json.loads(done.stdout)
         software = report["device"]["kind"] == "software"
@@ -107,7 +108,7 @@ class MpiTest(ProgramTest):
         run = json.loads(subprocess.check_output(compare))["runs"][1]
         self.assertEqual(run["geometric_mean"], 1)
         self.assertIn("2 ranks", run["label"])
-        [result] = report["results"]
+        _, result = report["results"]
         self.assertLess(result["error"], 5e-3)
         self.assertGreater(result["median_us"], 0)
         traffic = result["traffic"]

@@ -68,7 +68,7 @@ static void report_cell(session *work, const rank_cell *c, const vkmoe_mpi_traff
     put_number(result, "error", c->error);
     put_child(result, "traffic", rank_traffic_json(traffic));
     json_object_array_add(json_object_object_get(work->document, "results"), result);
-    stopping_keep_json(work->document);
+    stopping_keep_json(work->document, true);
     work->reported = true;
 }
 

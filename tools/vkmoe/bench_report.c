@@ -120,7 +120,7 @@ void report_add(report *results, const cell *result) {
     put_child(object, "traffic",
               timed && result->forwards ? traffic_json(&result->traffic, result->forwards) : NULL);
     results->counts[result->status]++;
-    if (shown.format == FORMAT_JSON) stopping_keep_json(shown.document);
+    if (shown.format == FORMAT_JSON) stopping_keep_json(shown.document, false);
     if (timed && !results->page_failed) write_page(results);
     table_add_row(shown, object);
 }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "output.h"
+#include "progress.h"
 
 static volatile sig_atomic_t deferred, caught_signal;
 
@@ -79,22 +80,37 @@ void stopping_resume(void) {
     if (caught_signal) die_of(caught_signal);
 }
 
-void stopping_keep_json(json_object *document) {
+static size_t printed_bytes; /* of the document that is kept */
+
+/* Up to the last line of the last object in the last list: what a further object leaves alone. */
+static size_t settled_bytes(const char *json) {
+    const char *end = strrchr(json, ']');
+    while (*end != '}') end--;
+    while (end[-1] != '\n') end--;
+    return (size_t)(end - json);
+}
+
+void stopping_keep_json(json_object *document, bool early) {
     put_flag(document, "interrupted", true);
     const char *json = json_text(document);
-    const size_t bytes = json ? strlen(json) + 2 : 0;
-    char *text = json ? malloc(bytes) : NULL;
-    if (!text) return;
-    snprintf(text, bytes, "%s\n", json);
+    if (!json) return;
+    const size_t settled = early ? settled_bytes(json) : 0, bytes = strlen(json + settled) + 2;
+    char *rest = malloc(bytes);
+    if (!rest) return;
+    snprintf(rest, bytes, "%s\n", json + settled);
     stopping_defer(); /* which on Windows installs the handlers */
-    free(atomic_exchange(&kept_text, text));
+    fwrite(json + printed_bytes, 1, settled - printed_bytes, stdout);
+    printed_bytes = settled;
+    free(atomic_exchange(&kept_text, rest));
     stopping_resume();
 }
 
 void stopping_print_json(json_object *document) {
     put_flag(document, "interrupted", false);
+    progress_clear();
     stopping_defer();
     free(atomic_exchange(&kept_text, NULL));
-    print_json(document);
+    puts(json_text(document) + printed_bytes);
+    printed_bytes = 0;
     stopping_resume();
 }

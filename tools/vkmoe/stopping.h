@@ -17,9 +17,12 @@ bool stopping_is_due(void);
 /* Ends the program if that is due. */
 void stopping_resume(void);
 
-/* For a document that grows, with the key `interrupted`. From the first call, a signal prints it as
- * it was at the latest, before it ends the program. The second prints it for good. */
-void stopping_keep_json(json_object *document);
+/* For a document whose last list has just gained an object. From now on a signal prints it, with
+ * `interrupted` set, before it ends the program. With `early`, all but its last lines are printed
+ * at once: mpirun passes on little of what a rank prints while it is being stopped. */
+void stopping_keep_json(json_object *document, bool early);
+
+/* Prints what is left of it. */
 void stopping_print_json(json_object *document);
 
 #endif

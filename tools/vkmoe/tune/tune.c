@@ -82,7 +82,7 @@ static void tune_subject(void *user, const subject *layer) {
     else if (!work->layers) print_layer(name.text, &found);
     else {
         json_object_array_add(work->layers, layer_json(layer, &found));
-        stopping_keep_json(work->document);
+        stopping_keep_json(work->document, false);
     }
 }
 
