@@ -3,8 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "../describe.h"
-
 char run_letter(size_t run) { return (char)('A' + run); }
 
 static void add_names(line *label, const char *prefix, json_object *names) {
@@ -73,8 +71,8 @@ line run_outcome(const comparison *all, size_t run) {
     line mean = line_of("geometric mean");
     for (size_t other = 1; other < all->run_count; other++)
         if (all->summaries[other].compared != all->common_rows)
-            mean = line_of("geometric mean of the %s that every run timed",
-                           plural_line(all->common_rows, "cell").text);
+            mean = line_of("geometric mean of the %u cell%s that every run timed", all->common_rows,
+                           all->common_rows == 1 ? "" : "s");
     return line_of("%c takes %s times as long as A (%s): %s", run_letter(run),
                    figure_line(summary->geometric_mean).text, mean.text, counts.text);
 }
