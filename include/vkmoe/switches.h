@@ -5,8 +5,8 @@
 #include <vkmoe/model.h>
 
 /* Chain it to a vkmoe_batch, or to vkmoe_plan_params. Zero leaves a rule as the layer has it. The
- * runtime builds pipelines for each new set of switches, and keeps those of the four that it used
- * last. A hash layer has none. */
+ * runtime builds the pipelines that each new set of switches changes, and keeps those of the 32
+ * sets that it used last. A hash layer has none. */
 typedef struct vkmoe_switches {
     vkmoe_extension head; /* VKMOE_EXTENSION_SWITCHES */
     uint32_t top_k;       /* which is then the row length of expert_ids and expert_weights too */

@@ -4,41 +4,48 @@
 #include "gpu/loop_limit.h"
 #include "model/validate.h"
 #include <stdio.h>
+#include <string.h>
 
 enum { MOST_STRIDE_BYTES = 1 << 24 };
 
 static void destroy_pipelines(vkmoe_plan *plan) {
     const vkmoe_context *context = plan->context;
     for (uint32_t job = 0; job < VKMOE_JOB_COUNT; job++) {
-        if (vkmoe_first_job_like(&plan->choice, job) == job)
+        if (plan->owns[job])
             context->vk.DestroyPipeline(context->device, plan->pipelines[job], context->allocator);
-        plan->pipelines[job] = VK_NULL_HANDLE;
+        plan->pipelines[job] = VK_NULL_HANDLE, plan->owns[job] = false;
     }
 }
 
 /* After a failure, `job` is the one that failed. */
-static vkmoe_status create_pipelines(vkmoe_plan *plan, uint32_t *job, vkmoe_error *error) {
+static vkmoe_status create_pipelines(vkmoe_plan *plan, const vkmoe_plan *lender, uint32_t *job,
+                                     vkmoe_error *error) {
     for (*job = 0; *job < VKMOE_JOB_COUNT; ++*job) {
         const vkmoe_kernel *kernel = &plan->choice.kernels[*job];
         const uint32_t first = vkmoe_first_job_like(&plan->choice, *job);
-        if (first != *job) plan->pipelines[*job] = plan->pipelines[first];
-        else if (kernel->shader != VKMOE_SHADER_NONE)
+        if (first != *job) {
+            plan->pipelines[*job] = plan->pipelines[first];
+        } else if (lender && !memcmp(kernel, &lender->choice.kernels[*job], sizeof *kernel)) {
+            plan->pipelines[*job] = lender->pipelines[*job];
+        } else if (kernel->shader != VKMOE_SHADER_NONE) {
             VKMOE_TRY(vkmoe_pipeline_create(plan->context, kernel, &plan->pipelines[*job], error));
+            plan->owns[*job] = true;
+        }
     }
     return VKMOE_OK;
 }
 
 /* Any failure leads to the next path, since some drivers report a shader that they cannot compile
  * as a lack of memory. */
-static vkmoe_status choose_and_build(vkmoe_plan *plan, const vkmoe_wishes *wishes,
-                                     vkmoe_error *error) {
+static vkmoe_status choose_and_build(vkmoe_plan *plan, const vkmoe_plan *lender,
+                                     const vkmoe_wishes *wishes, vkmoe_error *error) {
     vkmoe_capabilities device = plan->context->capabilities;
     for (;; destroy_pipelines(plan)) {
         vkmoe_choose(&device, &plan->description, wishes, &plan->choice);
         VKMOE_TRY(vkmoe_loops_validate(&device, &plan->choice, error));
         uint32_t job;
         vkmoe_error failure;
-        const vkmoe_status status = create_pipelines(plan, &job, &failure);
+        const vkmoe_status status = create_pipelines(plan, lender, &job, &failure);
         if (status == VKMOE_OK) return VKMOE_OK;
         if (!vkmoe_fall_back(&device, &plan->choice.kernels[job], &failure, &plan->warning))
             return VKMOE_FAIL(error, status, "%s", failure.message);
@@ -108,6 +115,13 @@ static void log_choice(const vkmoe_plan *plan) {
 vkmoe_status vkmoe_plan_create(const vkmoe_context *context, const vkmoe_description *description,
                                const vkmoe_plan_params *params, vkmoe_plan **plan,
                                vkmoe_error *error) {
+    return vkmoe_plan_create_borrowing(context, description, params, NULL, plan, error);
+}
+
+vkmoe_status vkmoe_plan_create_borrowing(const vkmoe_context *context,
+                                         const vkmoe_description *description,
+                                         const vkmoe_plan_params *params, const vkmoe_plan *lender,
+                                         vkmoe_plan **plan, vkmoe_error *error) {
     *plan = NULL;
     vkmoe_description switched;
     vkmoe_wishes wishes;
@@ -122,7 +136,7 @@ vkmoe_status vkmoe_plan_create(const vkmoe_context *context, const vkmoe_descrip
     made->sizes = vkmoe_description_get_sizes(description);
     for (uint32_t bank = 0; bank < VKMOE_BANKS; bank++)
         made->experts[bank] = vkmoe_expert_layout_of(description, bank);
-    const vkmoe_status status = choose_and_build(made, &wishes, error);
+    const vkmoe_status status = choose_and_build(made, lender, &wishes, error);
     if (status == VKMOE_OK && context->log) log_choice(made);
     if (status == VKMOE_OK) *plan = made;
     else vkmoe_plan_destroy(made);

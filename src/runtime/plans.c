@@ -7,8 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A call uses one variant of each description, so the older ones are idle. */
-enum { KEPT_VARIANTS = 4 };
+/* A call uses one variant of each description, so the older ones are idle. An ablation takes its
+ * variants in turn, and rebuilds them if they are more. */
+enum { KEPT_VARIANTS = 32 };
 
 struct vkmoe_known_plan {
     vkmoe_known_plan *next;        /* that was used before this one */
@@ -38,8 +39,8 @@ static vkmoe_status add_plan(vkmoe_device *device, const vkmoe_known_plan *wante
         {VKMOE_EXTENSION_SWITCHES, known->tuned ? &known->tuning.head : NULL},
         .masked = known->masked};
     const vkmoe_plan_params params = {.next = &switches.head};
-    const vkmoe_status status =
-        vkmoe_plan_create(device->context, &known->description, &params, &known->plan, error);
+    const vkmoe_status status = vkmoe_plan_create_borrowing(
+        device->context, &known->description, &params, known->varies, &known->plan, error);
     if (status != VKMOE_OK) {
         free(known);
         return status;
@@ -72,7 +73,7 @@ static vkmoe_status find_plan(vkmoe_device *device, const vkmoe_known_plan *want
     vkmoe_known_plan *known = *link;
     if (known) {
         *link = known->next, known->next = device->plans, device->plans = known;
-        if (known->varies) known->varies = wanted->varies;
+        if (!wanted->varies) known->varies = NULL;
     } else {
         if (wanted->varies) make_room_for_variant(device, wanted->varies);
         VKMOE_TRY(add_plan(device, wanted, error));

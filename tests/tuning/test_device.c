@@ -67,7 +67,7 @@ static VKAPI_ATTR void VKAPI_CALL destroy_counted(VkDevice handle, VkPipeline pi
     destroy_pipeline(handle, pipeline, allocator);
 }
 
-START_TEST(few_variants_keep_their_pipelines) {
+START_TEST(variants_borrow_pipelines_and_old_ones_go) {
     trial t = trial_make(
         &(vkmoe_description){.hidden = 8, .experts = 8, .top_k = 1, .routed.width = 8}, NULL, 1);
     trial_load(&t);
@@ -75,15 +75,23 @@ START_TEST(few_variants_keep_their_pipelines) {
     destroy_pipeline = device->context->vk.DestroyPipeline;
     device->context->vk.CreateComputePipelines = create_counted;
     device->context->vk.DestroyPipeline = destroy_counted;
-    int after[7];
-    for (uint32_t masked = 1; masked < VKMOE_COUNT(after); masked++) {
-        const vkmoe_switches switches = {{VKMOE_EXTENSION_SWITCHES, NULL}, .masked = masked};
-        t.batch.next = &switches.head;
+    const vkmoe_switches switches = {{VKMOE_EXTENSION_SWITCHES, NULL}, .masked = 1};
+    t.batch.next = &switches.head;
+    trial_check(&t, 1);
+    const int own = pipelines; /* of the kernels that select */
+    ck_assert(own >= 1 && own <= 3);
+    /* These change no kernel. */
+    const uint32_t *few = vkmoe_knob_describe(VKMOE_KNOB_FEW_TOKENS)->values;
+    const uint32_t *apart = vkmoe_knob_describe(VKMOE_KNOB_SELECT_APART)->values + 1;
+    for (uint32_t i = 0; i < 32; i++) {
+        ck_assert_int_eq(pipelines, own);
+        const vkmoe_tuning tuning = {
+            {VKMOE_EXTENSION_TUNING, NULL},
+            {[VKMOE_KNOB_FEW_TOKENS] = few[i / 4], [VKMOE_KNOB_SELECT_APART] = apart[i % 4]}};
+        t.batch.next = &tuning.head;
         trial_check(&t, 1);
-        after[masked] = pipelines;
     }
-    ck_assert_int_gt(after[4], after[3]);
-    ck_assert_int_eq(after[6], after[4]);
+    ck_assert_int_eq(pipelines, 0);
     t.batch.next = NULL;
     trial_check(&t, 1);
     trial_free(&t);
@@ -188,7 +196,7 @@ Suite *test_suite(void) {
             tcase_add_loop_test(tests, every_value_keeps_the_result, knob, knob + 1);
     if (has_strips) return suite;
     tests = rig_case(suite, "storage");
-    tcase_add_test(tests, few_variants_keep_their_pipelines);
+    tcase_add_test(tests, variants_borrow_pipelines_and_old_ones_go);
     tcase_add_test(tests, a_value_that_is_not_listed_is_refused);
     tcase_add_test(tests, saving_keeps_another_devices_tuning);
     tcase_add_test(tests, pipelines_come_back_unless_they_are_damaged);
