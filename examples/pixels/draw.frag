@@ -23,9 +23,9 @@ vec3 mapped(int token, int column, int row) {
 }
 
 void main() {
-    // Fragments run in squares of four, so at an odd height some lie below the last row.
-    const ivec2 pixel = ivec2(gl_FragCoord.x, min(gl_FragCoord.y, push.height - 1));
-    const int column = pixel.x % push.width, token = pixel.y * push.width + column;
+    const ivec2 pixel = ivec2(gl_FragCoord);
+    const int column = pixel.x % push.width;
+    const int token = scene_token(pixel.x, pixel.y, push.width, push.height);
     const float seam = scene_seam(uintBitsToFloat(Pairs(push.expert_weights).v[token].x));
     color = vec4(seam * (pixel.x < push.width ? painted(token) : mapped(token, column, pixel.y)), 1);
 }

@@ -80,6 +80,12 @@ SCENE_FUNCTION float scene_seam(float first_weight) {
     return 1 - 0.45F * sqrt(doubt + 0.01F) - 0.5F * doubt * doubt;
 }
 
+/* The token that a pixel of either pane shows. Fragments run in squares of four, so at an odd
+ * height some lie below the last row. */
+SCENE_FUNCTION int scene_token(int x, int y, int width, int height) {
+    return (y < height ? y : height - 1) * width + x % width;
+}
+
 /* The map has the colour of a pixel's first expert, dotted with that of its second. */
 SCENE_FUNCTION int scene_map_color(int column, int row, int first, int second) {
     return SCENE_EXPERT_COLORS[(column + row / 6 % 2 * 3) % 6 < 2 && row % 6 < 2 ? second : first];

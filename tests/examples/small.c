@@ -1,4 +1,5 @@
 /* Runs the two small examples under validation, and holds what they print to the reference. */
+#include "pixels/scene.h"
 #include "support/suite.h"
 #include <math.h>
 #include <stdio.h>
@@ -82,6 +83,14 @@ START_TEST(runtime_says_what_is_wrong) {
 }
 END_TEST
 
+START_TEST(fragments_beyond_an_odd_window_read_tokens_that_exist) {
+    enum { COLUMNS = 151, ROWS = 147 };
+    ck_assert_int_eq(scene_token(COLUMNS + 3, 2, COLUMNS, ROWS), 2 * COLUMNS + 3);
+    for (int x = 0; x < 2 * COLUMNS; x++)
+        ck_assert_int_lt(scene_token(x, ROWS, COLUMNS, ROWS), COLUMNS * ROWS);
+}
+END_TEST
+
 Suite *test_suite(void) {
     setenv("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation", 1);
     setenv("VK_LAYER_VALIDATE_SYNC", "1", 1);
@@ -91,6 +100,7 @@ Suite *test_suite(void) {
     tcase_add_test(small, record_prints_the_layer);
     tcase_add_loop_test(small, runtime_prints_the_layer, 0, sizeof MODELS / sizeof *MODELS);
     tcase_add_test(small, runtime_says_what_is_wrong);
+    tcase_add_test(small, fragments_beyond_an_odd_window_read_tokens_that_exist);
     suite_add_tcase(suite, small);
     return suite;
 }
