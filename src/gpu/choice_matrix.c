@@ -100,17 +100,17 @@ static bool find_tile(const vkmoe_choosing *in, vkmoe_arithmetic arithmetic, uin
     const vkmoe_matrix_units units = units_of(in->device, arithmetic);
     const uint32_t fewest = in->choice->run_columns / strip_rows(in, &units);
     const uint32_t strips = in_registers(in) && tokens >= 64 ? 8 : 4;
-    const uint32_t columns = in->device->lean ? VKMOE_PIECE : 2 * VKMOE_PIECE;
-    tile_size size = {.tokens = tokens,
-                      .strips =
-                          VKMOE_MAX(vkmoe_knob_or(in, VKMOE_KNOB_TILE_STRIPS, strips), fewest)};
-    for (; size.strips >= fewest; size.strips /= 2)
-        for (size.stage_columns = vkmoe_knob_or(in, VKMOE_KNOB_STAGE_COLUMNS, columns);
-             size.stage_columns >= VKMOE_PIECE; size.stage_columns /= 2) {
-            *tile = sized_tile(in, arithmetic, size);
-            if (fits(in, &tile->constants)) return true;
-        }
-    return false;
+    const uint32_t columns = vkmoe_knob_or(in, VKMOE_KNOB_STAGE_COLUMNS,
+                                           in->device->lean ? VKMOE_PIECE : 2 * VKMOE_PIECE);
+    tile_size size = {tokens, VKMOE_MAX(vkmoe_knob_or(in, VKMOE_KNOB_TILE_STRIPS, strips), fewest),
+                      columns};
+    for (;;) {
+        *tile = sized_tile(in, arithmetic, size);
+        if (fits(in, &tile->constants)) return true;
+        if (size.stage_columns > VKMOE_PIECE) size.stage_columns /= 2;
+        else if (size.strips > fewest) size.strips /= 2, size.stage_columns = columns;
+        else return false;
+    }
 }
 
 static void assign_tile(const vkmoe_choosing *in, const vkmoe_kernel *tile, uint32_t size_class) {
@@ -150,7 +150,7 @@ void vkmoe_choose_matrix(const vkmoe_choosing *in, vkmoe_arithmetic arithmetic) 
     const uint32_t largest = VKMOE_MIN(vkmoe_knob_or(in, VKMOE_KNOB_TILE_TOKENS, most), most);
     /* The smallest tile fits every device. */
     for (; VKMOE_SMALLEST_TILE << choice->classes <= largest; choice->classes++) {
-        vkmoe_kernel tile = {0};
+        vkmoe_kernel tile;
         const uint32_t tokens = VKMOE_SMALLEST_TILE << choice->classes;
         if (!find_tile(in, arithmetic, tokens, &tile) && choice->classes) break;
         assign_tile(in, &tile, choice->classes);

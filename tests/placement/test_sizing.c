@@ -37,7 +37,7 @@ static vkmoe_error error;
 /* Draws `count` different numbers below `limit` into the start of `numbers`. */
 static void draw(vkmoe_random *random, uint32_t *numbers, uint32_t count, uint32_t limit) {
     for (uint32_t i = 0; i < limit; i++) numbers[i] = i;
-    for (uint32_t i = 0; i < count; i++) {
+    for (uint32_t i = 0; i < count && i < limit; i++) {
         const uint32_t at = i + (uint32_t)(vkmoe_random_next(random) % (limit - i)),
                        drawn = numbers[at];
         numbers[at] = numbers[i], numbers[i] = drawn;
