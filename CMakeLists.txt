@@ -55,12 +55,13 @@ if(NOT VKMOE_CORE_ONLY)
   if(CMAKE_SYSTEM_NAME STREQUAL Linux) # pthread_sigmask is in glibc itself only since 2.32
     set(thread_library pthread)
   endif()
-  list(APPEND parts checkpoint segment runtime)
+  list(APPEND parts util checkpoint segment runtime)
   vkmoe_add_libraries(vkmoe PARTS ${parts} HEADERS ${headers}
     LINK json-c::json-c ${CMAKE_DL_LIBS} ${thread_library} ${math_library})
 endif()
 foreach(part ${parts})
-  add_subdirectory(src/${part})
+  string(REPLACE segment lab/segment folder ${part})
+  add_subdirectory(src/${folder})
   target_link_libraries(vkmoe-${part} PRIVATE vkmoe-internal)
   # MSVC has neither GCC's extensions nor variable-length arrays.
   target_compile_options(vkmoe-${part} PRIVATE "$<$<C_COMPILER_ID:GNU,Clang>:-Wpedantic;-Wvla>")

@@ -4,21 +4,22 @@
 function(vkmoe_embed_shaders sources table fragments)
   set(from ${PROJECT_SOURCE_DIR}/shaders)
   set(to ${CMAKE_CURRENT_BINARY_DIR}/generated/${table})
-  file(GLOB includes ${from}/*.h ${from}/*.glsl ${from}/formats/*.glsl ${fragments}/*.glsl)
+  file(GLOB_RECURSE includes ${from}/*.h ${from}/*.glsl ${fragments}/*.glsl)
   set(files ${to}/table.c)
   set(arrays "")
   set(entries "")
   foreach(shader_and_builds ${ARGN})
     string(REGEX REPLACE "[:,]" ";" builds ${shader_and_builds})
     list(POP_FRONT builds shader)
+    file(GLOB_RECURSE source ${from}/${shader}.comp)
     foreach(build ${builds})
       string(SUBSTRING ${build} 0 1 arithmetic)
       string(SUBSTRING ${build} 1 1 subgroups)
       set(name ${shader}_${build})
       add_custom_command(OUTPUT ${to}/${name}.inc
         COMMAND ${VKMOE_GLSLANG} --quiet --target-env vulkan1.2 -x -DARITHMETIC=${arithmetic}
-          -DSUBGROUPS=${subgroups} -I${from} -I${fragments} ${from}/${shader}.comp -o ${to}/${name}.inc
-        DEPENDS ${from}/${shader}.comp ${includes} VERBATIM)
+          -DSUBGROUPS=${subgroups} -I${from} -I${fragments} ${source} -o ${to}/${name}.inc
+        DEPENDS ${source} ${includes} VERBATIM)
       list(APPEND files ${to}/${name}.inc)
       string(APPEND arrays "static const uint32_t ${name}[] = {\n#include \"${name}.inc\"\n};\n")
       string(APPEND entries

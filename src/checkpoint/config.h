@@ -2,8 +2,8 @@
 #ifndef VKMOE_CHECKPOINT_CONFIG_H
 #define VKMOE_CHECKPOINT_CONFIG_H
 
-#include "checkpoint/json.h"
 #include "checkpoint/outline.h"
+#include "util/json.h"
 
 /* V4.1's blocks for multi-token prediction have their own counts. */
 #define VKMOE_DRAFT_EXPERTS_KEY "dspark_n_routed_experts"

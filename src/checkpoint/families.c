@@ -1,6 +1,6 @@
 #include "checkpoint/families.h"
 
-#include "checkpoint/text.h"
+#include "util/text.h"
 
 #include <string.h>
 

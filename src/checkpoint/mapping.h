@@ -2,7 +2,7 @@
 #ifndef VKMOE_CHECKPOINT_MAPPING_H
 #define VKMOE_CHECKPOINT_MAPPING_H
 
-#include "checkpoint/file.h"
+#include "util/file.h"
 
 /* How a file stood at some time. Zeroed if there was none. */
 typedef struct vkmoe_stamp {

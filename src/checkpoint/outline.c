@@ -1,6 +1,6 @@
 #include "checkpoint/outline.h"
 
-#include "model/error.h"
+#include "util/error.h"
 
 #include <float.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* A safetensors file is the u64 length of a JSON header, the header, and the data. */
 #include "checkpoint/containers.h"
-#include "checkpoint/json.h"
+#include "util/json.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -2,9 +2,9 @@
 #ifndef VKMOE_CHECKPOINT_STORE_H
 #define VKMOE_CHECKPOINT_STORE_H
 
-#include "checkpoint/json.h"
 #include "checkpoint/mapping.h"
 #include "checkpoint/tensor.h"
+#include "util/json.h"
 
 enum { VKMOE_MAX_FILES = 20000, VKMOE_MAX_TENSORS = 2000000 };
 

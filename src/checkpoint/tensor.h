@@ -2,7 +2,7 @@
 #ifndef VKMOE_CHECKPOINT_TENSOR_H
 #define VKMOE_CHECKPOINT_TENSOR_H
 
-#include "checkpoint/file.h"
+#include "util/file.h"
 
 #include <vkmoe/model.h>
 

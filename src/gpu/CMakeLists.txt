@@ -28,4 +28,4 @@ add_library(vkmoe-gpu OBJECT ${embedded}
   device_features.c fallback.c forward.c functions.c loop_limit.c passes.c passes_few.c passes_many.c
   pipeline.c placement.c plan.c probe.c scratch.c table.c tuning.c tuning_text.c upload.c
   workloads.c)
-add_subdirectory(balance)
+add_subdirectory(../lab/gpu lab)

@@ -1,6 +1,6 @@
 #include "gpu/fallback.h"
 
-#include "model/error.h"
+#include "util/error.h"
 
 static void drop_matrices(vkmoe_capabilities *device) {
     device->matrix = (vkmoe_matrix_units){0};

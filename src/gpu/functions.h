@@ -2,7 +2,7 @@
 #ifndef VKMOE_GPU_FUNCTIONS_H
 #define VKMOE_GPU_FUNCTIONS_H
 
-#include "model/error.h"
+#include "util/error.h"
 #include <vkmoe/core.h>
 
 /* An instance-level function. These are called too rarely to be worth a table. */

@@ -1,6 +1,6 @@
 #include "gpu/loop_limit.h"
 
-#include "model/error.h"
+#include "util/error.h"
 
 /* For the loops that no layer makes long, for the mat-vec's up, and for selection, whose places and
  * rounds over groups are each at most as many as the experts. The tiles without matrix units and

@@ -1,6 +1,6 @@
 #include "model/extensions.h"
 
-#include "model/error.h"
+#include "util/error.h"
 
 vkmoe_status vkmoe_extensions_allow(const char *name, const vkmoe_extension *next, uint32_t types,
                                     vkmoe_error *error) {

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <vkmoe/switches.h>
 
-#include "model/error.h"
 #include "model/validate.h"
+#include "util/error.h"
 
 enum {
     BLOCK_VALUES = 1 << 22, /* in each of the large arrays */

@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <vkmoe/generate.h>
 
-#include "model/error.h"
 #include "model/formats.h"
 #include "model/random.h"
 #include "model/validate.h"
 #include "model/view.h"
+#include "util/error.h"
 
 enum {
     /* The router's 4 tensors and the experts' array; 9 pools for each kind of expert; the gate. */

@@ -1,7 +1,7 @@
 #include <vkmoe/reference.h>
 
-#include "model/error.h"
 #include "model/forward.h"
+#include "util/error.h"
 
 static void store(const double *values, size_t count, float *stored) {
     for (size_t i = 0; i < count; i++) stored[i] = (float)values[i];

@@ -1,6 +1,6 @@
 #include <vkmoe/switches.h>
 
-#include "model/error.h"
+#include "util/error.h"
 
 static vkmoe_status limit_devices(const vkmoe_switches *switches, vkmoe_description *layer,
                                   vkmoe_error *error) {

@@ -1,7 +1,7 @@
 /* That a batch holds what its flags need. */
 #include "model/validate.h"
 
-#include "model/error.h"
+#include "util/error.h"
 
 enum {
     ROUTING_FLAGS = VKMOE_FORWARD_GIVEN_ROUTING | VKMOE_FORWARD_ROUTE_ONLY,

@@ -2,9 +2,9 @@
 #include <math.h>
 #include <vkmoe/model.h>
 
-#include "model/error.h"
 #include "model/formats.h"
 #include "model/validate.h"
+#include "util/error.h"
 
 /* `limit_name` says where the limit comes from. */
 static vkmoe_status check_count(const char *field, uint32_t value, uint32_t limit,

@@ -1,8 +1,8 @@
 /* Whether the files that weights lie in are still what they were. It goes by the views' addresses,
  * so that it holds for any weights that a host puts together from them. */
-#include "model/error.h"
 #include "model/formats.h"
 #include "model/validate.h"
+#include "util/error.h"
 
 #ifdef __STDC_NO_ATOMICS__
 static vkmoe_views_check *volatile watcher;

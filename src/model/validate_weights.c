@@ -1,9 +1,9 @@
 /* That views of weights fit their description. */
 #include "model/validate.h"
 
-#include "model/error.h"
 #include "model/formats.h"
 #include "model/view.h"
+#include "util/error.h"
 
 static const char *format_name(vkmoe_format format) {
     const vkmoe_format_info *info = vkmoe_format_describe(format);

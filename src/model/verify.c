@@ -5,9 +5,9 @@
 #include <string.h>
 #include <vkmoe/reference.h>
 
-#include "model/error.h"
 #include "model/forward.h"
 #include "model/margin.h"
+#include "util/error.h"
 
 /* How far rounding may move a product, in tolerances of the root-sum-square of its terms. The
  * coarsest arithmetic that is allowed, f16 sums of 16 terms, moves it by 6.4e-4 of that (root mean

@@ -1,7 +1,7 @@
 #ifndef VKMOE_SRC_MPI_LAYER_H
 #define VKMOE_SRC_MPI_LAYER_H
 
-#include "model/error.h"
+#include "util/error.h"
 #include <vkmoe/mpi.h>
 
 enum { VKMOE_VALUES, VKMOE_IDS, VKMOE_WEIGHTS, VKMOE_ROW_ARRAYS };

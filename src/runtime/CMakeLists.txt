@@ -13,4 +13,4 @@ add_library(vkmoe-runtime OBJECT
   placement/pool.c placement/settle.c placement/spread.c placement/waves.c)
 target_include_directories(vkmoe-runtime SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(vkmoe-runtime PRIVATE ${CMAKE_DL_LIBS})
-add_subdirectory(balance)
+add_subdirectory(../lab/runtime lab)

@@ -1,7 +1,7 @@
 /* Times synthetic work to find a device's ceilings. */
 #include "gpu/workloads.h"
-#include "runtime/clock.h"
 #include "runtime/device.h"
+#include "util/clock.h"
 
 #include <vkmoe/measure.h>
 

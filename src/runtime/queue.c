@@ -1,8 +1,8 @@
 /* Recording, submitting and waiting. */
 #include "runtime/device.h"
 
-#include "runtime/clock.h"
 #include "shared.h"
+#include "util/clock.h"
 #include <assert.h>
 #include <math.h>
 

@@ -1,7 +1,7 @@
 /* The folder in which a device keeps its files. */
-#include "checkpoint/file.h"
 #include "gpu/context.h"
 #include "runtime/device.h"
+#include "util/file.h"
 
 #include <stdlib.h>
 #include <vkmoe/placement.h>

@@ -1,7 +1,7 @@
 /* The driver's pipeline cache in a file. A checksum comes first, because drivers check only the
  * cache's header, and some crash on damage behind it. */
-#include "checkpoint/file.h"
 #include "runtime/device.h"
+#include "util/file.h"
 
 #include <stdlib.h>
 #include <string.h>

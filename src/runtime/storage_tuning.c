@@ -1,8 +1,8 @@
 /* A device's tuning file. */
-#include "checkpoint/file.h"
 #include "gpu/choice.h"
 #include "gpu/context.h"
 #include "runtime/device.h"
+#include "util/file.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Times chains of layers. */
 #include "runtime/chain.h"
-#include "runtime/clock.h"
+#include "util/clock.h"
 
 #include <stdlib.h>
 #include <string.h>

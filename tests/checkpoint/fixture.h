@@ -2,8 +2,8 @@
 #ifndef VKMOE_TESTS_CHECKPOINT_FIXTURE_H
 #define VKMOE_TESTS_CHECKPOINT_FIXTURE_H
 
-#include "model/error.h"
 #include "support/suite.h"
+#include "util/error.h"
 
 #include <stdio.h>
 #include <stdlib.h>

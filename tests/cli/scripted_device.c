@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/error.h"
+#include "util/error.h"
 
 struct vkmoe_layer {
     vkmoe_device *device;

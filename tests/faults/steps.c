@@ -1,7 +1,7 @@
 #include "faults/steps.h"
 
 #include "faults/injector.h"
-#include "model/error.h"
+#include "util/error.h"
 #include <math.h>
 #include <stdio.h>
 

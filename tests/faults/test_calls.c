@@ -3,8 +3,8 @@
 #include "faults/injector.h"
 #include "faults/settings.h"
 #include "faults/steps.h"
-#include "model/error.h"
 #include "support/suite.h"
+#include "util/error.h"
 
 #include <glob.h>
 #include <math.h>

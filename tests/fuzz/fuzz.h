@@ -2,7 +2,7 @@
 #ifndef VKMOE_TESTS_FUZZ_FUZZ_H
 #define VKMOE_TESTS_FUZZ_FUZZ_H
 
-#include "checkpoint/file.h"
+#include "util/file.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* Linked into the program: what the environment names happens at the worst moment.
  *   VKMOE_TEST_SIGNAL    is sent to the process when a file is written, but not yet renamed.
  *   VKMOE_TEST_SHORTEN   loses all but its first page once a layer's headers are read. */
-#include "checkpoint/platform.h"
+#include "util/platform.h"
 
 #include <pthread.h>
 #include <signal.h>

@@ -1,8 +1,8 @@
 /* The runtime: memory, slices of large batches, chains and failures. */
 #include "gpu/context.h"
 #include "gpu/rig.h"
-#include "runtime/clock.h"
 #include "runtime/placement/cache.h"
+#include "util/clock.h"
 
 #include <stdlib.h>
 

@@ -8,8 +8,8 @@
 #include <vkmoe/generate.h>
 #include <vkmoe/reference.h>
 
-#include "model/error.h"
 #include "support/suite.h"
+#include "util/error.h"
 
 /* DeepSeek-V3's rules on 16 experts in 4 groups, with every expert matrix in one format. */
 vkmoe_description grouped_layer(vkmoe_format format, uint32_t size);

@@ -1,7 +1,7 @@
 /* The sizing table of docs/placement.md, from the library's own sizes and placement. */
-#include "model/error.h"
 #include "model/random.h"
 #include "support/suite.h"
+#include "util/error.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* What needs no device: budgets as text, the placement table, and the estimate. */
-#include "model/error.h"
 #include "support/suite.h"
+#include "util/error.h"
 
 #include <math.h>
 #include <string.h>

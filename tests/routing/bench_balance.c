@@ -1,8 +1,8 @@
 /* Prints what statistics and the bias update add to a forward of V2-Lite's shape in Q4_0, and what
  * dropping takes. Usage: bench-balance [TOKENS [SAMPLES]] */
 #include "gpu/context.h"
-#include "runtime/balance/survey.h"
-#include "runtime/clock.h"
+#include "lab/runtime/survey.h"
+#include "util/clock.h"
 
 #include <math.h>
 #include <stdio.h>

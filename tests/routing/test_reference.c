@@ -1,7 +1,7 @@
 /* The reference's balance, and the rules for its params. */
 #include "routing/examples.h"
 
-#include "model/balance/rules.h"
+#include "lab/reference/rules.h"
 #include <math.h>
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* What only a caller in C meets: the callback, the arguments, and the exact doubling of weights. */
 #include "checkpoint/fixture.h"
+#include "lab/segment/convert.h"
 #include "model/formats.h"
-#include "segment/convert.h"
 
 #include <math.h>
 #include <vkmoe/segment.h>

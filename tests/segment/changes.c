@@ -1,6 +1,6 @@
 /* A file that changes while it is open: before a read, and in the middle of one. */
 #include "checkpoint/fixture.h"
-#include "segment/convert.h"
+#include "lab/segment/convert.h"
 
 #include <fcntl.h>
 #include <setjmp.h>

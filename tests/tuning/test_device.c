@@ -1,7 +1,7 @@
 /* Every knob's values on a device, and the files that a device keeps. */
-#include "checkpoint/file.h"
 #include "gpu/context.h"
 #include "gpu/rig.h"
+#include "util/file.h"
 
 #include <stdlib.h>
 

@@ -7,11 +7,11 @@
  * --matrix fails where the device gets no matrix kernels. KNOB is a vkmoe_knob's number, and
  * patterns pick kernels by name. Under a layer that saves each pipeline's assembly in
  * CAPTURE_FOLDER, it names the pipelines and describes their hot loops instead. */
-#include "gpu/balance/plan.h"
 #include "gpu/choice.h"
 #include "gpu/context.h"
 #include "gpu/probe.h"
 #include "gpu/workloads.h"
+#include "lab/gpu/plan.h"
 #include "runtime/device.h"
 #include "statistics.h"
 

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <vkmoe/status.h>
 
-#include "compat/printf.h"
+#include "util/printf.h"
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 

@@ -3,9 +3,9 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "checkpoint/platform.h"
 #include "output.h"
 #include "system.h"
+#include "util/platform.h"
 
 enum {
     LENGTH_BYTES = 8,  /* before the JSON of a safetensors file */

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "compat/monotonic.h"
 #include "output.h"
+#include "util/monotonic.h"
 
 #define QUIET_SECONDS 1.0
 #define LOG_SECONDS 5.0

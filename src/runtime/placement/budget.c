@@ -1,7 +1,7 @@
 #include "runtime/placement/budget.h"
 
-#include "model/error.h"
 #include "shared.h"
+#include "util/error.h"
 #include <ctype.h>
 #include <math.h>
 #include <stdio.h>

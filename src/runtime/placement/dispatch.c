@@ -1,9 +1,9 @@
 #include "runtime/placement/dispatch.h"
 
-#include "model/error.h"
 #include "model/extensions.h"
 #include "runtime/convert.h"
 #include "shared.h"
+#include "util/error.h"
 #include <stdlib.h>
 #include <string.h>
 

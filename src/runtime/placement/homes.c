@@ -1,6 +1,6 @@
 /* Chooses the placement table. Its units are routing groups where those can stay whole, and else
  * experts. */
-#include "model/error.h"
+#include "util/error.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "charts.h"
-#include "checkpoint/file.h"
+#include "util/file.h"
 
 static void append(page *out, const char *bytes, size_t count) {
     if (!out->bytes || printbuf_memappend(out->bytes, bytes, (int)count) < 0)

@@ -4,7 +4,7 @@
 #include <strings.h>
 
 #include "charts.h"
-#include "checkpoint/file.h"
+#include "util/file.h"
 
 static void add_runs(page *out, const comparison *all) {
     for (size_t run = 0; run < all->run_count; run++) {

@@ -1,8 +1,8 @@
 /* Splits a result file into its documents. */
 #include <ctype.h>
 
-#include "checkpoint/json.h"
 #include "comparison.h"
+#include "util/json.h"
 
 enum { MAX_FILE_MIB = 32 };
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "checkpoint/json.h"
+#include "util/json.h"
 #include "verdict.h"
 
 enum { FORMAT_VERSION = 1 };

@@ -7,7 +7,7 @@
 #include "../compare/report.h"
 #include "../progress.h"
 #include "../system.h"
-#include "checkpoint/file.h"
+#include "util/file.h"
 
 enum {
     OWN_STEPS = ROUTING_OPTION_COUNT,

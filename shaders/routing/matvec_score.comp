@@ -1,0 +1,27 @@
+// The router's product for a few tokens, or the shared expert's gate for any number, in f32. Reads
+// tokens; writes logits, in rows of whole vec4. A workgroup does one split of a band for one token.
+#version 460
+#extension GL_GOOGLE_include_directive : require
+#include "common/common.glsl"
+const uint ROW_LANES = VKMOE_BAND;
+#include "experts/matvec.glsl"
+
+layout(push_constant) uniform Push { vkmoe_score_push push; };
+
+void main() {
+    const uvec2 weights = ROUTER != 0 ? push.entry : Pairs(push.entry).v[0];
+    if (!exists(weights) || gl_WorkGroupID.x >= token_count_of(push.extent)) return;
+    const uint token = gl_WorkGroupID.x, row = gl_WorkGroupID.y * ROW_LANES + THREAD % ROW_LANES;
+    const uint split = gl_WorkGroupID.z, end = (split + 1) * PIECES / SPLITS;
+    const vkmoe_rows tokens = vkmoe_rows(push.tokens, uvec2(0), COLUMNS, INPUT_STRIDE);
+    float sum = 0;
+    [[dont_unroll]] for (uint index = split * PIECES / SPLITS + THREAD / ROW_LANES; index < end;
+                         index += THREADS / ROW_LANES) {
+        Piece piece;
+        load_piece(FORMAT_0, Words(weights), side_planes(0), uvec3(row, index, 0), uvec2(0), WHOLE, piece);
+        sum = add_piece(FORMAT_0, piece, load_activations(tokens, token, index, 0), sum);
+    }
+    share_sums(vec2(sum, 0));
+    const uint at = (token * SPLITS + split) * VKMOE_ROUND_UP(ROWS, 4) + row;
+    if (THREAD < ROW_LANES && row < ROWS) OutFloats(push.logits).v[at] = sums_of_row(THREAD).x;
+}

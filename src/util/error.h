@@ -1,0 +1,37 @@
+/* Reporting a failure, and passing one on. */
+#ifndef VKMOE_UTIL_ERROR_H
+#define VKMOE_UTIL_ERROR_H
+
+#include <vkmoe/status.h>
+
+#include "util/printf.h"
+
+/* Control characters and broken UTF-8 become '?', since names from files end up in terminals. */
+void vkmoe_error_write(vkmoe_error *error, const char *format, ...) VKMOE_PRINTF(2);
+
+/* Puts "CONTEXT: " before the message that a callee wrote. */
+void vkmoe_error_prefix(vkmoe_error *error, const char *format, ...) VKMOE_PRINTF(2);
+
+/* Writes the message and yields the status. A macro, so that analysers see which status. */
+#define VKMOE_FAIL(error, status, ...) (vkmoe_error_write(error, __VA_ARGS__), (status))
+
+#define VKMOE_FAIL_MEMORY(error) VKMOE_FAIL(error, VKMOE_ERROR_MEMORY, "out of host memory")
+
+#define VKMOE_REFUSE(error, ...) VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT, __VA_ARGS__)
+
+/* Returns a refusal that names a pointer, if it is NULL. */
+#define VKMOE_REQUIRE(pointer, error)                                                              \
+    do {                                                                                           \
+        if (!(pointer)) return VKMOE_REFUSE(error, "%s is NULL", #pointer);                        \
+    } while (0)
+
+/* Returns a failed status to the caller. */
+#define VKMOE_TRY(call)                                                                            \
+    do {                                                                                           \
+        const vkmoe_status tried = (call);                                                         \
+        if (tried != VKMOE_OK) return tried;                                                       \
+    } while (0)
+
+#define VKMOE_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+#endif
