@@ -1,6 +1,7 @@
 #include "checkpoint/store.h"
 
 #include "checkpoint/containers.h"
+#include "model/validate.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -92,6 +93,7 @@ vkmoe_status vkmoe_store_take(vkmoe_entry *entry, const vkmoe_tensor **tensor, v
 }
 
 vkmoe_status vkmoe_store_watch(vkmoe_store *store, const char *config, vkmoe_error *error) {
+    vkmoe_views_watch(vkmoe_mapping_check_all);
     store->stamps = calloc(store->file_count + 1, sizeof *store->stamps);
     if (!store->stamps) return VKMOE_FAIL_MEMORY(error);
     for (size_t i = 0; i < store->file_count; i++)

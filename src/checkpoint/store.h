@@ -2,7 +2,6 @@
 #ifndef VKMOE_CHECKPOINT_STORE_H
 #define VKMOE_CHECKPOINT_STORE_H
 
-#include "checkpoint/mapping.h"
 #include "checkpoint/tensor.h"
 #include "util/json.h"
 

@@ -1,6 +1,5 @@
 /* Reading a batch of tokens from a tensor file. */
 #include "checkpoint/containers.h"
-#include "checkpoint/mapping.h"
 
 #include <float.h>
 #include <inttypes.h>

@@ -32,3 +32,27 @@ vkmoe_status vkmoe_file_map(const char *path, vkmoe_bytes *mapping, vkmoe_error 
     *mapping = bytes;
     return VKMOE_OK;
 }
+
+static const char *reason_to_keep(const char *path, const vkmoe_file_guard *guard) {
+    const vkmoe_path_kind kind = vkmoe_platform_classify(path);
+    if (kind == VKMOE_PATH_ABSENT) return NULL;
+    if (kind != VKMOE_PATH_FILE) return "not a regular file";
+    for (size_t i = 0; i < VKMOE_COUNT(guard->inputs); i++)
+        if (guard->inputs[i] &&
+            vkmoe_stamp_is_same_file(vkmoe_stamp_take(guard->inputs[i]), vkmoe_stamp_take(path)))
+            return "the input";
+    FILE *file = vkmoe_platform_open(path, "rb");
+    if (!file) return "a file that cannot be read";
+    vkmoe_file_start start = {.path = path};
+    start.size = fread(start.text, 1, sizeof start.text - 1, file);
+    fclose(file);
+    return guard->judge(&start, guard->user);
+}
+
+vkmoe_status vkmoe_file_may_replace(const char *path, const vkmoe_file_guard *guard,
+                                    vkmoe_error *error) {
+    const char *reason = reason_to_keep(path, guard);
+    if (!reason) return VKMOE_OK;
+    return VKMOE_FAIL(error, VKMOE_ERROR_FILE, "%s will not replace %s, which is %s", guard->writer,
+                      path, reason);
+}

@@ -2,7 +2,7 @@
 #ifndef VKMOE_UTIL_FILE_H
 #define VKMOE_UTIL_FILE_H
 
-#include "util/platform.h"
+#include "util/mapping.h"
 #include "util/text.h"
 
 bool vkmoe_bytes_start_with(vkmoe_bytes bytes, const char *prefix);
@@ -25,5 +25,27 @@ vkmoe_status vkmoe_file_map(const char *path, vkmoe_bytes *mapping, vkmoe_error 
  * old file's permissions, and links to it. <vkmoe/tokens.h> says what becomes of signals. */
 vkmoe_status vkmoe_file_write(const char *path, const vkmoe_bytes *pieces, size_t count,
                               vkmoe_error *error);
+
+/* The first bytes of a file, followed by zeros. */
+typedef struct vkmoe_file_start {
+    const char *path;
+    size_t size;
+    char text[4096 + 1];
+} vkmoe_file_start;
+
+/* Returns what the file is if it must be kept, such as "a GGUF file", and otherwise NULL. */
+typedef const char *vkmoe_file_judge(const vkmoe_file_start *file, const void *user);
+
+typedef struct vkmoe_file_guard {
+    const char *writer;    /* the option or function that would write, for the message */
+    const char *inputs[2]; /* files that it reads, or NULL */
+    vkmoe_file_judge *judge;
+    const void *user;
+} vkmoe_file_guard;
+
+/* Passes if nothing is at `path`, or a regular file that is no input and that the judge lets go.
+ * Judging by content protects a file under any name and through any link. */
+vkmoe_status vkmoe_file_may_replace(const char *path, const vkmoe_file_guard *guard,
+                                    vkmoe_error *error);
 
 #endif

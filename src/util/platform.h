@@ -33,12 +33,6 @@ char *vkmoe_platform_resolve(const char *path);
 /* A descriptor for reading, or -1. */
 int vkmoe_platform_open_to_map(const char *path);
 
-/* Maps a whole file for reading. An empty file has no data. A file that is then cut short reads as
- * zeros, which vkmoe_mapping_check tells. These two are in mapping.c. */
-bool vkmoe_platform_map(const char *path, vkmoe_bytes *mapping);
-
-void vkmoe_platform_unmap(vkmoe_bytes mapping);
-
 FILE *vkmoe_platform_open(const char *path, const char *mode);
 
 /* Opens a new file for writing, or fails with EEXIST. */

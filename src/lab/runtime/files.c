@@ -1,6 +1,5 @@
 /* Selection biases and sequence lengths in tensor files. */
 #include "checkpoint/containers.h"
-#include "checkpoint/mapping.h"
 #include "lab/reference/rules.h"
 
 #include <inttypes.h>

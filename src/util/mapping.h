@@ -1,8 +1,15 @@
-/* Noticing that a file changes while it is open. Messages here name the file. */
-#ifndef VKMOE_CHECKPOINT_MAPPING_H
-#define VKMOE_CHECKPOINT_MAPPING_H
+/* Mapping files, and noticing that one changes while it is open. Messages here name the file. */
+#ifndef VKMOE_UTIL_MAPPING_H
+#define VKMOE_UTIL_MAPPING_H
 
-#include "util/file.h"
+#include "util/error.h"
+#include "util/platform.h"
+
+/* Maps a whole file for reading. An empty file has no data. A file that is then cut short reads as
+ * zeros, which vkmoe_mapping_check tells. */
+bool vkmoe_platform_map(const char *path, vkmoe_bytes *mapping);
+
+void vkmoe_platform_unmap(vkmoe_bytes mapping);
 
 /* How a file stood at some time. Zeroed if there was none. */
 typedef struct vkmoe_stamp {
@@ -14,6 +21,8 @@ typedef struct vkmoe_stamp {
 
 vkmoe_stamp vkmoe_stamp_take(const char *path);
 
+bool vkmoe_stamp_is_same_file(vkmoe_stamp a, vkmoe_stamp b);
+
 /* Fails if the path led to a file then and does now, but not to the same unchanged one. */
 vkmoe_status vkmoe_stamp_check(const char *path, vkmoe_stamp then, vkmoe_error *error);
 
@@ -21,5 +30,9 @@ vkmoe_status vkmoe_stamp_check(const char *path, vkmoe_stamp then, vkmoe_error *
  * Returns the status, unless the file has changed since it was mapped: whatever was read may then
  * be zeros or other data, and this is the error. */
 vkmoe_status vkmoe_mapping_check(const void *data, vkmoe_status status, vkmoe_error *error);
+
+/* Fails if any of the addresses is in a mapped file that has changed. */
+vkmoe_status vkmoe_mapping_check_all(const void *const *addresses, size_t count,
+                                     vkmoe_error *error);
 
 #endif

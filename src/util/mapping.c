@@ -1,9 +1,9 @@
 /* The process's mapped files. Their list is global, since a handler of SIGBUS needs it. */
 #define _DEFAULT_SOURCE  /* NOLINT(bugprone-reserved-identifier) */
 #define _DARWIN_C_SOURCE /* NOLINT(bugprone-reserved-identifier) */
-#include "checkpoint/mapping.h"
+#include "util/mapping.h"
 
-#include "model/validate.h"
+#include "util/text.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -200,13 +200,13 @@ static vkmoe_status fail_changed(const char *name, const char *how, vkmoe_error 
                       name, how);
 }
 
-static bool is_same_file(vkmoe_stamp a, vkmoe_stamp b) {
+bool vkmoe_stamp_is_same_file(vkmoe_stamp a, vkmoe_stamp b) {
     return a.present && a.volume == b.volume && a.number == b.number;
 }
 
 static vkmoe_status compare(const char *name, vkmoe_stamp then, vkmoe_stamp now,
                             vkmoe_error *error) {
-    if (!is_same_file(now, then)) return fail_changed(name, "was replaced", error);
+    if (!vkmoe_stamp_is_same_file(now, then)) return fail_changed(name, "was replaced", error);
     if (now.size < then.size) return fail_changed(name, "was cut short", error);
     /* A copier may put the time of writing back, but not that of touching. */
     const bool is_unexplained =
@@ -223,7 +223,7 @@ vkmoe_status vkmoe_stamp_check(const char *path, vkmoe_stamp then, vkmoe_error *
 
 static vkmoe_status check_file(const mapped_file *file, vkmoe_error *error) {
     vkmoe_stamp now = file->path ? vkmoe_stamp_take(file->path) : (vkmoe_stamp){0};
-    if (!is_same_file(now, file->stamp)) {
+    if (!vkmoe_stamp_is_same_file(now, file->stamp)) {
         now = stamp_descriptor(file->descriptor);
         if (!now.present) return fail_changed(file->name, "was moved or deleted", error);
         now.touched = file->stamp.touched;
@@ -233,11 +233,12 @@ static vkmoe_status check_file(const mapped_file *file, vkmoe_error *error) {
                       : VKMOE_OK;
 }
 
-static vkmoe_status check_views(const void *const *views, size_t count, vkmoe_error *error) {
+vkmoe_status vkmoe_mapping_check_all(const void *const *addresses, size_t count,
+                                     vkmoe_error *error) {
     const void *checked = NULL;
     for (size_t i = 0; i < count; i++) {
         lock();
-        const mapped_file *found = find(views[i]);
+        const mapped_file *found = find(addresses[i]);
         const mapped_file file = found ? *found : (mapped_file){0};
         unlock();
         if (!found || file.bytes.data == checked) continue;
@@ -248,7 +249,7 @@ static vkmoe_status check_views(const void *const *views, size_t count, vkmoe_er
 }
 
 vkmoe_status vkmoe_mapping_check(const void *data, vkmoe_status status, vkmoe_error *error) {
-    VKMOE_TRY(check_views(&data, 1, error));
+    VKMOE_TRY(vkmoe_mapping_check_all(&data, 1, error));
     return status;
 }
 
@@ -260,7 +261,6 @@ static bool enlist(const mapped_file *file) {
         const size_t at = count_up_to(file->bytes.data);
         memmove(files + at + 1, files + at, (file_count++ - at) * sizeof *files);
         files[at] = *file;
-        vkmoe_views_watch(check_views);
         guard();
     }
     unlock();
