@@ -139,8 +139,7 @@ vkmoe_status vkmoe_block_check_names(const vkmoe_block *block, vkmoe_error *erro
     return VKMOE_OK;
 }
 
-/* Whether the name is that of an expert or router of this layer, in none of the family's layouts.
- */
+/* Whether this names an expert or router of the layer that none of the family's layouts has. */
 static bool is_stray(vkmoe_block block, const char *name) {
     const char *number = strpbrk(name, DIGITS);
     if (!number || strtoul(number, NULL, 10) != block.layer || strstr(name, "mtp")) return false;

@@ -1,3 +1,4 @@
+#include "checkpoint/gguf.h"
 #include "checkpoint/layer.h"
 #include "checkpoint/sources.h"
 #include "model/validate.h"
@@ -150,8 +151,7 @@ vkmoe_status vkmoe_checkpoint_get_weights(vkmoe_checkpoint *checkpoint, uint32_t
     VKMOE_TRY(choose_block(checkpoint, layer, &block, error));
     vkmoe_weights **kept = &checkpoint->weights[layer];
     const vkmoe_status status = *kept ? VKMOE_OK : load(&block, kept, error);
-    VKMOE_TRY(vkmoe_store_check(&checkpoint->store, checkpoint->outline.config_path, error));
-    VKMOE_TRY(status);
+    VKMOE_TRY(vkmoe_store_check(&checkpoint->store, status, error));
     *weights = checkpoint->weights[layer];
     return VKMOE_OK;
 }

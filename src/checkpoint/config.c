@@ -1,5 +1,7 @@
 #include "checkpoint/config.h"
 
+#include "checkpoint/quantization.h"
+
 #include <json_visit.h>
 #include <string.h>
 
@@ -55,6 +57,61 @@ const char *const vkmoe_expert_count_keys[3] = {"n_routed_experts", "num_experts
 
 const char *vkmoe_config_width_key(unsigned traits) {
     return traits & VKMOE_FAMILY_PLAIN_WIDTH ? "intermediate_size" : "moe_intermediate_size";
+}
+
+const char *vkmoe_config_experts_key(const json_object *config, const vkmoe_family *family) {
+    for (size_t i = 0; i < VKMOE_COUNT(vkmoe_expert_count_keys); i++)
+        if (vkmoe_json_member(config, vkmoe_expert_count_keys[i]))
+            return vkmoe_expert_count_keys[i];
+    if (family->traits & VKMOE_FAMILY_ROUTING_KEYS) return "n_routed_experts";
+    return family->norm == VKMOE_NORM_ALWAYS ? "num_local_experts" : "num_experts";
+}
+
+/* Adds the keys that `config` leaves to the family's defaults. */
+static vkmoe_status add_defaults(json_object *config, const vkmoe_family *family,
+                                 vkmoe_error *error) {
+    if (!family->defaults) return VKMOE_OK;
+    vkmoe_defaults given = *family->defaults;
+    /* V4 has no dense layers, so this is another name for an expert's width. */
+    if (family->traits & VKMOE_FAMILY_HASH)
+        VKMOE_TRY(vkmoe_json_read_real(config, "intermediate_size", &given.width, error));
+    const bool gated = family->traits & VKMOE_FAMILY_SHARED_GATE;
+    /* Python takes None for false, and DeepSeek's code for no shared expert. */
+    enum null_means { REFUSED, OFF, DEFAULT };
+    const struct {
+        const char *key;
+        double value;
+        enum null_means null;
+    } keys[] = {
+        {"num_hidden_layers", given.layers, REFUSED},
+        {"hidden_size", given.hidden, REFUSED},
+        {vkmoe_config_width_key(family->traits), given.width, REFUSED},
+        {vkmoe_config_experts_key(config, family), given.experts, REFUSED},
+        {"num_experts_per_tok", given.top_k, REFUSED},
+        {gated ? "shared_expert_intermediate_size" : "n_shared_experts", given.shared, OFF},
+        {"first_k_dense_replace", given.dense, REFUSED},
+        {"n_group", given.groups, REFUSED},
+        {"topk_group", given.groups_kept, REFUSED},
+        {"routed_scaling_factor", given.scale, REFUSED},
+        {"norm_topk_prob", given.normalize, OFF},
+        {"num_hash_layers", given.hashed, DEFAULT},
+        {"vocab_size", given.vocabulary, REFUSED},
+        {"swiglu_limit", given.clamp, REFUSED},
+    };
+    for (size_t i = 0; i < VKMOE_COUNT(keys); i++) {
+        if (keys[i].value == VKMOE_NO_DEFAULT || vkmoe_json_member(config, keys[i].key)) continue;
+        const bool is_null = json_object_object_get_ex(config, keys[i].key, NULL);
+        if (is_null && keys[i].null == OFF) continue;
+        if (is_null && keys[i].null == REFUSED)
+            return VKMOE_FAIL(
+                error, VKMOE_ERROR_FILE,
+                "%s is null, with which transformers does not run the model either; give "
+                "its value, or remove the key to mean %g",
+                keys[i].key, keys[i].value);
+        if (!vkmoe_json_set(config, keys[i].key, json_object_new_double(keys[i].value)))
+            return VKMOE_FAIL_MEMORY(error);
+    }
+    return VKMOE_OK;
 }
 
 static vkmoe_status read_experts(const json_object *config, uint32_t *experts, vkmoe_error *error) {
@@ -212,7 +269,7 @@ vkmoe_status vkmoe_config_read(json_object *config, vkmoe_outline *outline, vkmo
     VKMOE_TRY(lift_text_config(config, error));
     VKMOE_TRY(find_family(config, &outline->family, error));
     const vkmoe_family *family = outline->family;
-    VKMOE_TRY(vkmoe_config_complete(config, family, error));
+    VKMOE_TRY(add_defaults(config, family, error));
     vkmoe_description layer = vkmoe_family_describe(family);
     VKMOE_TRY(vkmoe_quantization_read(config, outline, &layer, error));
     VKMOE_TRY(read_shape(config, family->traits, &layer, error));

@@ -18,18 +18,7 @@ const char *vkmoe_config_width_key(unsigned traits);
 /* The spelling that counts the experts in `config`, or with none there, the family's own. */
 const char *vkmoe_config_experts_key(const json_object *config, const vkmoe_family *family);
 
-/* Adds the keys that `config` leaves to the family's defaults. A null that stays means "off". */
-vkmoe_status vkmoe_config_complete(json_object *config, const vkmoe_family *family,
-                                   vkmoe_error *error);
-
-/* Changes `config`: the keys of a nested text_config move to the top, and it is completed. */
+/* Changes `config`: the keys of a nested text_config move to the top, and defaults are added. */
 vkmoe_status vkmoe_config_read(json_object *config, vkmoe_outline *outline, vkmoe_error *error);
-
-/* Sets the formats that the config implies and the outline's FP8 block size, or refuses. */
-vkmoe_status vkmoe_quantization_read(const json_object *config, vkmoe_outline *outline,
-                                     vkmoe_description *layer, vkmoe_error *error);
-
-/* Refuses a quantisation that only a file beside the config states. Names that file itself. */
-vkmoe_status vkmoe_quantization_check_folder(const char *config_path, vkmoe_error *error);
 
 #endif

@@ -103,6 +103,10 @@ static const vkmoe_layout gguf = {
 #define SOFTMAX VKMOE_SCORING_SOFTMAX
 #define SIGMOID VKMOE_SCORING_SIGMOID
 #define SOFTPLUS VKMOE_SCORING_SQRT_SOFTPLUS
+#define IF_KEY VKMOE_NORM_IF_KEY
+#define ALWAYS VKMOE_NORM_ALWAYS
+#define NEVER VKMOE_NORM_NEVER
+#define SWIGLU VKMOE_ACTIVATION_SWIGLU
 
 enum {
     V1 = VKMOE_FAMILY_ROUTING_KEYS | VKMOE_FAMILY_SHARED,
@@ -110,44 +114,70 @@ enum {
     V3 = V2 | VKMOE_FAMILY_SELECTION_BIAS,
     V4 = V1 | VKMOE_FAMILY_SELECTION_BIAS | VKMOE_FAMILY_HASH | VKMOE_FAMILY_CLAMP_KEYS,
     V2_OR_V3 = V2 | VKMOE_FAMILY_LOST_GROUPS,
+    GATED = VKMOE_FAMILY_SHARED_GATE,
     PLAIN = VKMOE_FAMILY_PLAIN_WIDTH,
     OSS = VKMOE_FAMILY_GPT_OSS | VKMOE_FAMILY_CLAMP_KEYS | PLAIN,
 };
 
+/* The defaults of transformers 5.17. It runs Kimi-K2 as V3. It has no V4.1, which takes V4's rules
+ * but has no hash layers, and no DeepSeekMoE, whose own code leaves everything off. */
+#define NO VKMOE_NO_DEFAULT
+/* clang-format off */
+static const vkmoe_defaults
+    v2_defaults      = {32, 4096,  1407,  64, NO,    2,  0, NO, NO,   1, NO, NO,     NO, NO},
+    v3_defaults      = {61, 7168,  2048, 256,  8,    1,  3,  8,  4, 2.5,  1, NO,     NO, NO},
+    v4_defaults      = {43, 4096,  2048, 256,  6,    1, NO, NO, NO, 1.5, NO,  3, 129280, 10},
+    v41_defaults     = {NO,   NO,    NO,  NO, NO,    1, NO, NO, NO, 1.5, NO, NO,     NO, 10},
+    glm_defaults     = {46, 4096,  1408, 128,  8,    1,  1,  1,  1,   1,  1, NO,     NO, NO},
+    qwen2_defaults   = {24, 2048,  1408,  60,  4, 5632, NO, NO, NO,  NO, NO, NO,     NO, NO},
+    qwen3_defaults   = {24, 2048,   768, 128,  8,   NO, NO, NO, NO,  NO, NO, NO,     NO, NO},
+    olmoe_defaults   = {16, 2048,  2048,  64,  8,   NO, NO, NO, NO,  NO, NO, NO,     NO, NO},
+    mixtral_defaults = {32, 4096, 14336,   8,  2,   NO, NO, NO, NO,  NO, NO, NO,     NO, NO},
+    granite_defaults = {32, 4096, 11008,   8,  2,   NO, NO, NO, NO,  NO, NO, NO,     NO, NO},
+    oss_defaults     = {36, 2880,  2880, 128,  4,   NO, NO, NO, NO,  NO, NO, NO,     NO, NO};
+/* clang-format on */
+
 /* Where implementations disagree, these rows follow transformers. */
 static const vkmoe_family by_model_type[] = {
-    {"deepseek", {&standard}, SOFTMAX, VKMOE_NORM_IF_KEY, 0, V1},
-    {"deepseek_v2", {&standard}, SOFTMAX, VKMOE_NORM_NEVER, 0, V2},
-    {"deepseek_v3", {&standard}, SIGMOID, VKMOE_NORM_IF_KEY, 0, V3},
-    {"deepseek_v32", {&standard}, SIGMOID, VKMOE_NORM_IF_KEY, 0, V3},
-    {"deepseek_v4", {&v4, &standard}, SOFTPLUS, VKMOE_NORM_ALWAYS, 0, V4},
-    {"deepseek_v41", {&v4, &standard}, SOFTPLUS, VKMOE_NORM_ALWAYS, 0, V4},
-    {"deepseek_v41_text", {&v4, &standard}, SOFTPLUS, VKMOE_NORM_ALWAYS, 0, V4},
-    {"kimi_k2", {&standard}, SIGMOID, VKMOE_NORM_IF_KEY, 0, V3},
-    {"glm4_moe", {&standard}, SIGMOID, VKMOE_NORM_IF_KEY, 0, V3},
-    {"qwen2_moe", {&qwen2}, SOFTMAX, VKMOE_NORM_IF_KEY, 0, VKMOE_FAMILY_SHARED_GATE},
-    {"qwen3_moe", {&standard}, SOFTMAX, VKMOE_NORM_IF_KEY, 0, 0},
-    {"olmoe", {&standard}, SOFTMAX, VKMOE_NORM_IF_KEY, 0, PLAIN},
-    {"mixtral", {&mixtral, &standard}, SOFTMAX, VKMOE_NORM_ALWAYS, 0, PLAIN},
-    {"granitemoe", {&granite, &granite_resaved}, SOFTMAX, VKMOE_NORM_ALWAYS, 0, PLAIN},
-    {"gpt_oss", {&gpt_oss}, SOFTMAX, VKMOE_NORM_ALWAYS, 7, OSS},
+    {"deepseek", {&standard}, SOFTMAX, IF_KEY, 0, V1, NULL, SWIGLU},
+    {"deepseek_v2", {&standard}, SOFTMAX, NEVER, 0, V2, &v2_defaults, SWIGLU},
+    {"deepseek_v3", {&standard}, SIGMOID, IF_KEY, 0, V3, &v3_defaults, SWIGLU},
+    {"deepseek_v32", {&standard}, SIGMOID, IF_KEY, 0, V3, &v3_defaults, SWIGLU},
+    {"deepseek_v4", {&v4, &standard}, SOFTPLUS, ALWAYS, 0, V4, &v4_defaults, SWIGLU},
+    {"deepseek_v41", {&v4, &standard}, SOFTPLUS, ALWAYS, 0, V4, &v41_defaults, SWIGLU},
+    {"deepseek_v41_text", {&v4, &standard}, SOFTPLUS, ALWAYS, 0, V4, &v41_defaults, SWIGLU},
+    {"kimi_k2", {&standard}, SIGMOID, IF_KEY, 0, V3, &v3_defaults, SWIGLU},
+    {"glm4_moe", {&standard}, SIGMOID, IF_KEY, 0, V3, &glm_defaults, SWIGLU},
+    {"qwen2_moe", {&qwen2}, SOFTMAX, IF_KEY, 0, GATED, &qwen2_defaults, SWIGLU},
+    {"qwen3_moe", {&standard}, SOFTMAX, IF_KEY, 0, 0, &qwen3_defaults, SWIGLU},
+    {"olmoe", {&standard}, SOFTMAX, IF_KEY, 0, PLAIN, &olmoe_defaults, SWIGLU},
+    {"mixtral", {&mixtral, &standard}, SOFTMAX, ALWAYS, 0, PLAIN, &mixtral_defaults, SWIGLU},
+    {"granitemoe",
+     {&granite, &granite_resaved},
+     SOFTMAX,
+     ALWAYS,
+     0,
+     PLAIN,
+     &granite_defaults,
+     SWIGLU},
+    {"gpt_oss", {&gpt_oss}, SOFTMAX, ALWAYS, 7, OSS, &oss_defaults, VKMOE_ACTIVATION_GPT_OSS},
     {0},
 };
 
 /* These follow llama.cpp, which defines what its keys mean. */
 static const vkmoe_family by_architecture[] = {
-    {"deepseek", {&gguf}, SOFTMAX, VKMOE_NORM_NEVER, 0, V1},
-    {"deepseek2", {&gguf}, SOFTMAX, VKMOE_NORM_IF_KEY, 0, V2_OR_V3},
-    {"deepseek32", {&gguf}, SOFTMAX, VKMOE_NORM_IF_KEY, 0, V2_OR_V3},
-    {"deepseek4", {&gguf}, SOFTPLUS, VKMOE_NORM_IF_KEY, 0, V4 | VKMOE_FAMILY_GROUPS},
-    {"deepseek41", {&gguf}, SOFTPLUS, VKMOE_NORM_IF_KEY, 0, V4 | VKMOE_FAMILY_GROUPS},
-    {"glm4moe", {&gguf}, SIGMOID, VKMOE_NORM_IF_KEY, 0, V3},
-    {"qwen2moe", {&gguf}, SOFTMAX, VKMOE_NORM_NEVER, 0, VKMOE_FAMILY_SHARED_GATE},
-    {"qwen3moe", {&gguf}, SOFTMAX, VKMOE_NORM_ALWAYS, 0, 0},
-    {"olmoe", {&gguf}, SOFTMAX, VKMOE_NORM_NEVER, 0, 0},
-    {"llama", {&gguf}, SOFTMAX, VKMOE_NORM_ALWAYS, 0, 0},
-    {"granitemoe", {&gguf}, SOFTMAX, VKMOE_NORM_ALWAYS, 0, 0},
-    {"gpt-oss", {&gguf}, SOFTMAX, VKMOE_NORM_ALWAYS, 7, VKMOE_FAMILY_GPT_OSS},
+    {"deepseek", {&gguf}, SOFTMAX, NEVER, 0, V1, NULL, SWIGLU},
+    {"deepseek2", {&gguf}, SOFTMAX, IF_KEY, 0, V2_OR_V3, NULL, SWIGLU},
+    {"deepseek32", {&gguf}, SOFTMAX, IF_KEY, 0, V2_OR_V3, NULL, SWIGLU},
+    {"deepseek4", {&gguf}, SOFTPLUS, IF_KEY, 0, V4 | VKMOE_FAMILY_GROUPS, NULL, SWIGLU},
+    {"deepseek41", {&gguf}, SOFTPLUS, IF_KEY, 0, V4 | VKMOE_FAMILY_GROUPS, NULL, SWIGLU},
+    {"glm4moe", {&gguf}, SIGMOID, IF_KEY, 0, V3, NULL, SWIGLU},
+    {"qwen2moe", {&gguf}, SOFTMAX, NEVER, 0, GATED, NULL, SWIGLU},
+    {"qwen3moe", {&gguf}, SOFTMAX, ALWAYS, 0, 0, NULL, SWIGLU},
+    {"olmoe", {&gguf}, SOFTMAX, NEVER, 0, 0, NULL, SWIGLU},
+    {"llama", {&gguf}, SOFTMAX, ALWAYS, 0, 0, NULL, SWIGLU},
+    {"granitemoe", {&gguf}, SOFTMAX, ALWAYS, 0, 0, NULL, SWIGLU},
+    {"gpt-oss", {&gguf}, SOFTMAX, ALWAYS, 7, VKMOE_FAMILY_GPT_OSS, NULL, VKMOE_ACTIVATION_GPT_OSS},
     {0},
 };
 
@@ -179,7 +209,7 @@ vkmoe_description vkmoe_family_describe(const vkmoe_family *family) {
         .routed = {.clamp = family->clamp, .biased = is_gpt_oss},
         .shared = {.clamp = family->clamp},
         .shared_gated = family->traits & VKMOE_FAMILY_SHARED_GATE,
-        .activation = is_gpt_oss ? VKMOE_ACTIVATION_GPT_OSS : VKMOE_ACTIVATION_SWIGLU,
+        .activation = family->activation,
         .router_biased = is_gpt_oss,
         .scoring = family->scoring,
         .selection_biased = family->traits & VKMOE_FAMILY_SELECTION_BIAS,

@@ -38,9 +38,18 @@ typedef enum vkmoe_family_traits {
     VKMOE_FAMILY_SHARED_GATE = 32,   /* has one shared expert, behind a gate */
     VKMOE_FAMILY_HASH = 64,          /* may have hash layers */
     VKMOE_FAMILY_CLAMP_KEYS = 128,   /* keys may set the clamp */
-    VKMOE_FAMILY_GPT_OSS = 256,      /* its activation, and biases on router and experts */
+    VKMOE_FAMILY_GPT_OSS = 256,      /* biases on router and experts, and may be MXFP4 */
     VKMOE_FAMILY_PLAIN_WIDTH = 512,  /* intermediate_size is an expert's width */
 } vkmoe_family_traits;
+
+/* What a key means where config.json lacks it, or VKMOE_NO_DEFAULT. */
+typedef struct vkmoe_defaults {
+    double layers, hidden, width, experts, top_k;
+    double shared; /* a width behind a gate, and otherwise a count */
+    double dense, groups, groups_kept, scale, normalize, hashed, vocabulary, clamp;
+} vkmoe_defaults;
+
+#define VKMOE_NO_DEFAULT (-1)
 
 typedef struct vkmoe_family {
     const char *name;
@@ -49,6 +58,8 @@ typedef struct vkmoe_family {
     vkmoe_norm_rule norm;
     float clamp; /* where no key says */
     unsigned traits;
+    const vkmoe_defaults *defaults; /* may be NULL */
+    vkmoe_activation activation;
 } vkmoe_family;
 
 typedef enum vkmoe_naming { VKMOE_BY_MODEL_TYPE, VKMOE_BY_ARCHITECTURE } vkmoe_naming;

@@ -1,40 +1,17 @@
 /* Finding the config and the weights of a Hugging Face folder. */
 #include "checkpoint/config.h"
+#include "checkpoint/quantization.h"
 #include "checkpoint/sources.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-char *vkmoe_folder_sibling(const char *path, const char *name) {
-    size_t length = strlen(path);
-    if (vkmoe_platform_classify(path) == VKMOE_PATH_FOLDER)
-        return vkmoe_text_print("%s%s%s", path,
-                                strchr(VKMOE_SEPARATORS, path[length - 1]) ? "" : "/", name);
-    while (length && !strchr(VKMOE_SEPARATORS, path[length - 1])) length--;
-    return vkmoe_text_print("%.*s%s", (int)length, path, name);
-}
-
-static vkmoe_status has_sibling(const char *path, const char *name, bool *found,
-                                vkmoe_error *error) {
-    char *other = vkmoe_folder_sibling(path, name);
-    if (!other) return VKMOE_FAIL_MEMORY(error);
-    *found = vkmoe_platform_classify(other) != VKMOE_PATH_ABSENT;
-    free(other);
-    return VKMOE_OK;
-}
-
-static bool is_file_of_type(const char *path, const char *suffix) {
-    return vkmoe_text_ends_with(path, suffix) && vkmoe_platform_classify(path) == VKMOE_PATH_FILE;
-}
-
-static vkmoe_status read_config(const char *path, vkmoe_outline *outline, vkmoe_error *error) {
-    outline->config_path = vkmoe_text_print("%s", path);
-    if (!outline->config_path) return VKMOE_FAIL_MEMORY(error);
-    json_object *config = NULL;
-    vkmoe_status status = vkmoe_json_load(path, &config, error);
-    if (status == VKMOE_OK) status = vkmoe_config_read(config, outline, error);
-    json_object_put(config);
-    return vkmoe_file_blame(path, status, error);
+bool vkmoe_folder_names_weights(const char *name) {
+    static const char *const endings[] = {".safetensors", ".bin", ".pt",      ".pth",
+                                          ".ckpt",        ".h5",  ".msgpack", ".onnx"};
+    for (size_t i = 0; i < VKMOE_COUNT(endings); i++)
+        if (vkmoe_text_ends_with(name, endings[i])) return true;
+    return false;
 }
 
 /* What the path that the user gave stands for. Any other file stands for its folder. */
@@ -50,13 +27,10 @@ static vkmoe_status find_json_role(const char *path, path_role *role, vkmoe_erro
 }
 
 static vkmoe_status find_role(const char *path, path_role *role, vkmoe_error *error) {
-    /* Weights that vkmoe cannot read count too, so that no others run in their place. */
-    static const char *const endings[] = {".safetensors", ".bin", ".pt",      ".pth", ".ckpt",
-                                          ".h5",          ".npz", ".msgpack", ".onnx"};
     const vkmoe_path_kind kind = vkmoe_platform_classify(path);
     if (kind == VKMOE_PATH_FOLDER) return VKMOE_OK;
-    for (size_t i = 0; i < VKMOE_COUNT(endings); i++)
-        if (vkmoe_text_ends_with(path, endings[i])) *role = WEIGHTS;
+    /* Weights that vkmoe cannot read count too, so that no others run in their place. */
+    if (vkmoe_folder_names_weights(path) || vkmoe_text_ends_with(path, ".npz")) *role = WEIGHTS;
     if (*role == WEIGHTS || kind != VKMOE_PATH_FILE) return VKMOE_OK;
     if (vkmoe_text_ends_with(path, ".json")) return find_json_role(path, role, error);
     vkmoe_bytes bytes;
@@ -67,23 +41,28 @@ static vkmoe_status find_role(const char *path, path_role *role, vkmoe_error *er
     return VKMOE_OK;
 }
 
-static vkmoe_status open_config(const char *path, path_role role, vkmoe_outline *outline,
+static vkmoe_status find_config(const char *path, path_role role, char **config,
                                 vkmoe_error *error) {
-    bool found = false;
-    VKMOE_TRY(has_sibling(path, VKMOE_CONFIG_FILE, &found, error));
-    if (role == CONFIG || (role == FOLDER && !found && is_file_of_type(path, ".json")))
-        return read_config(path, outline, error);
-    if (!found)
+    if (role != CONFIG) VKMOE_TRY(vkmoe_path_find_sibling(path, VKMOE_CONFIG_FILE, config, error));
+    if (*config) return VKMOE_OK;
+    const bool is_json =
+        vkmoe_text_ends_with(path, ".json") && vkmoe_platform_classify(path) == VKMOE_PATH_FILE;
+    if (!is_json || role == INDEX)
         return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
                           "%s: the folder has no " VKMOE_CONFIG_FILE
                           "; give a Hugging Face model's folder "
                           "(in the hub's cache, one under snapshots/), or the path of a .gguf file",
                           path);
-    char *config = vkmoe_folder_sibling(path, VKMOE_CONFIG_FILE);
-    const vkmoe_status status =
-        config ? read_config(config, outline, error) : VKMOE_FAIL_MEMORY(error);
-    free(config);
-    return status;
+    *config = vkmoe_text_print("%s", path);
+    return *config ? VKMOE_OK : VKMOE_FAIL_MEMORY(error);
+}
+
+static vkmoe_status read_config(vkmoe_outline *outline, vkmoe_error *error) {
+    json_object *config = NULL;
+    vkmoe_status status = vkmoe_json_load(outline->config_path, &config, error);
+    if (status == VKMOE_OK) status = vkmoe_config_read(config, outline, error);
+    json_object_put(config);
+    return vkmoe_file_blame(outline->config_path, status, error);
 }
 
 /* Takes over `path`, which is NULL if memory ran out. */
@@ -93,7 +72,7 @@ static vkmoe_status open_single(char *path, vkmoe_store *store, vkmoe_error *err
         return VKMOE_FAIL_MEMORY(error);
     }
     store->files[store->file_count++].path = path;
-    VKMOE_TRY(vkmoe_store_open_shard(&store->files[0], error));
+    VKMOE_TRY(vkmoe_store_open_file(&store->files[0], NULL, error));
     return vkmoe_store_gather(store, error);
 }
 
@@ -101,8 +80,8 @@ static const char *without_dot(const char *name) {
     return name[0] == '.' && name[1] == '/' ? name + 2 : name;
 }
 
-/* By the rules of every system, so that an index means the same on all. With "." in its names, it
- * could also have one shard read any number of times. */
+/* Applies the path rules of every system, so that an index means the same on all. "." is refused
+ * too: with it, an index could name one shard in many ways, and have it read as many times. */
 static bool stays_inside(const char *name) {
     if (strpbrk(name, "\\:")) return false;
     for (name = without_dot(name);; name++) {
@@ -127,11 +106,8 @@ static vkmoe_status number_shards(json_object *map, json_object *numbers, vkmoe_
                               member.key, vkmoe_json_show(member.val));
         const int count = json_object_object_length(numbers);
         if (count > VKMOE_MAX_FILES) break; /* enough for the store to refuse */
-        json_object *number = json_object_new_int(count);
-        if (!number || json_object_object_add(numbers, name, number)) {
-            json_object_put(number);
+        if (!vkmoe_json_set(numbers, name, json_object_new_int(count)))
             return VKMOE_FAIL_MEMORY(error);
-        }
     }
     return VKMOE_OK;
 }
@@ -145,7 +121,7 @@ static vkmoe_status list_shards(const char *index, json_object *numbers, vkmoe_s
     VKMOE_TRY(vkmoe_store_reserve(store, (size_t)json_object_object_length(numbers), error));
     json_object_iter member;
     json_object_object_foreachC(numbers, member) {
-        char *path = vkmoe_folder_sibling(index, without_dot(member.key));
+        char *path = vkmoe_path_sibling(index, without_dot(member.key));
         if (!path) return VKMOE_FAIL_MEMORY(error);
         store->files[store->file_count++].path = path;
     }
@@ -173,10 +149,9 @@ static vkmoe_status open_index(char *index, vkmoe_store *store, vkmoe_error *err
 
 /* A shard stands for all that the folder's index lists, and any other file for itself. */
 static vkmoe_status open_named(const char *path, vkmoe_store *store, vkmoe_error *error) {
-    bool has_index = false;
-    VKMOE_TRY(has_sibling(path, VKMOE_INDEX_FILE, &has_index, error));
-    if (has_index)
-        VKMOE_TRY(open_index(vkmoe_folder_sibling(path, VKMOE_INDEX_FILE), store, error));
+    char *index;
+    VKMOE_TRY(vkmoe_path_find_sibling(path, VKMOE_INDEX_FILE, &index, error));
+    if (index) VKMOE_TRY(open_index(index, store, error));
     for (size_t i = 0; i < store->file_count; i++)
         if (strcmp(store->files[i].path, path) == 0) return VKMOE_OK;
     vkmoe_store_close(store);
@@ -187,29 +162,30 @@ vkmoe_status vkmoe_folder_open(const char *path, vkmoe_store *store, vkmoe_outli
                                vkmoe_error *error) {
     path_role role = FOLDER;
     VKMOE_TRY(vkmoe_file_blame(path, find_role(path, &role, error), error));
-    VKMOE_TRY(open_config(path, role, outline, error));
+    VKMOE_TRY(find_config(path, role, &outline->config_path, error));
+    VKMOE_TRY(read_config(outline, error));
     VKMOE_TRY(vkmoe_quantization_check_folder(outline->config_path, error));
     if (role == WEIGHTS) return open_named(path, store, error);
     if (role == INDEX) return open_index(vkmoe_text_print("%s", path), store, error);
-    bool found = false;
-    VKMOE_TRY(has_sibling(path, VKMOE_SINGLE_FILE, &found, error));
-    if (found) return open_single(vkmoe_folder_sibling(path, VKMOE_SINGLE_FILE), store, error);
-    VKMOE_TRY(has_sibling(path, VKMOE_INDEX_FILE, &found, error));
-    return found ? open_index(vkmoe_folder_sibling(path, VKMOE_INDEX_FILE), store, error)
-                 : VKMOE_OK;
+    char *found;
+    VKMOE_TRY(vkmoe_path_find_sibling(path, VKMOE_SINGLE_FILE, &found, error));
+    if (found) return open_single(found, store, error);
+    VKMOE_TRY(vkmoe_path_find_sibling(path, VKMOE_INDEX_FILE, &found, error));
+    return found ? open_index(found, store, error) : VKMOE_OK;
 }
 
 vkmoe_status vkmoe_folder_fail_weights(const char *path, vkmoe_error *error) {
     static const char *const pickles[] = {"pytorch_model.bin", "pytorch_model.bin.index.json"};
     for (size_t i = 0; i < VKMOE_COUNT(pickles); i++) {
-        bool found = false;
-        VKMOE_TRY(has_sibling(path, pickles[i], &found, error));
-        if (found)
-            return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
-                              "%s: the weights are PyTorch .bin files, which vkmoe does not read; "
-                              "download the safetensors, or make them with transformers' "
-                              "save_pretrained",
-                              path);
+        char *found;
+        VKMOE_TRY(vkmoe_path_find_sibling(path, pickles[i], &found, error));
+        if (!found) continue;
+        free(found);
+        return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
+                          "%s: the weights are PyTorch .bin files, which vkmoe does not read; "
+                          "download the safetensors, or make them with transformers' "
+                          "save_pretrained",
+                          path);
     }
     return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
                       "%s: the folder has a config but no weights; download " VKMOE_SINGLE_FILE

@@ -1,5 +1,4 @@
-/* What a GGUF's keys say about its layers. */
-#include "checkpoint/sources.h"
+#include "checkpoint/gguf_outline.h"
 
 #include <math.h>
 

@@ -1,4 +1,5 @@
 /* Opening all parts of a GGUF: NAME-00001-of-0000N.gguf and so on, or a single file. */
+#include "checkpoint/gguf_outline.h"
 #include "checkpoint/sources.h"
 
 #include <stdlib.h>

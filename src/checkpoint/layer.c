@@ -139,11 +139,9 @@ static vkmoe_status read_hash_table(const vkmoe_block *block, vkmoe_weights *wei
     const uint32_t top_k = weights->description.top_k, most = VKMOE_MAX_HASH_ENTRIES / top_k;
     const uint64_t rows = table->shape.sizes[0];
     if (table->type.element != VKMOE_ELEMENT_INTEGER || table->shape.rank != 2 || rows < 1 ||
-        rows > most || table->shape.sizes[1] != top_k) {
-        char expected[64];
-        snprintf(expected, sizeof expected, "I32 or I64 [1 to %u, %u]", most, top_k);
-        return VKMOE_FAIL_TENSOR(error, VKMOE_ERROR_FILE, table, expected);
-    }
+        rows > most || table->shape.sizes[1] != top_k)
+        return VKMOE_FAIL_TENSOR(error, VKMOE_ERROR_FILE, table, "I32 or I64 [1 to %u, %u]", most,
+                                 top_k);
     weights->description.hash_rows = (uint32_t)rows;
     weights->hash_table = table->data;
     weights->hash_entry_bytes = table->type.bytes;
@@ -209,16 +207,26 @@ static vkmoe_status measure(const vkmoe_block *block, vkmoe_description *descrip
     return measure_width(block, vkmoe_block_find_routed(block), &description->routed.width, error);
 }
 
-/* The formats that the keys imply must not fail a layer whose tensors have others. */
-static void forget_formats(vkmoe_expert_description *expert) {
-    expert->gate_format = expert->up_format = expert->down_format = VKMOE_FORMAT_F32;
-}
-
-vkmoe_status vkmoe_block_settle(const vkmoe_block *block, vkmoe_description *description,
+vkmoe_status vkmoe_block_settle(const vkmoe_block *block, vkmoe_description *layer,
                                 vkmoe_error *error) {
-    const vkmoe_status status = vkmoe_outline_settle(block->outline, description, error);
-    if (status != VKMOE_OK) vkmoe_error_prefix(error, "%s: layer %u", block->path, block->layer);
-    return status;
+    const vkmoe_outline *outline = block->outline;
+    if (outline->params.groups) {
+        layer->groups = outline->params.groups;
+        layer->groups_kept = outline->params.groups_kept;
+    }
+    if (layer->hash_rows) layer->selection_biased = false;
+    if (layer->hash_rows || layer->groups <= 1 || layer->groups_kept == layer->groups)
+        layer->groups = layer->groups_kept = 0;
+    /* Only a segmented model states this: V2 ranks a group by its best expert, and V3, which
+     * brought in the bias, by its best two. */
+    if (!layer->group_best) layer->group_best = layer->selection_biased ? 2 : 1;
+    if (!layer->shared.width) {
+        layer->shared = (vkmoe_expert_description){0};
+        layer->shared_gated = false;
+    }
+    if (vkmoe_description_validate(layer, error) == VKMOE_OK) return VKMOE_OK;
+    vkmoe_error_prefix(error, "%s: layer %u", block->path, block->layer);
+    return outline->params.groups ? VKMOE_ERROR_ARGUMENT : VKMOE_ERROR_UNSUPPORTED;
 }
 
 static vkmoe_status read_tensors(const vkmoe_block *block, loaded_layer *layer,
@@ -233,8 +241,9 @@ static vkmoe_status read_tensors(const vkmoe_block *block, loaded_layer *layer,
 vkmoe_status vkmoe_block_read(const vkmoe_block *block, vkmoe_weights **weights,
                               vkmoe_error *error) {
     vkmoe_description description = block->outline->layers[block->layer];
-    forget_formats(&description.routed);
-    forget_formats(&description.shared);
+    /* The formats that the keys imply must not fail a layer whose tensors have others. */
+    vkmoe_formats_set(&description.routed, VKMOE_FORMAT_F32);
+    vkmoe_formats_set(&description.shared, VKMOE_FORMAT_F32);
     if (block->layout->measured) VKMOE_TRY(measure(block, &description, error));
     /* This bounds every size that the views are computed from. */
     VKMOE_TRY(vkmoe_block_settle(block, &description, error));

@@ -12,8 +12,8 @@ vkmoe_status vkmoe_block_read(const vkmoe_block *block, vkmoe_weights **weights,
 /* The names that the routed experts have. With none there, those of the tensor that is missing. */
 const vkmoe_mlp_names *vkmoe_block_find_routed(const vkmoe_block *block);
 
-/* Settles a layer's description, and names the model and the layer if it is not valid. */
-vkmoe_status vkmoe_block_settle(const vkmoe_block *block, vkmoe_description *description,
+/* Applies the caller's groups, clears what has no effect, and validates the result. */
+vkmoe_status vkmoe_block_settle(const vkmoe_block *block, vkmoe_description *layer,
                                 vkmoe_error *error);
 
 #endif

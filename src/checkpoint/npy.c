@@ -1,6 +1,4 @@
-/* A .npy file is a magic, a version, the length of a header, the header, and the data. The header
- * is a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), } */
-#include "checkpoint/containers.h"
+#include "checkpoint/npy.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -87,4 +85,20 @@ vkmoe_status vkmoe_npy_read(vkmoe_tensor_file *file, const char *name, vkmoe_err
                           "%zu bytes follow the array; a .npy file must hold just one",
                           data.size - (size_t)bytes);
     return vkmoe_tensor_place(tensor, data, 0, bytes, error);
+}
+
+vkmoe_status vkmoe_npy_write(const char *path, const float *values, uint32_t rows, uint32_t columns,
+                             vkmoe_error *error) {
+    enum { TEXT_AT = LENGTH_AT + 2, DATA_AT = 128 }; /* spaces after the text align the data */
+    char header[DATA_AT] = VKMOE_NPY_MAGIC "\x01";
+    header[LENGTH_AT] = DATA_AT - TEXT_AT;
+    const int end =
+        TEXT_AT + snprintf(header + TEXT_AT, DATA_AT - TEXT_AT,
+                           "{'descr': '<f4', 'fortran_order': False, 'shape': (%u, %u), }", rows,
+                           columns);
+    memset(header + end, ' ', DATA_AT - end);
+    header[DATA_AT - 1] = '\n';
+    const vkmoe_bytes pieces[] = {{(const uint8_t *)header, DATA_AT},
+                                  {(const uint8_t *)values, sizeof *values * rows * columns}};
+    return vkmoe_file_write(path, pieces, VKMOE_COUNT(pieces), error);
 }

@@ -34,22 +34,6 @@ vkmoe_status vkmoe_clamp_convert(const char *key, double value, float *clamp, vk
     return VKMOE_OK;
 }
 
-vkmoe_status vkmoe_outline_settle(const vkmoe_outline *outline, vkmoe_description *layer,
-                                  vkmoe_error *error) {
-    if (outline->params.groups) {
-        layer->groups = outline->params.groups;
-        layer->groups_kept = outline->params.groups_kept;
-    }
-    if (layer->hash_rows) layer->selection_biased = false;
-    if (layer->hash_rows || layer->groups <= 1 || layer->groups_kept == layer->groups)
-        layer->groups = layer->groups_kept = 0;
-    /* Only a segmented model states this: V2 ranks a group by its best expert, and V3, which
-     * brought in the bias, by its best two. */
-    if (!layer->group_best) layer->group_best = layer->selection_biased ? 2 : 1;
-    if (!layer->shared.width) {
-        layer->shared = (vkmoe_expert_description){0};
-        layer->shared_gated = false;
-    }
-    if (vkmoe_description_validate(layer, error) == VKMOE_OK) return VKMOE_OK;
-    return outline->params.groups ? VKMOE_ERROR_ARGUMENT : VKMOE_ERROR_UNSUPPORTED;
+void vkmoe_formats_set(vkmoe_expert_description *expert, vkmoe_format format) {
+    expert->gate_format = expert->up_format = expert->down_format = format;
 }

@@ -31,8 +31,7 @@ vkmoe_status vkmoe_outline_fill(vkmoe_outline *outline, const char *key, uint32_
 vkmoe_status vkmoe_scale_convert(const char *key, double value, float *scale, vkmoe_error *error);
 vkmoe_status vkmoe_clamp_convert(const char *key, double value, float *clamp, vkmoe_error *error);
 
-/* Applies the caller's groups, clears what has no effect, and validates the result. */
-vkmoe_status vkmoe_outline_settle(const vkmoe_outline *outline, vkmoe_description *layer,
-                                  vkmoe_error *error);
+/* Gives the gate, up and down weights one format. */
+void vkmoe_formats_set(vkmoe_expert_description *expert, vkmoe_format format);
 
 #endif

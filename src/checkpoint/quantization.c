@@ -1,6 +1,4 @@
-/* What config.json says about how the weights are stored. */
-#include "checkpoint/config.h"
-#include "checkpoint/sources.h"
+#include "checkpoint/quantization.h"
 
 #include <json_visit.h>
 #include <stdlib.h>
@@ -16,10 +14,6 @@ static vkmoe_format read_plain_format(const json_object *config) {
         json_object_is_type(value, json_type_string) ? json_object_get_string(value) : "";
     if (strcmp(name, "float32") == 0) return VKMOE_FORMAT_F32;
     return strcmp(name, "float16") == 0 ? VKMOE_FORMAT_F16 : VKMOE_FORMAT_BF16;
-}
-
-static void set_formats(vkmoe_expert_description *expert, vkmoe_format format) {
-    expert->gate_format = expert->up_format = expert->down_format = format;
 }
 
 static bool read_block_side(const json_object *sides, size_t index, uint32_t step, uint32_t *side) {
@@ -52,7 +46,7 @@ static vkmoe_status read_expert_format(const json_object *object, vkmoe_descript
     unsigned name = ABSENT;
     VKMOE_TRY(vkmoe_json_read_choice(object, "expert_dtype", names, &name, error));
     if (name != ABSENT)
-        set_formats(&layer->routed, name == FP4 ? VKMOE_FORMAT_FP4 : VKMOE_FORMAT_FP8);
+        vkmoe_formats_set(&layer->routed, name == FP4 ? VKMOE_FORMAT_FP4 : VKMOE_FORMAT_FP8);
     return VKMOE_OK;
 }
 
@@ -75,8 +69,7 @@ static int list_algo(json_object *value, int flags, json_object *up, const char 
     return JSON_C_VISIT_RETURN_CONTINUE;
 }
 
-/* NVIDIA's ModelOpt keeps the original's quant_method, and may name an algorithm for each module.
- */
+/* NVIDIA's ModelOpt keeps the old quant_method, and may name an algorithm for each module. */
 static vkmoe_status check_algorithms(json_object *quantization, vkmoe_error *error) {
     char list[ALGORITHMS_BYTES] = "";
     json_c_visit(quantization, 0, list_algo, list);
@@ -84,7 +77,6 @@ static vkmoe_status check_algorithms(json_object *quantization, vkmoe_error *err
 }
 
 static vkmoe_status check_side_file(const char *path, vkmoe_error *error) {
-    if (vkmoe_platform_classify(path) == VKMOE_PATH_ABSENT) return VKMOE_OK;
     json_object *keys = NULL;
     VKMOE_TRY(vkmoe_json_load(path, &keys, error));
     vkmoe_status status = check_algorithms(keys, error);
@@ -99,8 +91,9 @@ vkmoe_status vkmoe_quantization_check_folder(const char *config_path, vkmoe_erro
     static const char *const names[] = {"hf_quant_config.json", "quantize_config.json",
                                         "quant_config.json"};
     for (size_t i = 0; i < VKMOE_COUNT(names); i++) {
-        char *path = vkmoe_folder_sibling(config_path, names[i]);
-        if (!path) return VKMOE_FAIL_MEMORY(error);
+        char *path;
+        VKMOE_TRY(vkmoe_path_find_sibling(config_path, names[i], &path, error));
+        if (!path) continue;
         const vkmoe_status status = vkmoe_file_blame(path, check_side_file(path, error), error);
         free(path);
         VKMOE_TRY(status);
@@ -111,8 +104,8 @@ vkmoe_status vkmoe_quantization_check_folder(const char *config_path, vkmoe_erro
 vkmoe_status vkmoe_quantization_read(const json_object *config, vkmoe_outline *outline,
                                      vkmoe_description *layer, vkmoe_error *error) {
     layer->router_format = read_plain_format(config);
-    set_formats(&layer->routed, layer->router_format);
-    set_formats(&layer->shared, layer->router_format);
+    vkmoe_formats_set(&layer->routed, layer->router_format);
+    vkmoe_formats_set(&layer->shared, layer->router_format);
 
     /* MLX has a key of its own. */
     json_object *mlx = vkmoe_json_member(config, "quantization");
@@ -125,7 +118,7 @@ vkmoe_status vkmoe_quantization_read(const json_object *config, vkmoe_outline *o
     VKMOE_TRY(vkmoe_json_read_text(quantization, "quant_method", &method, error));
     if (!method) return fail_method("quantization_config", vkmoe_json_show(quantization), error);
     if (strcmp(method, "mxfp4") == 0 && (outline->family->traits & VKMOE_FAMILY_GPT_OSS)) {
-        set_formats(&layer->routed, VKMOE_FORMAT_FP4);
+        vkmoe_formats_set(&layer->routed, VKMOE_FORMAT_FP4);
         return VKMOE_OK;
     }
     if (strcmp(method, "fp8") != 0) {
@@ -137,8 +130,8 @@ vkmoe_status vkmoe_quantization_read(const json_object *config, vkmoe_outline *o
         return fail_method("quant_method", name, error);
     }
     VKMOE_TRY(read_fp8(quantization, &outline->info, error));
-    set_formats(&layer->routed, VKMOE_FORMAT_FP8);
-    set_formats(&layer->shared, VKMOE_FORMAT_FP8);
+    vkmoe_formats_set(&layer->routed, VKMOE_FORMAT_FP8);
+    vkmoe_formats_set(&layer->shared, VKMOE_FORMAT_FP8);
     VKMOE_TRY(read_expert_format(config, layer, error));
     return read_expert_format(quantization, layer, error);
 }

@@ -1,9 +1,15 @@
-/* A safetensors file is the u64 length of a JSON header, the header, and the data. */
-#include "checkpoint/containers.h"
+#include "checkpoint/safetensors.h"
+
 #include "util/json.h"
 
+#include <assert.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
+
+#define METADATA "__metadata__"
+
+enum { LENGTH_BYTES = 8 };
 
 static const vkmoe_tensor_type types[] = {
     {"F32", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_F32},
@@ -61,7 +67,7 @@ static vkmoe_status read_header(json_object *header, vkmoe_bytes data, vkmoe_ten
     VKMOE_TRY(vkmoe_tensor_file_reserve(file, (size_t)json_object_object_length(header), error));
     json_object_iter member;
     json_object_object_foreachC(header, member) {
-        if (strcmp(member.key, "__metadata__") == 0) continue;
+        if (strcmp(member.key, METADATA) == 0) continue;
         const vkmoe_bytes name = {(const uint8_t *)member.key, strlen(member.key)};
         vkmoe_tensor *tensor;
         VKMOE_TRY(vkmoe_tensor_file_add(file, name, &tensor, error));
@@ -70,26 +76,91 @@ static vkmoe_status read_header(json_object *header, vkmoe_bytes data, vkmoe_ten
     return vkmoe_tensor_file_finish(file, false, error);
 }
 
-vkmoe_status vkmoe_safetensors_read(vkmoe_tensor_file *file, vkmoe_error *error) {
-    const vkmoe_bytes all = file->mapping;
-    if (vkmoe_bytes_start_with(all, "PK\x03\x04") && (all.size <= 8 || all.data[8] != '{'))
+static vkmoe_status parse(vkmoe_bytes all, json_object **header, vkmoe_bytes *data,
+                          vkmoe_error *error) {
+    const bool has_json = all.size > LENGTH_BYTES && all.data[LENGTH_BYTES] == '{';
+    if (!has_json && vkmoe_bytes_start_with(all, "PK\x03\x04"))
         return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
                           "it is a zip archive, as PyTorch's files and .npz are; save it again as "
                           "safetensors");
-    if (all.size <= 8 || all.data[8] != '{')
+    if (!has_json)
         return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
                           "it is not a safetensors file: no JSON header starts at byte 8");
-    const uint64_t length = vkmoe_unsigned_read(all.data, 8);
-    if (length > all.size - 8)
+    const uint64_t length = vkmoe_unsigned_read(all.data, LENGTH_BYTES);
+    const size_t rest = all.size - LENGTH_BYTES;
+    if (length > rest)
         return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
                           "the file is truncated: its header needs %" PRIu64
                           " bytes, and it has %zu; download or write it again",
-                          length, all.size - 8);
-    const vkmoe_bytes text = {all.data + 8, (size_t)length};
-    const vkmoe_bytes data = {text.data + text.size, all.size - 8 - text.size};
+                          length, rest);
+    const vkmoe_bytes text = {all.data + LENGTH_BYTES, (size_t)length};
+    *data = (vkmoe_bytes){text.data + text.size, rest - text.size};
+    return vkmoe_json_parse(text, header, error);
+}
+
+vkmoe_status vkmoe_safetensors_read(vkmoe_tensor_file *file, vkmoe_error *error) {
     json_object *header;
-    VKMOE_TRY(vkmoe_json_parse(text, &header, error));
+    vkmoe_bytes data;
+    VKMOE_TRY(parse(file->mapping, &header, &data, error));
     const vkmoe_status status = read_header(header, data, file, error);
     json_object_put(header);
+    return status;
+}
+
+static bool set_sizes(json_object *member, const char *key, vkmoe_shape sizes) {
+    json_object *list = vkmoe_json_set(member, key, json_object_new_array_ext((int)sizes.rank + 1));
+    for (uint32_t i = 0; list && i < sizes.rank; i++) {
+        json_object *number = json_object_new_uint64(sizes.sizes[i]);
+        if (number && json_object_array_add(list, number) == 0) continue;
+        json_object_put(number);
+        return false;
+    }
+    return list;
+}
+
+/* Returns the JSON, which `header` owns, or NULL if memory ran out. */
+static const char *print_header(json_object *header, json_object *metadata,
+                                const vkmoe_record *records, size_t count) {
+    if (!header || (metadata && !vkmoe_json_set(header, METADATA, json_object_get(metadata))))
+        return NULL;
+    uint64_t offset = 0;
+    for (const vkmoe_record *record = records; record < records + count; record++) {
+        json_object *member = vkmoe_json_set(header, record->name, json_object_new_object());
+        if (!vkmoe_json_set(member, "dtype", json_object_new_string(record->type)) ||
+            !set_sizes(member, "shape", record->shape) ||
+            !set_sizes(member, "data_offsets", (vkmoe_shape){2, {offset, offset + record->bytes}}))
+            return NULL;
+        offset += record->bytes;
+    }
+    return vkmoe_json_print(header, 0);
+}
+
+vkmoe_status vkmoe_safetensors_make_header(const vkmoe_record *records, size_t count,
+                                           const vkmoe_bytes *original, vkmoe_bytes *header,
+                                           vkmoe_error *error) {
+    json_object *old = NULL;
+    if (original) VKMOE_TRY(parse(*original, &old, &(vkmoe_bytes){0}, error));
+    json_object *object = json_object_new_object();
+    const char *text = print_header(object, vkmoe_json_member(old, METADATA), records, count);
+    /* Spaces after the JSON align the data. Those before it make room for its length. */
+    const uint64_t length = text ? (strlen(text) + 7) / 8 * 8 : 0;
+    char *whole = text ? vkmoe_text_print("%*s%-*s", LENGTH_BYTES, "", (int)length, text) : NULL;
+    json_object_put(object);
+    json_object_put(old);
+    if (!whole) return VKMOE_FAIL_MEMORY(error);
+    memcpy(whole, &length, LENGTH_BYTES);
+    *header = (vkmoe_bytes){(const uint8_t *)whole, LENGTH_BYTES + (size_t)length};
+    return VKMOE_OK;
+}
+
+vkmoe_status vkmoe_safetensors_write(const char *path, const vkmoe_record *records, size_t count,
+                                     vkmoe_error *error) {
+    vkmoe_bytes pieces[4];
+    assert(count < VKMOE_COUNT(pieces));
+    VKMOE_TRY(vkmoe_safetensors_make_header(records, count, NULL, &pieces[0], error));
+    for (size_t i = 0; i < count; i++)
+        pieces[1 + i] = (vkmoe_bytes){records[i].data, (size_t)records[i].bytes};
+    const vkmoe_status status = vkmoe_file_write(path, pieces, 1 + count, error);
+    free((void *)pieces[0].data);
     return status;
 }

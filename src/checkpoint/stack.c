@@ -28,10 +28,8 @@ static vkmoe_status check_shape(const vkmoe_tensor *tensor, vkmoe_shape shape, v
     if (memcmp(found.sizes, wanted.sizes, sizeof found.sizes) == 0 && found.rank == wanted.rank)
         return VKMOE_OK;
     vkmoe_shape_text text;
-    char expected[sizeof text + 64];
-    snprintf(expected, sizeof expected, "%s to fit the model's other sizes",
-             vkmoe_shape_show(&wanted, &text));
-    return VKMOE_FAIL_TENSOR(error, VKMOE_ERROR_FILE, tensor, expected);
+    return VKMOE_FAIL_TENSOR(error, VKMOE_ERROR_FILE, tensor, "%s to fit the model's other sizes",
+                             vkmoe_shape_show(&wanted, &text));
 }
 
 static vkmoe_stack view(const vkmoe_tensor *tensor, vkmoe_format format, vkmoe_stack_shape shape) {

@@ -1,7 +1,9 @@
 #include "checkpoint/store.h"
 
-#include "checkpoint/containers.h"
+#include "checkpoint/npy.h"
+#include "checkpoint/safetensors.h"
 #include "model/validate.h"
+#include "util/json.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,13 +16,24 @@ vkmoe_status vkmoe_store_reserve(vkmoe_store *store, size_t files, vkmoe_error *
     return store->files ? VKMOE_OK : VKMOE_FAIL_MEMORY(error);
 }
 
-vkmoe_status vkmoe_store_open_shard(vkmoe_tensor_file *file, vkmoe_error *error) {
-    vkmoe_status status = vkmoe_file_map(file->path, &file->mapping, error);
-    if (status == VKMOE_OK) status = vkmoe_safetensors_read(file, error);
-    status =
-        vkmoe_mapping_check(file->mapping.data, vkmoe_file_blame(file->path, status, error), error);
-    if (status != VKMOE_OK) vkmoe_tensor_file_close(file);
-    return status;
+static vkmoe_status list_tensors(vkmoe_tensor_file *file, const char *npy_name,
+                                 vkmoe_error *error) {
+    VKMOE_TRY(vkmoe_file_map(file->path, &file->mapping, error));
+    if (npy_name && vkmoe_bytes_start_with(file->mapping, VKMOE_NPY_MAGIC))
+        return vkmoe_npy_read(file, npy_name, error);
+    if (npy_name && vkmoe_text_ends_with(file->path, ".npy"))
+        return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
+                          "it is not a .npy file, despite its name; write it with numpy.save");
+    return vkmoe_safetensors_read(file, error);
+}
+
+vkmoe_status vkmoe_store_open_file(vkmoe_tensor_file *file, const char *npy_name,
+                                   vkmoe_error *error) {
+    const vkmoe_status status =
+        vkmoe_file_blame(file->path, list_tensors(file, npy_name, error), error);
+    const vkmoe_status checked = vkmoe_mapping_check(file->mapping.data, status, error);
+    if (checked != VKMOE_OK) vkmoe_tensor_file_close(file);
+    return checked;
 }
 
 vkmoe_status vkmoe_store_gather(vkmoe_store *store, vkmoe_error *error) {
@@ -81,7 +94,7 @@ vkmoe_status vkmoe_store_take(vkmoe_entry *entry, const vkmoe_tensor **tensor, v
                           "%s: this shard is missing, and it holds %s; download it into the "
                           "model's folder",
                           file->path, entry->name);
-    if (!file->mapping.data) VKMOE_TRY(vkmoe_store_open_shard(file, error));
+    if (!file->mapping.data) VKMOE_TRY(vkmoe_store_open_file(file, NULL, error));
     *tensor = vkmoe_tensor_file_find(file, entry->name);
     if (!*tensor)
         return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
@@ -99,17 +112,19 @@ vkmoe_status vkmoe_store_watch(vkmoe_store *store, const char *config, vkmoe_err
     for (size_t i = 0; i < store->file_count; i++)
         store->stamps[i] = vkmoe_stamp_take(store->files[i].path);
     if (config) store->stamps[store->file_count] = vkmoe_stamp_take(config);
-    return vkmoe_store_check(store, config, error);
+    store->config = config;
+    return vkmoe_store_check(store, VKMOE_OK, error);
 }
 
-vkmoe_status vkmoe_store_check(const vkmoe_store *store, const char *config, vkmoe_error *error) {
+vkmoe_status vkmoe_store_check(const vkmoe_store *store, vkmoe_status status, vkmoe_error *error) {
     for (size_t i = 0; i < store->file_count; i++) {
         VKMOE_TRY(vkmoe_mapping_check(store->files[i].mapping.data, VKMOE_OK, error));
         VKMOE_TRY(vkmoe_stamp_check(store->files[i].path, store->stamps[i], error));
         /* The right file is mapped, and what becomes of its path no longer matters. */
         if (store->files[i].mapping.data) store->stamps[i].present = false;
     }
-    return vkmoe_stamp_check(config, store->stamps[store->file_count], error);
+    VKMOE_TRY(vkmoe_stamp_check(store->config, store->stamps[store->file_count], error));
+    return status;
 }
 
 void vkmoe_store_close(vkmoe_store *store) {

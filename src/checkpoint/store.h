@@ -3,7 +3,6 @@
 #define VKMOE_CHECKPOINT_STORE_H
 
 #include "checkpoint/tensor.h"
-#include "util/json.h"
 
 enum { VKMOE_MAX_FILES = 20000, VKMOE_MAX_TENSORS = 2000000 };
 
@@ -20,17 +19,20 @@ typedef struct vkmoe_entries {
 typedef struct vkmoe_store {
     vkmoe_tensor_file *files; /* one that is not mapped is a shard, to be opened when needed */
     size_t file_count;
+    const char *config;
     vkmoe_stamp *stamps;  /* of each file when the model was opened, and then of its config */
     vkmoe_entry *entries; /* sorted by name */
     size_t entry_count;
-    json_object *index; /* of a sharded folder, where it owns the entries' names */
+    struct json_object *index; /* of a sharded folder, where it owns the entries' names */
 } vkmoe_store;
 
 /* Makes room for files, which the caller then names and counts. */
 vkmoe_status vkmoe_store_reserve(vkmoe_store *store, size_t files, vkmoe_error *error);
 
-/* Maps a safetensors file and lists its tensors. */
-vkmoe_status vkmoe_store_open_shard(vkmoe_tensor_file *file, vkmoe_error *error);
+/* Maps a safetensors file and lists its tensors. With `npy_name` it may be a .npy instead, whose
+ * array gets that name. A failure names the file, and leaves it closed. */
+vkmoe_status vkmoe_store_open_file(vkmoe_tensor_file *file, const char *npy_name,
+                                   vkmoe_error *error);
 
 /* Makes the entries from the tensors of the open files. */
 vkmoe_status vkmoe_store_gather(vkmoe_store *store, vkmoe_error *error);
@@ -50,12 +52,12 @@ vkmoe_status vkmoe_store_take(vkmoe_entry *entry, const vkmoe_tensor **tensor, v
 /* Whether the file is open, or there to be opened. */
 bool vkmoe_store_has_file(const vkmoe_tensor_file *file);
 
-/* Ends the opening: notes how each file stands, the shards that are not yet open too. Here and
- * below, `config` is the path of the model's config, or NULL. */
+/* Takes the stamp of each file, of shards that are not yet open too, and of the model's config.
+ * `config` is its path, which must outlive the store, or NULL. */
 vkmoe_status vkmoe_store_watch(vkmoe_store *store, const char *config, vkmoe_error *error);
 
-/* Fails if one of them has changed since. */
-vkmoe_status vkmoe_store_check(const vkmoe_store *store, const char *config, vkmoe_error *error);
+/* Returns the status of work on the files, unless one has changed since: that is then the error. */
+vkmoe_status vkmoe_store_check(const vkmoe_store *store, vkmoe_status status, vkmoe_error *error);
 
 void vkmoe_store_close(vkmoe_store *store);
 

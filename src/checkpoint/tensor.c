@@ -3,6 +3,7 @@
 #include "model/formats.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -68,10 +69,31 @@ vkmoe_status vkmoe_tensor_place(vkmoe_tensor *tensor, vkmoe_bytes data, uint64_t
     return VKMOE_OK;
 }
 
-void vkmoe_tensor_explain(const vkmoe_tensor *tensor, const char *expected, vkmoe_error *error) {
-    vkmoe_shape_text shape;
+void vkmoe_tensor_explain(vkmoe_error *error, const vkmoe_tensor *tensor, const char *format, ...) {
+    char expected[sizeof error->message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(expected, sizeof expected, format, arguments);
+    va_end(arguments);
     vkmoe_error_write(error, "%s: tensor %s is %s %s, but must be %s", tensor->path, tensor->name,
-                      tensor->type.name, vkmoe_shape_show(&tensor->shape, &shape), expected);
+                      tensor->type.name, vkmoe_shape_show(&tensor->shape, &(vkmoe_shape_text){""}),
+                      expected);
+}
+
+vkmoe_status vkmoe_tensor_read_counts(const vkmoe_tensor *tensor, uint32_t most, uint32_t **counts,
+                                      vkmoe_error *error) {
+    const size_t unit = tensor->type.bytes, length = tensor->bytes / unit;
+    *counts = calloc(length + 1, sizeof **counts);
+    if (!*counts) return VKMOE_FAIL_MEMORY(error);
+    for (size_t i = 0; i < length; i++) {
+        const int64_t count = vkmoe_signed_read(tensor->data + i * unit, unit);
+        if (count < 0 || count > most)
+            return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
+                              "%s: %s[%zu] is %" PRId64 ", but must be from 0 to %u", tensor->path,
+                              tensor->name, i, count, most);
+        (*counts)[i] = (uint32_t)count;
+    }
+    return VKMOE_OK;
 }
 
 vkmoe_status vkmoe_tensor_file_reserve(vkmoe_tensor_file *file, size_t count, vkmoe_error *error) {

@@ -83,18 +83,23 @@ uint64_t vkmoe_tensor_bytes(const vkmoe_tensor *tensor);
 vkmoe_status vkmoe_tensor_place(vkmoe_tensor *tensor, vkmoe_bytes data, uint64_t offset,
                                 uint64_t bytes, vkmoe_error *error);
 
-/* Says that the tensor has another type or shape than `expected`. */
-void vkmoe_tensor_explain(const vkmoe_tensor *tensor, const char *expected, vkmoe_error *error);
-#define VKMOE_FAIL_TENSOR(error, status, tensor, expected)                                         \
-    (vkmoe_tensor_explain(tensor, expected, error), (status))
+/* Says what type and shape the tensor has, "but must be" what the format gives. */
+void vkmoe_tensor_explain(vkmoe_error *error, const vkmoe_tensor *tensor, const char *format, ...)
+    VKMOE_PRINTF(3);
+#define VKMOE_FAIL_TENSOR(error, status, ...) (vkmoe_tensor_explain(error, __VA_ARGS__), (status))
 
-/* For readers of containers: make room, add each tensor, then finish. */
+/* Copies a tensor of integers, each of which must be from 0 to `most`, into a new array. The caller
+ * frees it, after a failure too. */
+vkmoe_status vkmoe_tensor_read_counts(const vkmoe_tensor *tensor, uint32_t most, uint32_t **counts,
+                                      vkmoe_error *error);
+
+/* A reader of a container makes room, adds each tensor, and finishes. Its caller names the file in
+ * the message, and closes the file after a failure too. */
 vkmoe_status vkmoe_tensor_file_reserve(vkmoe_tensor_file *file, size_t count, vkmoe_error *error);
 vkmoe_status vkmoe_tensor_file_add(vkmoe_tensor_file *file, vkmoe_bytes name, vkmoe_tensor **tensor,
                                    vkmoe_error *error);
 
-/* Refuses tensors that overlap. With `ends_are_guessed`, one of an unknown type ends at the next.
- */
+/* Refuses overlaps. With `ends_are_guessed`, a tensor of an unknown type ends at the next. */
 vkmoe_status vkmoe_tensor_file_finish(vkmoe_tensor_file *file, bool ends_are_guessed,
                                       vkmoe_error *error);
 

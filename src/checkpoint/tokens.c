@@ -1,8 +1,9 @@
-/* Reading a batch of tokens from a tensor file. */
-#include "checkpoint/containers.h"
+/* Reading a batch of tokens from a tensor file, and writing its results to one. */
+#include "checkpoint/npy.h"
+#include "checkpoint/safetensors.h"
+#include "checkpoint/store.h"
 
 #include <float.h>
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -67,11 +68,9 @@ static vkmoe_status read_input(const vkmoe_tensor_file *file, uint32_t hidden, v
     if (!vkmoe_tensor_is_float(tensor) && tensor->type.element != VKMOE_ELEMENT_F64)
         return VKMOE_FAIL_TENSOR(error, VKMOE_ERROR_FILE, tensor, "F32, F16, BF16 or F64");
     const vkmoe_shape *shape = &tensor->shape;
-    if (!shape->rank || vkmoe_shape_columns(shape) != hidden) {
-        char expected[64];
-        snprintf(expected, sizeof expected, "[tokens, %u], the layer's hidden size", hidden);
-        return VKMOE_FAIL_TENSOR(error, VKMOE_ERROR_FILE, tensor, expected);
-    }
+    if (!shape->rank || vkmoe_shape_columns(shape) != hidden)
+        return VKMOE_FAIL_TENSOR(error, VKMOE_ERROR_FILE, tensor,
+                                 "[tokens, %u], the layer's hidden size", hidden);
     const uint64_t tokens = vkmoe_shape_count(shape, shape->rank - 1);
     if (tokens > UINT32_MAX)
         return VKMOE_FAIL_TENSOR(error, VKMOE_ERROR_FILE, tensor, "at most 4294967295 tokens");
@@ -92,34 +91,13 @@ static vkmoe_status read_token_ids(const vkmoe_tensor_file *file, uint32_t hash_
                           "a tensor " TOKEN_IDS " beside " INPUT,
                           file->path);
     if (tensor->type.element != VKMOE_ELEMENT_INTEGER ||
-        vkmoe_shape_count(&tensor->shape, tensor->shape.rank) != batch->tokens) {
-        char expected[64];
-        snprintf(expected, sizeof expected, "I32 or I64 [%u], one id a token", batch->tokens);
-        return VKMOE_FAIL_TENSOR(error, VKMOE_ERROR_FILE, tensor, expected);
-    }
-    int32_t *ids = calloc(batch->tokens ? batch->tokens : 1, sizeof *ids);
-    if (!ids) return VKMOE_FAIL_MEMORY(error);
-    batch->token_ids = ids;
-    for (size_t i = 0; i < batch->tokens; i++) {
-        const int64_t id =
-            vkmoe_signed_read(tensor->data + i * tensor->type.bytes, tensor->type.bytes);
-        if (id < 0 || id >= hash_rows)
-            return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
-                              "%s: " TOKEN_IDS "[%zu] is %" PRId64 ", but must be from 0 to %u",
-                              file->path, i, id, hash_rows - 1);
-        ids[i] = (int32_t)id;
-    }
-    return VKMOE_OK;
-}
-
-static vkmoe_status open_file(vkmoe_tensor_file *file, vkmoe_error *error) {
-    VKMOE_TRY(vkmoe_file_map(file->path, &file->mapping, error));
-    if (vkmoe_bytes_start_with(file->mapping, VKMOE_NPY_MAGIC))
-        return vkmoe_npy_read(file, INPUT, error);
-    if (vkmoe_text_ends_with(file->path, ".npy"))
-        return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
-                          "it is not a .npy file, despite its name; write it with numpy.save");
-    return vkmoe_safetensors_read(file, error);
+        vkmoe_shape_count(&tensor->shape, tensor->shape.rank) != batch->tokens)
+        return VKMOE_FAIL_TENSOR(error, VKMOE_ERROR_FILE, tensor, "I32 or I64 [%u], one id a token",
+                                 batch->tokens);
+    uint32_t *ids;
+    const vkmoe_status status = vkmoe_tensor_read_counts(tensor, hash_rows - 1, &ids, error);
+    batch->token_ids = (const int32_t *)ids;
+    return status;
 }
 
 vkmoe_status vkmoe_tokens_read(const char *path, const vkmoe_description *description,
@@ -128,7 +106,7 @@ vkmoe_status vkmoe_tokens_read(const char *path, const vkmoe_description *descri
     VKMOE_REQUIRE(batch, error);
     VKMOE_TRY(vkmoe_description_validate(description, error));
     vkmoe_tensor_file file = {.path = (char *)path};
-    vkmoe_status status = vkmoe_file_blame(path, open_file(&file, error), error);
+    vkmoe_status status = vkmoe_store_open_file(&file, INPUT, error);
     if (status == VKMOE_OK) status = read_input(&file, description->hidden, batch, error);
     if (status == VKMOE_OK && description->hash_rows)
         status = read_token_ids(&file, description->hash_rows, batch, error);
@@ -145,4 +123,29 @@ void vkmoe_tokens_free(vkmoe_batch *batch) {
     batch->input = NULL;
     batch->token_ids = NULL;
     batch->tokens = 0;
+}
+
+static vkmoe_status write_safetensors(const char *path, const vkmoe_description *description,
+                                      const vkmoe_batch *batch, vkmoe_error *error) {
+    const uint64_t tokens = batch->tokens, hidden = description->hidden, top_k = description->top_k;
+    const vkmoe_record records[] = {
+        {"output", "F32", {2, {tokens, hidden}}, 4 * tokens * hidden, batch->output},
+        {"expert_ids", "I32", {2, {tokens, top_k}}, 4 * tokens * top_k, batch->expert_ids},
+        {"expert_weights", "F32", {2, {tokens, top_k}}, 4 * tokens * top_k, batch->expert_weights}};
+    for (size_t i = 0; i < VKMOE_COUNT(records); i++)
+        if (tokens && !records[i].data)
+            return VKMOE_REFUSE(error, "the batch's %s is NULL", records[i].name);
+    return vkmoe_safetensors_write(path, records, VKMOE_COUNT(records), error);
+}
+
+vkmoe_status vkmoe_results_write(const char *path, const vkmoe_description *description,
+                                 const vkmoe_batch *batch, vkmoe_error *error) {
+    if (!path || !*path || !batch || (batch->tokens && !batch->output))
+        return VKMOE_REFUSE(error, "writing results takes a path, and a batch with an output");
+    VKMOE_TRY(vkmoe_description_validate(description, error));
+    const vkmoe_status status =
+        vkmoe_text_ends_with(path, ".npy")
+            ? vkmoe_npy_write(path, batch->output, batch->tokens, description->hidden, error)
+            : write_safetensors(path, description, batch, error);
+    return vkmoe_file_blame(path, status, error);
 }

@@ -4,7 +4,15 @@
 
 #include <vkmoe/status.h>
 
-#include "util/printf.h"
+/* Has the compiler check the format in a function's argument number `at`. */
+#if defined(__MINGW32__) && !defined(__clang__)
+/* Here "printf" stands for msvcrt's, which the build replaces. */
+#define VKMOE_PRINTF(at) __attribute__((format(gnu_printf, at, (at) + 1)))
+#elif defined(__GNUC__)
+#define VKMOE_PRINTF(at) __attribute__((format(printf, at, (at) + 1)))
+#else
+#define VKMOE_PRINTF(at)
+#endif
 
 /* Control characters and broken UTF-8 become '?', since names from files end up in terminals. */
 void vkmoe_error_write(vkmoe_error *error, const char *format, ...) VKMOE_PRINTF(2);

@@ -1,10 +1,41 @@
 #include "util/file.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
+
+enum { TEMPORARY_NAMES = 1000 };
 
 bool vkmoe_bytes_start_with(vkmoe_bytes bytes, const char *prefix) {
     return bytes.size >= strlen(prefix) && memcmp(bytes.data, prefix, strlen(prefix)) == 0;
+}
+
+const char *vkmoe_path_name(const char *path) {
+    const char *name = path + strlen(path);
+    while (name > path && !strchr(VKMOE_SEPARATORS, name[-1])) name--;
+    return name;
+}
+
+bool vkmoe_path_is_inside(const char *path, const char *folder) {
+    const size_t length = strlen(folder);
+    return strncmp(path, folder, length) == 0 && strspn(path + length, VKMOE_SEPARATORS);
+}
+
+char *vkmoe_path_sibling(const char *path, const char *name) {
+    const char *last = vkmoe_path_name(path);
+    if (*last && vkmoe_platform_classify(path) == VKMOE_PATH_FOLDER)
+        return vkmoe_text_print("%s/%s", path, name);
+    return vkmoe_text_print("%.*s%s", (int)(last - path), path, name);
+}
+
+vkmoe_status vkmoe_path_find_sibling(const char *path, const char *name, char **found,
+                                     vkmoe_error *error) {
+    *found = vkmoe_path_sibling(path, name);
+    if (!*found) return VKMOE_FAIL_MEMORY(error);
+    if (vkmoe_platform_classify(*found) != VKMOE_PATH_ABSENT) return VKMOE_OK;
+    free(*found);
+    *found = NULL;
+    return VKMOE_OK;
 }
 
 vkmoe_status vkmoe_file_fail(const char *action, vkmoe_error *error) {
@@ -31,6 +62,21 @@ vkmoe_status vkmoe_file_map(const char *path, vkmoe_bytes *mapping, vkmoe_error 
     }
     *mapping = bytes;
     return VKMOE_OK;
+}
+
+vkmoe_status vkmoe_temporary_create(const char *path, bool (*create)(const char *name, void *user),
+                                    void *user, char **name, vkmoe_error *error) {
+    vkmoe_status status = VKMOE_OK;
+    for (unsigned attempt = 0; status == VKMOE_OK; attempt++) {
+        *name = vkmoe_text_print("%s.%u.tmp", path, attempt);
+        if (!*name) return VKMOE_FAIL_MEMORY(error);
+        if (create(*name, user)) return VKMOE_OK;
+        if (errno != EEXIST || attempt == TEMPORARY_NAMES)
+            status = vkmoe_file_fail("create", error);
+        free(*name);
+    }
+    *name = NULL;
+    return status;
 }
 
 static const char *reason_to_keep(const char *path, const vkmoe_file_guard *guard) {

@@ -1,4 +1,4 @@
-/* Whole files: mapping them and writing them. */
+/* Paths, and whole files: mapping them, writing them and keeping them from being replaced. */
 #ifndef VKMOE_UTIL_FILE_H
 #define VKMOE_UTIL_FILE_H
 
@@ -6,6 +6,20 @@
 #include "util/text.h"
 
 bool vkmoe_bytes_start_with(vkmoe_bytes bytes, const char *prefix);
+
+/* What follows a path's last separator. */
+const char *vkmoe_path_name(const char *path);
+
+/* For resolved paths. */
+bool vkmoe_path_is_inside(const char *path, const char *folder);
+
+/* The path of `name` in the folder that `path` is, or is in, to be freed. Links are not resolved,
+ * since the neighbours of a link's target may have no useful names, as in a download cache. */
+char *vkmoe_path_sibling(const char *path, const char *name);
+
+/* The same, but `found` is NULL where nothing has that name. */
+vkmoe_status vkmoe_path_find_sibling(const char *path, const char *name, char **found,
+                                     vkmoe_error *error);
 
 /* Puts the path before the message of a failed status, and returns the status. */
 static inline vkmoe_status vkmoe_file_blame(const char *path, vkmoe_status status,
@@ -17,9 +31,14 @@ static inline vkmoe_status vkmoe_file_blame(const char *path, vkmoe_status statu
 /* "cannot ACTION it", with the cause that errno gives. */
 vkmoe_status vkmoe_file_fail(const char *action, vkmoe_error *error);
 
-/* Maps a regular file that is neither empty nor a Git LFS pointer. Unlike most messages here,
- * this one and the next leave naming the file to the caller. */
+/* Maps a regular file that is neither empty nor a Git LFS pointer. This call and the next two
+ * leave it to the caller to name the file in the message. */
 vkmoe_status vkmoe_file_map(const char *path, vkmoe_bytes *mapping, vkmoe_error *error);
+
+/* Makes the first PATH.N.tmp that is not there, and gives its name, to be freed. `create` must fail
+ * with EEXIST for one that is, which keeps two writers of one path apart. */
+vkmoe_status vkmoe_temporary_create(const char *path, bool (*create)(const char *name, void *user),
+                                    void *user, char **name, vkmoe_error *error);
 
 /* Writes the pieces in order. The file appears whole, or whatever was there stays. It keeps the
  * old file's permissions, and links to it. <vkmoe/tokens.h> says what becomes of signals. */

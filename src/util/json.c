@@ -90,6 +90,12 @@ json_object *vkmoe_json_member(const json_object *object, const char *key) {
     return json_object_object_get(object, key);
 }
 
+json_object *vkmoe_json_set(json_object *object, const char *key, json_object *value) {
+    if (object && value && json_object_object_add(object, key, value) == 0) return value;
+    json_object_put(value);
+    return NULL;
+}
+
 size_t vkmoe_json_length(const json_object *list) {
     return json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
 }

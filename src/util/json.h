@@ -20,6 +20,10 @@ vkmoe_status vkmoe_json_load(const char *path, json_object **object, vkmoe_error
 /* NULL also where `object` is no object. */
 json_object *vkmoe_json_member(const json_object *object, const char *key);
 
+/* Adds a member, and takes over `value`. Returns it, or NULL if memory ran out, here or in making
+ * `object` or `value`, which may therefore be NULL. */
+json_object *vkmoe_json_set(json_object *object, const char *key, json_object *value);
+
 /* The length of a list, and 0 for anything else. */
 size_t vkmoe_json_length(const json_object *list);
 

@@ -20,7 +20,7 @@ typedef struct mapped_file {
 static mapped_file *files; /* sorted by address */
 static size_t file_count;
 
-/* These two need the lock. */
+/* The caller of this function and the next holds the lock. */
 static size_t count_up_to(const void *address) {
     size_t low = 0, high = file_count;
     while (low < high) {
@@ -49,7 +49,7 @@ static void lock(void) { AcquireSRWLockExclusive(&mutex); }
 static void unlock(void) { ReleaseSRWLockExclusive(&mutex); }
 
 /* Windows lets nobody shorten a mapped file. */
-static void guard(void) {}
+static void update_handler(void) {}
 
 static vkmoe_stamp stamp_descriptor(int descriptor) {
     BY_HANDLE_FILE_INFORMATION about;
@@ -83,7 +83,7 @@ static const void *map(int descriptor, size_t size) {
 
 static void unmap(vkmoe_bytes bytes) { UnmapViewOfFile(bytes.data); }
 
-/* An open one would keep others from renaming and deleting the file. */
+/* An open descriptor would keep others from renaming and deleting the file. */
 static bool can_spare(int descriptor) {
     (void)descriptor;
     return false;
@@ -139,9 +139,9 @@ static void catch_bus_error(int number, siginfo_t *about, void *context) {
     }
 }
 
-/* Has the handler in place just while there are files. One that the host puts over it stays there:
- * it may pass signals on to this one, which must not pass them back. */
-static void guard(void) {
+/* Keeps the handler installed only while files are mapped. A handler that the host installs later
+ * is left in place: it may pass signals on to this one, which must not pass them back. */
+static void update_handler(void) {
     struct sigaction now;
     sigaction(SIGBUS, NULL, &now);
     if (now.sa_sigaction == catch_bus_error) {
@@ -208,7 +208,7 @@ static vkmoe_status compare(const char *name, vkmoe_stamp then, vkmoe_stamp now,
                             vkmoe_error *error) {
     if (!vkmoe_stamp_is_same_file(now, then)) return fail_changed(name, "was replaced", error);
     if (now.size < then.size) return fail_changed(name, "was cut short", error);
-    /* A copier may put the time of writing back, but not that of touching. */
+    /* A copying tool can restore mtime but not ctime. A new link or mode also moves ctime. */
     const bool is_unexplained =
         now.touched != then.touched && now.links == then.links && now.mode == then.mode;
     if (now.size != then.size || now.written != then.written || is_unexplained)
@@ -253,7 +253,7 @@ vkmoe_status vkmoe_mapping_check(const void *data, vkmoe_status status, vkmoe_er
     return status;
 }
 
-static bool enlist(const mapped_file *file) {
+static bool add_to_list(const mapped_file *file) {
     lock();
     mapped_file *grown = realloc(files, (file_count + 1) * sizeof *files);
     if (grown) {
@@ -261,7 +261,7 @@ static bool enlist(const mapped_file *file) {
         const size_t at = count_up_to(file->bytes.data);
         memmove(files + at + 1, files + at, (file_count++ - at) * sizeof *files);
         files[at] = *file;
-        guard();
+        update_handler();
     }
     unlock();
     return grown;
@@ -284,7 +284,7 @@ static bool fill(mapped_file *file, const char *path) {
         close(file->descriptor);
         file->descriptor = -1;
     }
-    return enlist(file);
+    return add_to_list(file);
 }
 
 static void release(const mapped_file *file) {
@@ -314,7 +314,7 @@ void vkmoe_platform_unmap(vkmoe_bytes mapping) {
         free(files);
         files = NULL;
     }
-    guard();
+    update_handler();
     unlock();
     release(&file);
 }

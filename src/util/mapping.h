@@ -11,11 +11,11 @@ bool vkmoe_platform_map(const char *path, vkmoe_bytes *mapping);
 
 void vkmoe_platform_unmap(vkmoe_bytes mapping);
 
-/* How a file stood at some time. Zeroed if there was none. */
+/* A file's identity, size and times at some moment. Zeroed if there was no file. */
 typedef struct vkmoe_stamp {
     bool present;
     uint64_t volume, number, size;
-    uint64_t written, touched; /* when its data last changed, and when anything of it did */
+    uint64_t written, touched; /* mtime and ctime */
     uint64_t links, mode;
 } vkmoe_stamp;
 

@@ -1,6 +1,7 @@
 /* The golden cases, loaded and run by the CPU reference, against what transformers returned. */
 #include "checkpoint/fixture.h"
 #include "checkpoint/store.h"
+#include "util/json.h"
 
 #include <math.h>
 #include <vkmoe/reference.h>
@@ -71,7 +72,7 @@ START_TEST(case_matches_transformers) {
     ASSERT_OK(vkmoe_reference_run(weights, &batch, &error));
 
     vkmoe_tensor_file golden = {.path = path};
-    ASSERT_OK(vkmoe_store_open_shard(&golden, &error));
+    ASSERT_OK(vkmoe_store_open_file(&golden, NULL, &error));
     for (size_t token = 0; token < batch.tokens; token++) check_token(&golden, &batch, token);
     vkmoe_tensor_file_close(&golden);
     free(batch.output);

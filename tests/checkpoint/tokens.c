@@ -1,5 +1,6 @@
 /* Tokens read from tensor files, and results written to them. */
 #include "checkpoint/fixture.h"
+#include "util/file.h"
 
 #include <glob.h>
 #include <signal.h>
@@ -173,6 +174,29 @@ START_TEST(writing_follows_a_link) {
     check_counts_up(NPY, 2);
 }
 
+static const char *keep_unless_equal(const vkmoe_file_start *file, const void *text) {
+    return file->size == strlen(text) && !strcmp(file->text, text) ? NULL : "another text";
+}
+
+START_TEST(guard_lets_only_judged_files_go) {
+    const vkmoe_file_guard guard = {"--to", {NULL, "read"}, keep_unless_equal, "old"};
+    write_bytes("earlier", "old", 3);
+    write_bytes("read", "old", 3);
+    write_bytes("other", "older", 5);
+    ck_assert(!symlink("read", "soft") && !link("read", "hard"));
+    ASSERT_OK(vkmoe_file_may_replace("absent", &guard, &error));
+    ASSERT_OK(vkmoe_file_may_replace("earlier", &guard, &error));
+    static const char *const kept[][2] = {
+        {"other", "--to will not replace other, which is another text"},
+        {"read", "the input"},
+        {"soft", "the input"},
+        {"hard", "the input"},
+        {MODEL, "not a regular file"}};
+    for (size_t i = 0; i < VKMOE_COUNT(kept); i++)
+        ASSERT_REFUSED(vkmoe_file_may_replace(kept[i][0], &guard, &error), VKMOE_ERROR_FILE,
+                       kept[i][1]);
+}
+
 Suite *test_suite(void) {
     TCase *tests;
     Suite *suite = fixture_suite("tokens", &tests);
@@ -184,5 +208,6 @@ Suite *test_suite(void) {
     tcase_add_test(tests, results_are_written);
     tcase_add_test(tests, failed_write_keeps_the_old_file);
     tcase_add_test(tests, writing_follows_a_link);
+    tcase_add_test(tests, guard_lets_only_judged_files_go);
     return suite;
 }

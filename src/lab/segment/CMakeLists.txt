@@ -1,4 +1,4 @@
 add_library(vkmoe-segment OBJECT
-  blocks.c convert.c cut.c plan.c rules.c segment.c side_files.c staging.c stream.c write_config.c
-  write_folder.c write_gguf.c)
+  convert.c cut.c new_folder.c rules.c segment.c segmenter.c stream.c write_config.c write_gguf.c
+  write_side_files.c write_weights.c)
 target_link_libraries(vkmoe-segment PUBLIC json-c::json-c)

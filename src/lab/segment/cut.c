@@ -1,7 +1,7 @@
 /* The recipes for one block. Piece p is part p % factor of expert p / factor. */
 #include "checkpoint/layer.h"
 #include "checkpoint/stack.h"
-#include "lab/segment/plan.h"
+#include "lab/segment/block_steps.h"
 
 #include <string.h>
 
@@ -9,7 +9,7 @@ typedef enum projection { GATE, UP, DOWN, PROJECTIONS } projection;
 typedef enum tensor_role { WEIGHTS, SCALES, BIAS, ROLES } tensor_role;
 
 typedef struct cutter {
-    vkmoe_plan *plan;
+    vkmoe_segmenter *job;
     const vkmoe_block *block;
     const vkmoe_mlp_names *names;
     const vkmoe_description *before;
@@ -42,13 +42,13 @@ static uint32_t shared_piece(const cutter *by, uint32_t index) {
     return index / by->group_shared * by->group_pieces + index % by->group_shared;
 }
 
-static vkmoe_strip strip_of(const cutter *by, const cut *from, uint32_t piece) {
+static vkmoe_span span_of(const cutter *by, const cut *from, uint32_t piece) {
     const size_t expert_bytes = from->tensor->bytes / (from->stacked ? by->before->experts : 1);
     const size_t line_bytes = expert_bytes / from->lines, share = line_bytes / by->factor;
     const uint8_t *data =
         from->tensor->data + (from->stacked ? piece / by->factor * expert_bytes : 0);
-    if (from->repeated) return (vkmoe_strip){data, line_bytes, line_bytes};
-    return (vkmoe_strip){data + piece % by->factor * share, share, line_bytes};
+    if (from->repeated) return (vkmoe_span){data, line_bytes, line_bytes};
+    return (vkmoe_span){data + piece % by->factor * share, share, line_bytes};
 }
 
 static const char *pattern_of(const vkmoe_mlp_names *names, projection which) {
@@ -86,7 +86,7 @@ static vkmoe_status compensate(const cutter *by, cut *target, vkmoe_error *error
     /* FP8 stays FP8 when its scales widen. */
     if (by_exponent || is_f32 || by->before->routed.down_format == VKMOE_FORMAT_FP8)
         return VKMOE_OK;
-    by->plan->widened = true;
+    by->job->widened = true;
     by->after->routed.down_format = VKMOE_FORMAT_F32;
     return VKMOE_OK;
 }
@@ -130,7 +130,7 @@ static vkmoe_status find_cuts(const cutter *by, projection which, uint32_t exper
     const vkmoe_name bias = vkmoe_name_bias(name.text);
     if (by->before->routed.biased)
         VKMOE_TRY(vkmoe_block_take(by->block, bias.text, &cuts[BIAS].tensor, error));
-    if (!down || by->plan->result->compensation != VKMOE_COMPENSATION_DOWN_WEIGHTS) return VKMOE_OK;
+    if (!down || by->job->result->compensation != VKMOE_COMPENSATION_DOWN_WEIGHTS) return VKMOE_OK;
     return compensate(by, &cuts[stack.scales ? SCALES : WEIGHTS], error);
 }
 
@@ -139,15 +139,15 @@ static vkmoe_status add_routed(const cutter *by, char *name, const cut *from, ui
                                vkmoe_error *error) {
     const uint32_t count = from->stacked ? by->after->experts : 1;
     vkmoe_recipe *recipe;
-    VKMOE_TRY(vkmoe_plan_add(by->plan, name,
-                             vkmoe_converter_make(from->conversion, by->factor, from->tensor),
-                             count, &recipe, error));
+    VKMOE_TRY(vkmoe_segmenter_add(by->job, name,
+                                  vkmoe_converter_make(from->conversion, by->factor, from->tensor),
+                                  count, &recipe, error));
     recipe->lines = from->lines;
     recipe->shape = (vkmoe_shape){from->stacked, {count}};
     for (uint32_t i = 0; i < from->shape.rank; i++)
         recipe->shape.sizes[recipe->shape.rank++] = from->shape.sizes[i];
     for (uint32_t i = 0; i < count; i++)
-        recipe->strips[i] = strip_of(by, from, routed_piece(by, first + i));
+        recipe->spans[i] = span_of(by, from, routed_piece(by, first + i));
     return VKMOE_OK;
 }
 
@@ -195,25 +195,25 @@ static vkmoe_status grow_shared(const cutter *by, projection which, tensor_role 
     if (vkmoe_block_has(by->block, name.text))
         VKMOE_TRY(vkmoe_block_take(by->block, name.text, &old, error));
 
-    const uint32_t count = by->plan->params->shared;
+    const uint32_t count = by->job->params->shared;
     vkmoe_recipe *recipe;
-    VKMOE_TRY(vkmoe_plan_add(by->plan, vkmoe_text_print("%s%s", by->block->prefix.text, name.text),
-                             vkmoe_converter_make(VKMOE_CONVERT_NOTHING, 1, old), count + 1,
-                             &recipe, error));
+    VKMOE_TRY(vkmoe_segmenter_add(
+        by->job, vkmoe_text_print("%s%s", by->block->prefix.text, name.text),
+        vkmoe_converter_make(VKMOE_CONVERT_NOTHING, 1, old), count + 1, &recipe, error));
     recipe->side_by_side = true;
     recipe->lines = down ? from->lines : 1;
     recipe->shape = from->shape;
     const uint64_t piece_size = from->shape.sizes[down] / (down ? 1 : from->lines);
     recipe->shape.sizes[down] = piece_size * by->after->shared.width / by->after->routed.width;
     const size_t line_bytes = exists ? old->bytes / recipe->lines : 0;
-    recipe->strips[0] = (vkmoe_strip){old->data, line_bytes, line_bytes};
+    recipe->spans[0] = (vkmoe_span){old->data, line_bytes, line_bytes};
     for (uint32_t i = 0; i < count; i++) {
         VKMOE_TRY(find_cuts(by, which, shared_piece(by, i) / by->factor, cuts, error));
         VKMOE_TRY(check_joinable(from->tensor, old, error));
-        vkmoe_plan_replace(by->plan, from->tensor);
-        vkmoe_strip *strip = &recipe->strips[i + 1];
-        *strip = strip_of(by, from, shared_piece(by, i));
-        if (which == UP && by->names->gate_up) strip->data += strip->stride_bytes;
+        vkmoe_segmenter_replace(by->job, from->tensor);
+        vkmoe_span *span = &recipe->spans[i + 1];
+        *span = span_of(by, from, shared_piece(by, i));
+        if (which == UP && by->names->gate_up) span->data += span->stride_bytes;
     }
     return VKMOE_OK;
 }
@@ -246,21 +246,21 @@ static vkmoe_status cut_router(const cutter *by, vkmoe_error *error) {
     const vkmoe_tensor *table;
     vkmoe_recipe *recipe;
     VKMOE_TRY(vkmoe_block_take(by->block, layout->hash_table, &table, error));
-    VKMOE_TRY(vkmoe_plan_add(by->plan, vkmoe_text_print("%s", table->name),
-                             vkmoe_converter_make(VKMOE_CONVERT_IDS, by->factor, table), 1, &recipe,
-                             error));
+    VKMOE_TRY(vkmoe_segmenter_add(by->job, vkmoe_text_print("%s", table->name),
+                                  vkmoe_converter_make(VKMOE_CONVERT_IDS, by->factor, table), 1,
+                                  &recipe, error));
     recipe->shape.sizes[1] = by->after->top_k;
-    recipe->strips[0] = (vkmoe_strip){table->data, table->bytes, 0};
+    recipe->spans[0] = (vkmoe_span){table->data, table->bytes, 0};
     return VKMOE_OK;
 }
 
-vkmoe_status vkmoe_plan_cuts(vkmoe_plan *plan, const vkmoe_block *block,
-                             const vkmoe_description *before, vkmoe_description *after,
-                             vkmoe_error *error) {
-    const uint32_t factor = plan->params->factor, groups = before->groups ? before->groups : 1;
+vkmoe_status vkmoe_segment_cut(vkmoe_segmenter *job, const vkmoe_block *block,
+                               const vkmoe_description *before, vkmoe_description *after,
+                               vkmoe_error *error) {
+    const uint32_t factor = job->params->factor, groups = before->groups ? before->groups : 1;
     const cutter by = {
-        plan,  block,  vkmoe_block_find_routed(block),    before,
-        after, factor, before->experts * factor / groups, plan->params->shared / groups};
+        job,   block,  vkmoe_block_find_routed(block),    before,
+        after, factor, before->experts * factor / groups, job->params->shared / groups};
     VKMOE_TRY(cut_router(&by, error));
     for (projection which = GATE; which < PROJECTIONS; which++) {
         if (which != UP || !by.names->gate_up) VKMOE_TRY(cut_routed(&by, which, error));

@@ -1,5 +1,5 @@
 /* What segmentation does to a layer's description (DeepSeekMoE, arXiv 2401.06066, section 3). */
-#include "lab/segment/plan.h"
+#include "lab/segment/block_steps.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -49,19 +49,19 @@ static vkmoe_compensation choose_compensation(const vkmoe_outline *outline, uint
                : VKMOE_COMPENSATION_DOWN_WEIGHTS;
 }
 
-/* Side by side in one group, the pieces of its best expert would be its best two as well. So where
- * two rank a group, as in V3 and for llama.cpp always, each group is repeated instead, with one
- * piece of each of its experts. The copies tie, and are kept together. */
-static bool repeats_groups(const vkmoe_plan *plan, const vkmoe_outline *outline,
+/* V3, and llama.cpp for every model, rank a group by its best two scores. If a group held all
+ * pieces of its best expert, two of them would be those two. So each group is repeated instead,
+ * with one piece of each of its experts. The copies tie, and are kept together. */
+static bool repeats_groups(const vkmoe_segmenter *job, const vkmoe_outline *outline,
                            const vkmoe_description *layer) {
     const bool stated_in_gguf = !outline->config_path && !outline->params.groups;
-    return !plan->params->shared && layer->groups && (layer->group_best > 1 || stated_in_gguf);
+    return !job->params->shared && layer->groups && (layer->group_best > 1 || stated_in_gguf);
 }
 
-vkmoe_status vkmoe_plan_rules(vkmoe_plan *plan, const vkmoe_block *block,
-                              const vkmoe_description *before, vkmoe_description *after,
-                              vkmoe_error *error) {
-    const vkmoe_segment_params *params = plan->params;
+vkmoe_status vkmoe_segment_describe(vkmoe_segmenter *job, const vkmoe_block *block,
+                                    const vkmoe_description *before, vkmoe_description *after,
+                                    vkmoe_error *error) {
+    const vkmoe_segment_params *params = job->params;
     const uint32_t factor = params->factor;
     if (before->routed.width % factor)
         return VKMOE_REFUSE(error, "the factor is %u, but must divide the experts' width of %u",
@@ -86,34 +86,36 @@ vkmoe_status vkmoe_plan_rules(vkmoe_plan *plan, const vkmoe_block *block,
         after->shared.width = 0;
     }
     after->shared.width += params->shared * after->routed.width;
-    if (repeats_groups(plan, block->outline, before))
+    if (repeats_groups(job, block->outline, before))
         after->groups *= factor, after->groups_kept *= factor;
-    plan->result->compensation = choose_compensation(block->outline, factor, before);
-    if (plan->result->compensation == VKMOE_COMPENSATION_SCALE) after->scale *= (float)factor;
+    job->result->compensation = choose_compensation(block->outline, factor, before);
+    if (job->result->compensation == VKMOE_COMPENSATION_SCALE) after->scale *= (float)factor;
     return VKMOE_OK;
 }
 
-void vkmoe_plan_explain(const vkmoe_plan *plan) {
-    vkmoe_segment_result *result = plan->result;
+void vkmoe_segment_explain(const vkmoe_segmenter *job) {
+    vkmoe_segment_result *result = job->result;
     const vkmoe_description *after = &result->after;
-    result->changes_function = plan->params->shared > 0;
+    result->changes_function = job->params->shared > 0;
     if (result->changes_function)
-        vkmoe_plan_note(
-            plan,
+        vkmoe_segmenter_note(
+            job,
             "This changes the function: every token now takes the %u isolated expert%s with a "
             "weight of 1, so the outputs differ and the model needs further training.",
-            plan->params->shared, plan->params->shared == 1 ? "" : "s");
-    if ((plan->checkpoint->outline.family->traits & VKMOE_FAMILY_HASH) &&
-        plan->checkpoint->outline.config_path && after->shared.width > after->routed.width) {
+            job->params->shared, job->params->shared == 1 ? "" : "s");
+    if ((job->checkpoint->outline.family->traits & VKMOE_FAMILY_HASH) &&
+        job->checkpoint->outline.config_path && after->shared.width > after->routed.width) {
         result->needs_vkmoe = true;
-        vkmoe_plan_note(plan,
-                        "Only vkmoe reads a V4 model with %u shared experts: transformers takes "
-                        "the shared expert to be as wide as a routed one, and does not load it.",
-                        after->shared.width / after->routed.width);
+        vkmoe_segmenter_note(
+            job,
+            "Only vkmoe reads a V4 model with %u shared experts: transformers takes "
+            "the shared expert to be as wide as a routed one, and does not load it.",
+            after->shared.width / after->routed.width);
     }
-    if (plan->widened)
-        vkmoe_plan_note(plan,
-                        "The down weights are now F32, since 16 bits cannot hold them times %u. A "
-                        "factor that is a power of two keeps their type and size.",
-                        plan->params->factor);
+    if (job->widened)
+        vkmoe_segmenter_note(
+            job,
+            "The down weights are now F32, since 16 bits cannot hold them times %u. A "
+            "factor that is a power of two keeps their type and size.",
+            job->params->factor);
 }

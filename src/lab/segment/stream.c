@@ -8,7 +8,7 @@ enum { BUFFER_BYTES = 1 << 20, EVICTION_BYTES = 16 << 20 };
 static void fail_file(vkmoe_stream *stream, const char *action) {
     if (stream->status != VKMOE_OK) return;
     stream->status = vkmoe_file_fail(action, stream->error);
-    vkmoe_error_prefix(stream->error, "%s/%s", stream->plan->params->output, stream->name);
+    vkmoe_error_prefix(stream->error, "%s/%s", stream->job->params->output, stream->name);
 }
 
 static void fail_memory(vkmoe_stream *stream) {
@@ -28,13 +28,13 @@ void vkmoe_stream_open(vkmoe_stream *stream, const char *name) {
 
 /* Pages that were read would otherwise count as the process's memory, up to the model's size. */
 static void evict_input(vkmoe_stream *stream) {
-    const vkmoe_store *store = &stream->plan->checkpoint->store;
+    const vkmoe_store *store = &stream->job->checkpoint->store;
     stream->unevicted_bytes = 0;
     for (size_t i = 0; i < store->file_count; i++) vkmoe_platform_evict(store->files[i].mapping);
 }
 
 static void flush(vkmoe_stream *stream) {
-    const vkmoe_plan *plan = stream->plan;
+    const vkmoe_segmenter *job = stream->job;
     if (stream->status != VKMOE_OK) return;
     if (fwrite(stream->buffer, 1, stream->filled, stream->file) != stream->filled) {
         fail_file(stream, "write");
@@ -44,10 +44,10 @@ static void flush(vkmoe_stream *stream) {
     stream->filled = 0;
     if (stream->unevicted_bytes >= EVICTION_BYTES) {
         evict_input(stream);
-        stream->status = vkmoe_plan_check_input(plan, VKMOE_OK, stream->error);
+        stream->status = vkmoe_store_check(&job->checkpoint->store, VKMOE_OK, stream->error);
     }
-    if (stream->status == VKMOE_OK && plan->params->progress &&
-        !plan->params->progress(plan->params->user, stream->done_bytes, plan->result->tensor_bytes))
+    if (stream->status == VKMOE_OK && job->params->progress &&
+        !job->params->progress(job->params->user, stream->done_bytes, job->result->tensor_bytes))
         stream->status = VKMOE_REFUSE(stream->error, "cancelled; nothing was written");
 }
 
@@ -81,21 +81,20 @@ void vkmoe_stream_put_number(vkmoe_stream *stream, uint64_t number, size_t bytes
     vkmoe_stream_put(stream, &number, bytes);
 }
 
-void vkmoe_stream_pad(vkmoe_stream *stream, uint32_t alignment, uint8_t byte) {
+void vkmoe_stream_pad(vkmoe_stream *stream, uint32_t alignment) {
     while (stream->position % alignment && stream->status == VKMOE_OK)
-        vkmoe_stream_put(stream, &byte, 1);
+        vkmoe_stream_put(stream, "", 1);
 }
 
 void vkmoe_stream_put_tensor(vkmoe_stream *stream, const vkmoe_recipe *recipe) {
     const bool across = recipe->side_by_side;
-    const uint32_t outer = across ? recipe->lines : recipe->strip_count;
-    const uint32_t inner = across ? recipe->strip_count : recipe->lines;
+    const uint32_t outer = across ? recipe->lines : recipe->span_count;
+    const uint32_t inner = across ? recipe->span_count : recipe->lines;
     for (uint32_t i = 0; i < outer && stream->status == VKMOE_OK; i++)
         for (uint32_t j = 0; j < inner; j++) {
-            const vkmoe_strip *strip = &recipe->strips[across ? j : i];
-            convert(stream, &recipe->converter,
-                    strip->data + (across ? i : j) * strip->stride_bytes, strip->bytes,
-                    &stream->done_bytes);
+            const vkmoe_span *span = &recipe->spans[across ? j : i];
+            convert(stream, &recipe->converter, span->data + (across ? i : j) * span->stride_bytes,
+                    span->bytes, &stream->done_bytes);
         }
 }
 
@@ -119,8 +118,7 @@ vkmoe_status vkmoe_stream_write_json(vkmoe_stream *stream, const char *name, jso
 
 json_object *vkmoe_stream_set(vkmoe_stream *stream, json_object *object, const char *key,
                               json_object *value) {
-    if (object && value && json_object_object_add(object, key, value) == 0) return value;
-    json_object_put(value);
-    fail_memory(stream);
-    return NULL;
+    json_object *added = vkmoe_json_set(object, key, value);
+    if (!added) fail_memory(stream);
+    return added;
 }

@@ -2,10 +2,11 @@
 #ifndef VKMOE_LAB_SEGMENT_STREAM_H
 #define VKMOE_LAB_SEGMENT_STREAM_H
 
-#include "lab/segment/plan.h"
+#include "lab/segment/segmenter.h"
+#include "util/json.h"
 
 typedef struct vkmoe_stream {
-    const vkmoe_plan *plan;
+    const vkmoe_segmenter *job;
     const char *folder;
     vkmoe_error *error;
     vkmoe_status status;
@@ -26,7 +27,8 @@ void vkmoe_stream_put(vkmoe_stream *stream, const void *data, size_t bytes);
 /* Little-endian, in up to 8 bytes. */
 void vkmoe_stream_put_number(vkmoe_stream *stream, uint64_t number, size_t bytes);
 
-void vkmoe_stream_pad(vkmoe_stream *stream, uint32_t alignment, uint8_t byte);
+/* With zeros. */
+void vkmoe_stream_pad(vkmoe_stream *stream, uint32_t alignment);
 
 void vkmoe_stream_put_tensor(vkmoe_stream *stream, const vkmoe_recipe *recipe);
 
@@ -36,14 +38,8 @@ vkmoe_status vkmoe_stream_close(vkmoe_stream *stream);
 /* A whole file of indented JSON. */
 vkmoe_status vkmoe_stream_write_json(vkmoe_stream *stream, const char *name, json_object *object);
 
-/* Takes over `value`, which is NULL if memory ran out, as `object` may be. Returns it, or NULL. */
+/* As vkmoe_json_set, with a failure kept in the stream. */
 json_object *vkmoe_stream_set(vkmoe_stream *stream, json_object *object, const char *key,
                               json_object *value);
-
-/* The parts of a checkpoint. The first and the last set the result's `file`. */
-vkmoe_status vkmoe_write_config(vkmoe_stream *stream);
-vkmoe_status vkmoe_write_safetensors(vkmoe_stream *stream);
-vkmoe_status vkmoe_write_side_files(vkmoe_stream *stream);
-vkmoe_status vkmoe_write_gguf(vkmoe_stream *stream);
 
 #endif

@@ -1,6 +1,6 @@
 /* The output's GGUF: one part for each of the input's, with the keys that segmentation changes. */
-#include "lab/segment/staging.h"
-#include "lab/segment/stream.h"
+#include "checkpoint/gguf.h"
+#include "lab/segment/writers.h"
 #include "model/numbers.h"
 
 #include <stdlib.h>
@@ -35,27 +35,27 @@ static void update(header *head, const char *name, uint32_t type, uint32_t bits)
     if (find(head, name)) set(head, name, type, bits);
 }
 
-static void edit_widths(header *head, const vkmoe_plan *plan) {
-    const vkmoe_description *after = &plan->result->after;
+static void edit_widths(header *head, const vkmoe_segmenter *job) {
+    const vkmoe_description *after = &job->result->after;
     /* Architectures without dense layers keep an expert's width in the dense layers' key. */
     uint32_t dense_width = 0;
     vkmoe_gguf_read_count(find(head, "feed_forward_length"), &dense_width, NULL);
     if (find(head, "expert_feed_forward_length"))
         set(head, "expert_feed_forward_length", U32, after->routed.width);
-    else if (dense_width == plan->result->before.routed.width)
+    else if (dense_width == job->result->before.routed.width)
         set(head, "feed_forward_length", U32, after->routed.width);
     if (!after->shared.width || after->shared_gated) return;
     set(head, "expert_shared_count", U32, after->shared.width / after->routed.width);
-    if (plan->params->shared)
+    if (job->params->shared)
         update(head, "expert_shared_feed_forward_length", U32, after->shared.width);
 }
 
-static void edit_routing(header *head, const vkmoe_plan *plan) {
-    const vkmoe_outline *outline = &plan->checkpoint->outline;
-    const vkmoe_description *after = &plan->result->after;
+static void edit_routing(header *head, const vkmoe_segmenter *job) {
+    const vkmoe_outline *outline = &job->checkpoint->outline;
+    const vkmoe_description *after = &job->result->after;
     set(head, "expert_count", U32, after->experts);
     set(head, "expert_used_count", U32, after->top_k);
-    if (plan->result->compensation == VKMOE_COMPENSATION_SCALE)
+    if (job->result->compensation == VKMOE_COMPENSATION_SCALE)
         set(head, "expert_weights_scale", F32, vkmoe_float_to_bits(after->scale));
     /* Without these keys the reader goes by the model's sizes, which have just changed. */
     if (!after->groups && !outline->params.groups &&
@@ -100,29 +100,29 @@ static void put_tensors(vkmoe_stream *stream, vkmoe_recipes recipes, uint32_t al
         vkmoe_stream_put_number(stream, offset, 8);
         offset += (recipe->bytes + alignment - 1) / alignment * alignment;
     }
-    vkmoe_stream_pad(stream, alignment, 0);
+    vkmoe_stream_pad(stream, alignment);
     for (const vkmoe_recipe *recipe = recipes.begin; recipe < recipes.end; recipe++) {
         vkmoe_stream_put_tensor(stream, recipe);
-        vkmoe_stream_pad(stream, alignment, 0);
+        vkmoe_stream_pad(stream, alignment);
     }
 }
 
 static vkmoe_status write_part(vkmoe_stream *stream, const vkmoe_tensor_file *input, header *head) {
-    const vkmoe_plan *plan = stream->plan;
+    const vkmoe_segmenter *job = stream->job;
     const char *name = vkmoe_path_name(input->path);
     if (!vkmoe_text_ends_with(name, ".gguf")) name = "model.gguf";
     uint32_t number = 0;
     head->scope = "split";
     vkmoe_gguf_read_count(find(head, "no"), &number, NULL);
-    update(head, "tensors.count", I32, (uint32_t)plan->count);
-    head->scope = plan->checkpoint->outline.family->name;
-    if (!number || plan->checkpoint->store.file_count == 1) {
-        snprintf(plan->result->file, sizeof plan->result->file, "%s", name);
-        edit_widths(head, plan);
-        edit_routing(head, plan);
+    update(head, "tensors.count", I32, (uint32_t)job->count);
+    head->scope = job->checkpoint->outline.family->name;
+    if (!number || job->checkpoint->store.file_count == 1) {
+        snprintf(job->result->file, sizeof job->result->file, "%s", name);
+        edit_widths(head, job);
+        edit_routing(head, job);
     }
 
-    const vkmoe_recipes recipes = vkmoe_plan_select(plan, input);
+    const vkmoe_recipes recipes = vkmoe_segmenter_select(job, input);
     vkmoe_stream_open(stream, name);
     vkmoe_stream_put(stream, VKMOE_GGUF_MAGIC, strlen(VKMOE_GGUF_MAGIC));
     vkmoe_stream_put_number(stream, VERSION, 4);
@@ -133,7 +133,7 @@ static vkmoe_status write_part(vkmoe_stream *stream, const vkmoe_tensor_file *in
 }
 
 vkmoe_status vkmoe_write_gguf(vkmoe_stream *stream) {
-    const vkmoe_store *store = &stream->plan->checkpoint->store;
+    const vkmoe_store *store = &stream->job->checkpoint->store;
     vkmoe_status status = VKMOE_OK;
     for (size_t i = 0; i < store->file_count && status == VKMOE_OK; i++) {
         /* The store keeps no keys, so the header is read again from the store's mapping. */

@@ -1,6 +1,5 @@
 /* Copying the tokenizer and the other small files of a Hugging Face folder. */
-#include "lab/segment/staging.h"
-#include "lab/segment/stream.h"
+#include "lab/segment/writers.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -38,12 +37,8 @@ static bool is_at_home(const copier *work, const char *path) {
 
 /* Other copies of the weights would not fit the new config. */
 static bool holds_weights(const char *name) {
-    static const char *const endings[] = {".safetensors", ".index.json", ".gguf", ".bin",
-                                          ".pt",          ".pth",        ".ckpt", ".h5",
-                                          ".msgpack",     ".onnx"};
-    for (size_t i = 0; i < VKMOE_COUNT(endings); i++)
-        if (vkmoe_text_ends_with(name, endings[i])) return true;
-    return false;
+    return vkmoe_folder_names_weights(name) || vkmoe_text_ends_with(name, ".gguf") ||
+           vkmoe_text_ends_with(name, ".index.json");
 }
 
 /* False if the file is not one to copy. */
@@ -66,9 +61,9 @@ static bool copy_file(const copier *work, const char *path, const char *name) {
 static bool visit(void *user, const char *name) {
     copier *work = user;
     vkmoe_stream *stream = work->stream;
-    const vkmoe_checkpoint *checkpoint = stream->plan->checkpoint;
+    const vkmoe_checkpoint *checkpoint = stream->job->checkpoint;
     if (name[0] == '.' || vkmoe_json_member(work->rewritten, name)) return true;
-    char *path = vkmoe_folder_sibling(checkpoint->outline.config_path, name);
+    char *path = vkmoe_path_sibling(checkpoint->outline.config_path, name);
     if (!path) stream->status = VKMOE_FAIL_MEMORY(stream->error);
     else if (!copy_file(work, path, name))
         vkmoe_list_append(work->left_out, sizeof work->left_out, name);
@@ -77,7 +72,7 @@ static bool visit(void *user, const char *name) {
 }
 
 static void copy_folder(copier *work, const char *folder) {
-    const vkmoe_checkpoint *checkpoint = work->stream->plan->checkpoint;
+    const vkmoe_checkpoint *checkpoint = work->stream->job->checkpoint;
     for (size_t i = 0; i < checkpoint->store.file_count; i++)
         mark_rewritten(work, checkpoint->store.files[i].path);
     mark_rewritten(work, VKMOE_CONFIG_FILE);
@@ -93,7 +88,7 @@ static void copy_folder(copier *work, const char *folder) {
 }
 
 vkmoe_status vkmoe_write_side_files(vkmoe_stream *stream) {
-    char *folder = vkmoe_folder_sibling(stream->plan->checkpoint->outline.config_path, ".");
+    char *folder = vkmoe_path_sibling(stream->job->checkpoint->outline.config_path, ".");
     if (!folder) return VKMOE_FAIL_MEMORY(stream->error);
     copier work = {stream, .rewritten = json_object_new_object()};
     copy_folder(&work, folder);
@@ -102,9 +97,10 @@ vkmoe_status vkmoe_write_side_files(vkmoe_stream *stream) {
     free(work.homes[1]);
     free(folder);
     if (work.left_out[0])
-        vkmoe_plan_note(stream->plan,
-                        "Not copied, as folders, other weights, links out of the model or files "
-                        "over %d MiB: %s.",
-                        MAX_SIDE_FILE_BYTES >> 20, work.left_out);
+        vkmoe_segmenter_note(
+            stream->job,
+            "Not copied, as folders, other weights, links out of the model or files "
+            "over %d MiB: %s.",
+            MAX_SIDE_FILE_BYTES >> 20, work.left_out);
     return stream->status;
 }
