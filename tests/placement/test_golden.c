@@ -19,7 +19,7 @@ static glob_t cases;
 /* The worst token's distance from the stored output. */
 static double distance(const char *path, const vkmoe_batch *batch, size_t hidden) {
     vkmoe_tensor_file golden = {.path = (char *)path};
-    ASSERT_OK(vkmoe_store_open_shard(&golden, &error));
+    ASSERT_OK(vkmoe_store_open_file(&golden, NULL, &error));
     const uint8_t *stored = vkmoe_tensor_file_find(&golden, "output")->data;
     double worst = 0;
     for (size_t token = 0; token < batch->tokens; token++) {
