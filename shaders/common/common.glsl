@@ -20,7 +20,8 @@ spirv_execution_mode(capabilities = [4467], 4462, 16); // RoundingModeRTE
 #include "interface.h"
 
 layout(local_size_x_id = 0) in;
-#define DECLARE_CONSTANT(name, id, placeholder) layout(constant_id = id) const uint name = placeholder;
+#define DECLARE_CONSTANT(name, id, placeholder) \
+    layout(constant_id = id) const uint name = placeholder;
 VKMOE_CONSTANTS(DECLARE_CONSTANT)
 
 #define ARRAY(name, type, bytes) \
@@ -67,14 +68,16 @@ uint add_atomically(uvec2 address, uint index, uint amount) {
 }
 
 uint token_count_of(vkmoe_extent extent) {
-    return extent.first == NONE ? extent.most : min(max(Words(extent.count).v[0], extent.first) - extent.first, extent.most);
+    return extent.first == NONE
+               ? extent.most
+               : min(max(Words(extent.count).v[0], extent.first) - extent.first, extent.most);
 }
 
 uvec2 expert_address(uvec2 table, uint expert) {
     return Pairs(table).v[mix(VKMOE_EMPTY_ENTRY(EXPERTS), expert, expert < EXPERTS)];
 }
 
-// Not limited by min(), which would hide a NaN. Where exp() overflows, this is 0.
+// A min() on z would hide a NaN. Where exp() overflows, this is 0.
 float sigmoid(float z) { return 1 / (1 + exp(-z)); }
 
 // The power of two that brings `peak` just under 2^top_bit, and the one that undoes it.

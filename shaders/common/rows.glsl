@@ -1,5 +1,5 @@
-// Reading rows of activations, in f32 or in f16. Past a row's end they are zeros. Loads stand under
-// no condition, so that they are not waited for where they are made.
+// Reading rows of activations, in f32 or in f16. Past a row's end they are zeros. No load is inside
+// a branch, because a compiler would wait for it at the end of that branch.
 
 float load_value(bool in_f16, vkmoe_rows rows, uint row, uint column) {
     const uint at = row * rows.stride + min(column, rows.columns - 1);
@@ -8,7 +8,7 @@ float load_value(bool in_f16, vkmoe_rows rows, uint row, uint column) {
     return mix(0.0, value, column < rows.columns);
 }
 
-// From a column that is a multiple of 4. Past the row's end, it may give other values of the row.
+// `column` is a multiple of 4. Past the row's end, this may give other values of the row.
 vec4 load_any_four(bool in_f16, vkmoe_rows rows, uint row, uint column) {
     vec4 values;
     const uint at = row * (rows.stride / 4) + min(column, rows.columns - 4) / 4;

@@ -1,7 +1,7 @@
-// Narrows activations to f16 or to bytes, for dots.glsl. Each block of 16 has a scale of its own, so
-// no range of values is too wide, and its sum, which formats with an offset need.
+// Narrows activations to f16 or to bytes, for dots.glsl. Each block of 16 has a scale of its own,
+// so no range of values is too wide, and its sum, which formats with an offset need.
 
-// As integers, so that a NaN is the largest.
+// The bits of the largest magnitude. Comparing them as integers makes a NaN the largest.
 uint block_peak(vec4 values[4]) {
     uint peak = 0;
     EACH(i, VKMOE_BLOCK) peak = max(peak, floatBitsToUint(abs(values[i / 4][i % 4])));
@@ -11,7 +11,7 @@ uint block_peak(vec4 values[4]) {
 #if INT8
 float byte_scale(uint peak_bits) { return uintBitsToFloat(peak_bits) * (1.0 / 127); }
 
-// Also adds them to `sum`.
+// Rounds eight values to bytes, and adds those to `sum`.
 uvec2 eight_bytes(vec4 values[2], uint peak_bits, inout int sum) {
     const float peak = uintBitsToFloat(peak_bits), power = range_scales(peak, 7).x;
     const float factor = 127 / max(peak * power, 1);
@@ -37,7 +37,8 @@ void store_block(uvec2 values_at, uvec2 scales_at, uint block, vec4 values[4], u
     uvec4 words[2];
     vec2 sums = vec2(0);
     EACH(pair, 8) {
-        const f16vec2 two = f16vec2((pair % 2 == 0 ? values[pair / 2].xy : values[pair / 2].zw) * scales.x);
+        const f16vec2 two =
+            f16vec2((pair % 2 == 0 ? values[pair / 2].xy : values[pair / 2].zw) * scales.x);
         words[pair / 4][pair % 4] = packFloat2x16(two);
         sums += vec2(two);
     }

@@ -16,7 +16,7 @@ vec4 load_result(uint bank, uint row, uint quad) {
     const uint at = row * (UNITS * UNIT / 4) + quad;
     if (RUN_COLUMNS == 0) return Float4s(results.values).v[at];
     const uvec2 words = Pairs(results.values).v[at];
-    // A run's peak is near 2^15, so what a subnormal f16 stands for is of no account beside it.
+    // Subnormal values may be flushed, because the largest value of their run is near 2^15.
     return vec4(normal_halves(words.x), normal_halves(words.y)) *
            Floats(results.scales).v[at / (UNIT / 4)];
 }
@@ -27,12 +27,14 @@ void main() {
     if (4 * quad >= ROWS || token >= token_count_of(push.extent)) return;
     const vec4 residual = load_residual(push.sum, token, 4 * quad);
     vec4 sum = vec4(0);
-    // Loads under no condition can all be in flight at once.
-    [[dont_unroll]] for (uint first = 0; first < TOP_K; first += SLOTS_AT_ONCE) EACH(i, SLOTS_AT_ONCE) {
+    // The loads are outside any branch, so that they can all be in flight at once.
+    [[dont_unroll]] for (uint first = 0; first < TOP_K; first += SLOTS_AT_ONCE)
+    EACH(i, SLOTS_AT_ONCE) {
         const bool is_slot = TOP_K % SLOTS_AT_ONCE == 0 || first + i < TOP_K;
         const uint pair = token * TOP_K + min(first + i, TOP_K - 1);
         const uint row = Words(push.pair_rows).v[pair];
-        const vec4 term = load_result(0, mix(row, 0u, row == NONE), quad) * Floats(push.sum.weights).v[pair];
+        const vec4 term =
+            load_result(0, mix(row, 0u, row == NONE), quad) * Floats(push.sum.weights).v[pair];
         sum += mix(vec4(0), term, bvec4(is_slot && row != NONE));
     }
     if (SHARED_COLUMNS != 0 && exists(shared_address(push.sum)))

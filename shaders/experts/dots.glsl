@@ -10,12 +10,16 @@ float widened(int partial) { return float(partial); }
 #define widened_block widened
 
 // OpSDot on packed bytes, which glslang 12 has no name for.
-spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [6018, 6019], id = 4450)
+spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"],
+                  capabilities = [6018, 6019], id = 4450)
 int dot_bytes(uint a, uint b, spirv_literal int packing);
 
-int add_product(uint codes, uint values, int partial) { return partial + dot_bytes(codes, values, 0); }
+int add_product(uint codes, uint values, int partial) {
+    return partial + dot_bytes(codes, values, 0);
+}
 
-// Bytes count up from this, which saves a subtraction for each word.
+// The byte that stands for a weight of 0. Taking it off through the offset saves a subtraction for
+// each word.
 float byte_middle(uint format) {
     const uint bits = vkmoe_bits_of(format).code;
     if (is_minifloat(format)) return FP4_BYTE_MIDDLE;
@@ -27,7 +31,8 @@ bool adds_offset(uint format) { return has_offset(format) || byte_middle(format)
 uint code_word(uint format, Piece piece, uint word) {
     const uvec2 pairs = uvec2(VKMOE_BYTE_PAIR(word, 0), VKMOE_BYTE_PAIR(word, 1));
     if (is_minifloat(format)) return fp4_bytes(piece, pairs);
-    return is_nonlinear(format) ? nonlinear_bytes(piece, pairs) : integer_bytes(vkmoe_bits_of(format).code, piece, pairs);
+    return is_nonlinear(format) ? nonlinear_bytes(piece, pairs)
+                                : integer_bytes(vkmoe_bits_of(format).code, piece, pairs);
 }
 
 Scales word_scales(uint format, Piece piece) {
@@ -40,15 +45,17 @@ Scales word_scales(uint format, Piece piece) {
 #define PARTIAL f16vec2
 float widened(f16vec2 partial) { return float(partial.x) + float(partial.y); }
 
-// Of one block, whose two halves still fit in an f16 together.
+// For the partial sums of a single block, whose total still fits in an f16.
 float widened_block(f16vec2 partial) { return float(partial.x + partial.y); }
 
-f16vec2 add_product(uint codes, uint values, f16vec2 partial) { return fma(unpackFloat2x16(codes), unpackFloat2x16(values), partial); }
+f16vec2 add_product(uint codes, uint values, f16vec2 partial) {
+    return fma(unpackFloat2x16(codes), unpackFloat2x16(values), partial);
+}
 
 bool adds_offset(uint format) { return has_offset(format); }
 
-// Minifloats are far smaller than other codes. Beside activations that were scaled to suit others,
-// they are lifted, or small products would vanish.
+// Minifloat codes are far smaller than others. Where the activations were scaled for another format
+// of the layer, these codes are multiplied by this, or small products would vanish.
 float lift_of(uint format) { return 1 << vkmoe_top_bit_of(format) - TOP_BIT; }
 
 uint code_word(uint format, Piece piece, uint word) {

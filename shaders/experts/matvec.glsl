@@ -1,6 +1,6 @@
 // The parts of a matrix-vector product. Each thread takes pieces of one row in each of two sides,
-// which share the activations, and neighbouring threads take the rows of a band. ROW_LANES, the
-// rows of a side in a workgroup, is the includer's.
+// which share the activations, and neighbouring threads take the rows of a band. The includer
+// defines ROW_LANES, the rows of a side in a workgroup.
 #include "common/rows.glsl"
 #include "formats/weights.glsl"
 
@@ -41,7 +41,8 @@ float add_piece(uint format, Piece piece, Activations x, float total) {
     const Scales scales = word_scales(format, piece);
     if (has_half_scales(format)) {
         EACH(block, 2) total = fma(blocks[block] * scales.scale[block], x.blocks[2 * block], total);
-        if (adds_offset(format)) EACH(block, 2) total = fma(scales.offset[block], x.blocks[2 * block + 1], total);
+        if (adds_offset(format))
+            EACH(block, 2) total = fma(scales.offset[block], x.blocks[2 * block + 1], total);
         return total;
     }
     total = fma(fma(blocks.x, x.blocks.x, blocks.y * x.blocks.z), scales.scale.x, total);
@@ -89,10 +90,10 @@ struct Sides {
     uint apart;
 };
 
-// Of the pieces from `first`, which is below `stride`, at every `stride`; AHEAD of them at a time.
+// Sums a row's pieces first, first + stride and so on, AHEAD at a time. `first` is below `stride`.
 vec2 multiply(Sides sides, Words weights, uint row, vkmoe_rows source, uint source_row, uint first,
               uint stride) {
-    // Each round has this many pieces of the row. Any others may lie past its end.
+    // The first `certain` pieces exist in every round. Any others may lie past the row's end.
     const uint count = sides.planes[0].pieces, certain = (count - 1) % (AHEAD * stride) + 1;
     vec2 sums = vec2(0);
     [[dont_unroll]] for (uint index = first; index < count; index += AHEAD * stride) {

@@ -14,7 +14,7 @@ layout(push_constant) uniform Push { vkmoe_down_push push; };
 
 const uint SPANS = THREADS / ROW_LANES / SLOT_SPAN;
 
-// Pairs, because glslang 12 loads a reference with the alignment of what it refers to.
+// The entries are Pairs, because glslang 12 loads a reference with the alignment of its target.
 layout(buffer_reference, buffer_reference_align = 8) readonly buffer Table { Pairs experts[]; };
 
 // This thread's part of the product of a routed expert (bank 0) or of the shared one (bank 1).
@@ -49,12 +49,14 @@ void main() {
         const float weight = Floats(push.sum.weights).v[pair];
         if (span < TOP_K) {
             if (exists(expert_address(push.table, expert)))
-                sums += weight * multiply_expert(0, min(expert, EXPERTS), row, pair, lane, SLOT_SPAN);
+                sums +=
+                    weight * multiply_expert(0, min(expert, EXPERTS), row, pair, lane, SLOT_SPAN);
         } else if (SHARED_SPANS != 0 && span < TOP_K + SHARED_SPANS) {
             if (exists(shared_address(push.sum)))
                 sums += shared_weight(push.sum, token) *
                         multiply_expert(1, VKMOE_SHARED_ENTRY(EXPERTS), row, token,
-                                        (span - TOP_K) * SLOT_SPAN + lane, SHARED_SPANS * SLOT_SPAN);
+                                        (span - TOP_K) * SLOT_SPAN + lane,
+                                        SHARED_SPANS * SLOT_SPAN);
         }
     }
     share_sums(sums);

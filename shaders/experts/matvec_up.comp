@@ -19,7 +19,7 @@ shared float block_values[VKMOE_BLOCK];
 
 layout(push_constant) uniform Push { vkmoe_up_push push; };
 
-// It does not select where SPLITS is 0.
+// A copy of the table of experts, for a kernel that selects. One with SPLITS of 0 does not.
 const uint ENTRIES = SPLITS != 0 ? EXPERTS + 1 : 1;
 shared uvec2 entries[ENTRIES];
 
@@ -51,13 +51,14 @@ void main() {
     if (!exists(weights)) return;
     const uint row = gl_WorkGroupID.y * ROW_LANES + THREAD % ROW_LANES;
     const Sides sides = {uvec2(FORMAT_0, FORMAT_1), {side_planes(0), side_planes(1)}, 0};
-    share_sums(multiply(sides, Words(weights), row, rows_of(push.source, COLUMNS, INPUT_STRIDE), token,
-                        THREAD / ROW_LANES, THREADS / ROW_LANES));
+    share_sums(multiply(sides, Words(weights), row, rows_of(push.source, COLUMNS, INPUT_STRIDE),
+                        token, THREAD / ROW_LANES, THREADS / ROW_LANES));
 
     float hidden = 0;
     if (THREAD < ROW_LANES && row < ROWS) {
         vec2 sums = sums_of_row(THREAD);
-        EACH(side, 2) if (BIAS_AT(side) != NONE) sums[side] += Floats(weights).v[BIAS_AT(side) + row];
+        EACH(side, 2)
+            if (BIAS_AT(side) != NONE) sums[side] += Floats(weights).v[BIAS_AT(side) + row];
         hidden = activate(sums.x, sums.y);
     }
     const uint block = pair * gl_NumWorkGroups.y + gl_WorkGroupID.y;

@@ -45,5 +45,6 @@ void main() {
     const vec2 scales = range_scales(uintBitsToFloat(row_peak), 15);
     if (THREAD == 0) OutFloats(push.result.scales).v[gl_WorkGroupID.y] = scales.y;
     EACH(round, KEPT) store_round(round, kept[round], scales.x);
-    for (uint round = KEPT; round < ROUNDS; round++) store_round(round, load_round(round), scales.x);
+    for (uint round = KEPT; round < ROUNDS; round++)
+        store_round(round, load_round(round), scales.x);
 }

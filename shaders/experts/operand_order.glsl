@@ -1,8 +1,8 @@
 // The order in which the matrix kernel wants the f16 values of a row of activations.
 //
-// IN_REGISTERS, each of STEP_PIECES lanes spends one piece of a step over several products. K_ORDER
-// has a nibble for each (the lane's piece) * (elements a lane) + (the element), with its k in one
-// product. Pairs stay together. Elsewhere, the order is that of the columns.
+// With IN_REGISTERS, STEP_PIECES lanes share a row of weights, and each feeds its own piece into
+// several products. Nibble (lane's piece) * (elements a lane) + (element) of K_ORDER gives that
+// element's k in one product. Pairs stay together. Other kernels take the columns in order.
 const uint STEP_COLUMNS = STEP_PIECES * VKMOE_PIECE;
 const bool IS_REORDERED = IN_REGISTERS != 0 && STEP_PIECES > 1;
 

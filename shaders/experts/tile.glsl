@@ -1,6 +1,6 @@
 // What the grouped products share: finding a workgroup's tile, and the rows that it covers. A tile
 // is some tokens of one expert by two sides of TILE_ROWS rows. The sides are gate and up where the
-// product is GATED, and else alternate strips of one matrix. VALUES is the includer's.
+// product is GATED, and else alternate strips of one matrix. The includer defines VALUES.
 #include "experts/activation.glsl"
 #include "experts/operand_order.glsl"
 #include "formats/weights.glsl"
@@ -29,7 +29,8 @@ uint source_row(uint token) {
     return GATED != 0 && exists(push.row_tokens) ? Words(push.row_tokens).v[row] : row;
 }
 
-// Each run of a gated tile's rows is those whose hidden values stand together in operand order.
+// The matrix row at `index` of a side. A gated tile takes its rows in operand order, so that the
+// hidden values that share a scale are its own.
 uint matrix_row(uint side, uint index) {
     const uint row = gl_WorkGroupID.x * TILE_ROWS + index;
     if (GATED == 0) return row + (row / STRIP + side) * STRIP;
@@ -43,5 +44,6 @@ float load_at(uint at, float type) { return Floats(weights).v[at]; }
 vec4 load_at(uint at, vec4 type) { return Float4s(weights).v[at / 4]; }
 
 VALUES load_bias(uint side, uint row) {
-    return BIAS_AT(side) != NONE && row < ROWS ? load_at(BIAS_AT(side) + row, VALUES(0)) : VALUES(0);
+    return BIAS_AT(side) != NONE && row < ROWS ? load_at(BIAS_AT(side) + row, VALUES(0))
+                                               : VALUES(0);
 }

@@ -1,11 +1,11 @@
 // How the threads share the STEP_PIECES pieces of each of a tile's rows, to stage them in shared
-// memory. Sides of one format are dealt out together, and others are each a kind of their own.
+// memory. A kind is the rows of one format: both sides if their formats agree, or else one.
 const uint KINDS = FORMAT_0 == FORMAT_1 ? 1 : 2, KIND_ROWS = 2 * TILE_ROWS / KINDS;
 const uint MY_PIECES = VKMOE_CEIL(KIND_ROWS * STEP_PIECES, THREADS); // of each kind
 
 #define EACH_PIECE(kind, mine) EACH(kind, KINDS) EACH(mine, MY_PIECES)
 
-// Its row among those of both sides, and which piece of the step it is.
+// For one of this thread's pieces: its row among those of both sides, and its index in the step.
 uvec2 place_of(uint kind, uint mine) {
     const uint at = mine * THREADS + THREAD;
     return uvec2(kind * KIND_ROWS + at % KIND_ROWS, at / KIND_ROWS);

@@ -5,8 +5,8 @@
 const uint MY_TOKENS = THREAD_TOKENS, ROW_LANES = THREADS / (TILE_TOKENS / MY_TOKENS);
 const uint MY_ROWS = TILE_ROWS / ROW_LANES;
 
-// Neighbours share their rows, and every other thread its tokens. NVIDIA's shared memory then serves
-// a subgroup's quads in half the time.
+// Neighbours share their rows, and every other thread its tokens. NVIDIA's shared memory then
+// serves a subgroup's quads in half the time.
 #define MY_TOKEN ((THREAD / (2 * ROW_LANES) * 2 + THREAD % 2) * MY_TOKENS)
 
 float sums[MY_ROWS][MY_TOKENS][2];
@@ -22,7 +22,8 @@ void store_sums() {
         const uvec2 rows = uvec2(matrix_row(0, my_row(r)), matrix_row(1, my_row(r)));
         const vec2 biases = vec2(load_bias(0, rows.x), load_bias(1, rows.y));
         EACH(t, MY_TOKENS) {
-            const uint at = ((first_token + MY_TOKEN + t) * SPLITS + gl_WorkGroupID.z) * OUTPUT_STRIDE;
+            const uint at =
+                ((first_token + MY_TOKEN + t) * SPLITS + gl_WorkGroupID.z) * OUTPUT_STRIDE;
             vec2 values = vec2(sums[r][t][0], sums[r][t][1]) + biases;
             if (GATED != 0) values.x = activate(values.x, values.y);
             EACH(side, 2 - GATED) {

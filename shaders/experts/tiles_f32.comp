@@ -10,7 +10,8 @@
 #include "experts/tile_sums.glsl"
 
 const uint QUADS = STEP_COLUMNS / 4, TOKEN_LOADS = TILE_TOKENS * QUADS / THREADS;
-shared vec4 tile_weights[QUADS][2 * TILE_ROWS], tile_tokens[TILE_TOKENS / MY_TOKENS][MY_TOKENS * QUADS + 1];
+shared vec4 tile_weights[QUADS][2 * TILE_ROWS];
+shared vec4 tile_tokens[TILE_TOKENS / MY_TOKENS][MY_TOKENS * QUADS + 1];
 
 uint token_rows[TOKEN_LOADS];
 vec4 token_values[TOKEN_LOADS];
@@ -35,8 +36,8 @@ void stage(uint index, uint end) {
                      float_pair(FORMAT_OF(kind), piece, 1, 2 * quad + 1));
         }
     }
-    const bool is_there =
-        COLUMNS % (SPLITS * STEP_COLUMNS) == 0 || my_column(index) < min(end * VKMOE_PIECE, COLUMNS);
+    const bool is_there = COLUMNS % (SPLITS * STEP_COLUMNS) == 0 ||
+                          my_column(index) < min(end * VKMOE_PIECE, COLUMNS);
     EACH(i, TOKEN_LOADS) {
         const uint at = i * THREADS + THREAD;
         tile_tokens[at / (MY_TOKENS * QUADS)][at % (MY_TOKENS * QUADS)] =
@@ -44,7 +45,7 @@ void stage(uint index, uint end) {
     }
 }
 
-// Fused in every tile alike, so that a token's bits do not depend on its tile.
+// Every size of tile uses a fused multiply-add, so that a token's bits do not depend on its tile.
 void add_product(float weight, float value, inout float sum) {
     precise const float fused = fma(weight, value, sum);
     sum = fused;
@@ -56,10 +57,12 @@ void multiply() {
     [[dont_unroll]] for (uint first = 0; first < QUADS; first += AT_ONCE) EACH(i, AT_ONCE) {
         const uint quad = first + i;
         vec4 w[MY_ROWS][2];
-        EACH(r, MY_ROWS) EACH(side, 2) w[r][side] = tile_weights[quad][side * TILE_ROWS + my_row(r)];
+        EACH(r, MY_ROWS) EACH(side, 2)
+            w[r][side] = tile_weights[quad][side * TILE_ROWS + my_row(r)];
         EACH(t, MY_TOKENS) {
             const vec4 x = tile_tokens[MY_TOKEN / MY_TOKENS][t * QUADS + quad];
-            EACH(k, 4) EACH(r, MY_ROWS) EACH(side, 2) add_product(w[r][side][k], x[k], sums[r][t][side]);
+            EACH(k, 4) EACH(r, MY_ROWS) EACH(side, 2)
+                add_product(w[r][side][k], x[k], sums[r][t][side]);
         }
     }
 }

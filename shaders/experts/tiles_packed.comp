@@ -9,12 +9,14 @@
 #include "experts/dots.glsl"
 #include "experts/tile_sums.glsl"
 
-const uint STEP_QUADS = STEP_PIECES * PIECE_QUADS, TOKEN_LOADS = VKMOE_CEIL(TILE_TOKENS * STEP_QUADS, THREADS);
+const uint STEP_QUADS = STEP_PIECES * PIECE_QUADS;
+const uint TOKEN_LOADS = VKMOE_CEIL(TILE_TOKENS * STEP_QUADS, THREADS);
 const uint MY_QUADS = MY_TOKENS * STEP_QUADS;
-shared uvec4 weight_quads[STEP_QUADS][2 * TILE_ROWS], token_quads[TILE_TOKENS / MY_TOKENS][MY_QUADS + 1];
+shared uvec4 weight_quads[STEP_QUADS][2 * TILE_ROWS];
+shared uvec4 token_quads[TILE_TOKENS / MY_TOKENS][MY_QUADS + 1];
 shared vec2 weight_runs[2 * STEP_PIECES][2 * TILE_ROWS], token_runs[2 * TILE_TOKENS * STEP_PIECES];
 
-// The partial sums that a piece takes. Both blocks of its activations have the same scale.
+// How many partial sums a piece needs. Both blocks of its activations have the same scale.
 uint runs() { return has_half_scales(FORMAT_0) || has_half_scales(FORMAT_1) ? 2 : 1; }
 
 // The tokens that this thread has loaded and not yet staged, and where its loads start.
@@ -24,7 +26,8 @@ uint quad_places[TOKEN_LOADS], blocks_place;
 
 void fetch(uint first_piece) {
     EACH_PIECE(kind, mine) fetch_piece(kind, mine, first_piece, pieces[kind][mine]);
-    EACH(i, TOKEN_LOADS) quads[i] = Quads(push.source.values).v[quad_places[i] + first_piece * PIECE_QUADS];
+    EACH(i, TOKEN_LOADS)
+        quads[i] = Quads(push.source.values).v[quad_places[i] + first_piece * PIECE_QUADS];
     blocks = Float4s(push.source.scales).v[blocks_place + first_piece];
 }
 
@@ -37,7 +40,8 @@ void stage_weights(uint format, Piece piece, uvec2 place) {
     const Scales scales = word_scales(format, piece);
     EACH(block, 2) {
         if (block < runs())
-            weight_runs[2 * place.y + block][place.x] = vec2(scales.scale[block], scales.offset[block]);
+            weight_runs[2 * place.y + block][place.x] =
+                vec2(scales.scale[block], scales.offset[block]);
     }
 }
 
@@ -49,7 +53,7 @@ void stage() {
         if (at < TILE_TOKENS * STEP_QUADS) token_quads[at / MY_QUADS][at % MY_QUADS] = quads[i];
     }
     if (THREAD < TILE_TOKENS * STEP_PIECES) {
-        // Using all four keeps them in the registers of their one load, which then need no wait.
+        // The two scales are equal. Reading both keeps the compiler from splitting their load.
         const vec2 both = vec2(max(blocks.x, blocks.z), blocks.y + blocks.w);
         token_runs[2 * THREAD] = runs() == 1 ? both : blocks.xy;
         if (runs() == 2) token_runs[2 * THREAD + 1] = blocks.zw;
@@ -71,17 +75,20 @@ void multiply(uint index, uint run, uint first) {
     const uint length = PIECE_QUADS / runs(), begin = index * PIECE_QUADS + run * length;
     [[dont_unroll]] for (uint quad = begin; quad < begin + length; quad++) {
         uvec4 codes[HELD][2];
-        EACH(r, HELD) EACH(side, 2) codes[r][side] = weight_quads[quad][side * TILE_ROWS + my_row(first + r)];
+        EACH(r, HELD) EACH(side, 2)
+            codes[r][side] = weight_quads[quad][side * TILE_ROWS + my_row(first + r)];
         EACH(t, MY_TOKENS) {
             const uvec4 x = token_quads[MY_TOKEN / MY_TOKENS][t * STEP_QUADS + quad];
-            EACH(k, 4) EACH(r, HELD) EACH(side, 2) partials[r][t][side] = add_product(codes[r][side][k], x[k], partials[r][t][side]);
+            EACH(k, 4) EACH(r, HELD) EACH(side, 2)
+                partials[r][t][side] = add_product(codes[r][side][k], x[k], partials[r][t][side]);
         }
     }
     EACH(r, HELD) EACH(side, 2) {
         const vec2 codes = weight_runs[2 * index + run][side * TILE_ROWS + my_row(first + r)];
         EACH(t, MY_TOKENS) {
             const vec2 values = token_runs[2 * ((MY_TOKEN + t) * STEP_PIECES + index) + run];
-            sums[first + r][t][side] = add_partial(FORMAT_OF(side), partials[r][t][side], codes, values, sums[first + r][t][side]);
+            sums[first + r][t][side] = add_partial(FORMAT_OF(side), partials[r][t][side], codes,
+                                                   values, sums[first + r][t][side]);
         }
     }
 }
@@ -90,7 +97,8 @@ void main() {
     prepare_formats();
     if (!find_tile()) return;
     const uint end = INPUT_STRIDE / VKMOE_PIECE;
-    EACH(i, TOKEN_LOADS) quad_places[i] = source_row((i * THREADS + THREAD) / STEP_QUADS) * end * PIECE_QUADS + THREAD % STEP_QUADS;
+    EACH(i, TOKEN_LOADS) quad_places[i] =
+        source_row((i * THREADS + THREAD) / STEP_QUADS) * end * PIECE_QUADS + THREAD % STEP_QUADS;
     blocks_place = source_row(THREAD / STEP_PIECES) * end + THREAD % STEP_PIECES;
     clear_sums();
 

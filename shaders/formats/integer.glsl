@@ -2,7 +2,8 @@
 
 // `width` bits of both halves of a word, moved from bit `from` to bit `to`.
 uint moved(uint word, uint from, uint to, uint width) {
-    return (from >= to ? word >> from - to : word << to - from) & ((1 << width) - 1) * 0x10001u << to;
+    return (from >= to ? word >> from - to : word << to - from) &
+           ((1 << width) - 1) * 0x10001u << to;
 }
 
 // Adds the codes of a pair to `codes`, from bit `to` of each half.
@@ -30,9 +31,10 @@ uint integer_bytes(uint bits, Piece piece, uvec2 pairs) {
     return integer_codes(bits, piece, pairs.y, 8, low) ^ (bits == 8 ? 0x80808080u : 0);
 }
 
-// From the lowest code. GPUs turn any byte of a word into a float in one instruction.
+// A pair's codes, counted from 0. They go by way of bytes, which GPUs convert in one instruction.
 vec2 integer_floats(uint bits, Piece piece, uint pair) {
     const uint low = pair & ~2, at = 8 * (bits == 8 ? pair % 2 : pair / 2 % 2);
-    const uint word = bits == 8 ? quad_word(piece, pair / 2) : integer_bytes(bits, piece, uvec2(low, low + 2));
+    const uint word =
+        bits == 8 ? quad_word(piece, pair / 2) : integer_bytes(bits, piece, uvec2(low, low + 2));
     return vec2(field(word, at, 8), field(word, at + 16, 8));
 }

@@ -21,24 +21,32 @@ Scales scales_Q5_K(uint local, uint super) { return scales_Q4_K(local, super); }
 
 #ifdef PACKING
 uint k_one(uint at, uint i) { return field(file_byte(at + i), sub_block, 1); }
-uint k_two(uint at, uint i) { return field(file_byte(at + sub_block / 4 * 32 + i), sub_block % 4 * 2, 2); }
-uint k_four(uint at, uint i) { return field(file_byte(at + sub_block / 2 * 32 + i), sub_block % 2 * 4, 4); }
+uint k_two(uint at, uint i) {
+    return field(file_byte(at + sub_block / 4 * 32 + i), sub_block % 4 * 2, 2);
+}
+uint k_four(uint at, uint i) {
+    return field(file_byte(at + sub_block / 2 * 32 + i), sub_block % 2 * 4, 4);
+}
 
 uint code_Q2_K(uint i) { return k_two(16, i); }
 uvec2 fields_Q2_K() { return uvec2(file_short(2 * sub_block), file_word(80)); }
 
 uint q3_k_scale(uint j) {
-    const uint biased = field(file_byte(96 + j % 8), j / 8 * 4, 4) | field(file_byte(104 + j % 4), j / 4 * 2, 2) << 4;
+    const uint biased = field(file_byte(96 + j % 8), j / 8 * 4, 4) |
+                        field(file_byte(104 + j % 4), j / 4 * 2, 2) << 4;
     return biased - 32 & 0xff;
 }
 uint code_Q3_K(uint i) { return k_two(32, i) | k_one(0, i) << 2; }
-uvec2 fields_Q3_K() { return uvec2(q3_k_scale(2 * sub_block) | q3_k_scale(2 * sub_block + 1) << 8, file_short(108)); }
+uvec2 fields_Q3_K() {
+    return uvec2(q3_k_scale(2 * sub_block) | q3_k_scale(2 * sub_block + 1) << 8, file_short(108));
+}
 
 uint code_Q4_K(uint i) { return k_four(16, i); }
 uvec2 fields_Q4_K() {
     const uint at = 4 + sub_block % 4, nibbles = file_byte(at + 8);
     const uvec2 bytes = uvec2(file_byte(at), file_byte(at + 4));
-    const uvec2 both = sub_block < 4 ? bytes & 63 : uvec2(nibbles & 15, nibbles >> 4) | bytes >> 6 << 4;
+    const uvec2 both =
+        sub_block < 4 ? bytes & 63 : uvec2(nibbles & 15, nibbles >> 4) | bytes >> 6 << 4;
     return uvec2(both.x | both.y << 8, file_word(0));
 }
 

@@ -2,7 +2,9 @@
 // mantissa bits, a code is that f16 exactly, only 2^8 or 2^14 times too small.
 
 Scales scales_FP8(uint local, uint super) { return one_scale(uintBitsToFloat(local) * 256, 0); }
-Scales scales_FP4(uint local, uint super) { return one_scale(uintBitsToFloat(field(local, 0, 8) << 23) * 16384, 0); }
+Scales scales_FP4(uint local, uint super) {
+    return one_scale(uintBitsToFloat(field(local, 0, 8) << 23) * 16384, 0);
+}
 Scales scales_MXFP4(uint local, uint super) { return scales_FP4(local, super); }
 
 // The codes of a half word lie so that shifts left by these two amounts bring the sign and the
@@ -19,9 +21,10 @@ real2 minifloat_pair(uint bits, Piece piece, uint pair) {
     const uvec2 shifts = minifloat_shifts(bits, pair);
     const uint magnitudes = ((1 << bits - 1) - 1) * 0x10001u << minifloat_magnitude_at(bits);
     if (shifts.x == shifts.y) return halves(word << shifts.x & (0x80008000u | magnitudes));
-    // One product does both shifts. Their strays are too far below the wanted bits to carry into them.
+    // One product does both shifts. Its unwanted bits lie too far below the others to carry.
     const uint code = word & (0x80008000u >> shifts.x | magnitudes >> shifts.y);
-    if (bits == 4) return halves(code * ((1 << shifts.x) + (1 << shifts.y)) & (0x80008000u | magnitudes));
+    if (bits == 4)
+        return halves(code * ((1 << shifts.x) + (1 << shifts.y)) & (0x80008000u | magnitudes));
     return halves(word << shifts.x & 0x80008000u | word << shifts.y & magnitudes);
 }
 
@@ -44,7 +47,8 @@ uint fp4_bytes(Piece piece, uvec2 pairs) {
 #ifdef PACKING
 uint minifloat_placed(uint bits, uint pair, uint code) {
     const uvec2 shifts = minifloat_shifts(bits, pair);
-    return code >> bits - 1 << 15 - shifts.x | field(code, 0, bits - 1) << minifloat_magnitude_at(bits) - shifts.y;
+    return code >> bits - 1 << 15 - shifts.x |
+           field(code, 0, bits - 1) << minifloat_magnitude_at(bits) - shifts.y;
 }
 
 uint code_FP8(uint i) { return file_byte(i); }

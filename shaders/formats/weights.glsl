@@ -20,7 +20,9 @@ struct Scales {
 };
 
 Scales one_scale(float scale, float offset) { return Scales(vec2(scale), vec2(offset), uvec2(0)); }
-uint field(uint word, uint at, uint width) { return width == 32 ? word : word >> at & (1u << width) - 1; }
+uint field(uint word, uint at, uint width) {
+    return width == 32 ? word : word >> at & (1u << width) - 1;
+}
 float signed_byte(uint word, int at) { return float(bitfieldExtract(int(word), at, 8)); }
 uint quad_word(Piece piece, uint word) { return piece.quads[word / 4][word % 4]; }
 
@@ -34,8 +36,12 @@ uint quad_word(Piece piece, uint word) { return piece.quads[word / 4][word % 4];
 bool is_plain(uint format) { return vkmoe_bits_of(format).local == 0; }
 bool is_minifloat(uint format) { return format == FP8 || format == FP4 || format == MXFP4; }
 bool is_nonlinear(uint format) { return format == IQ4_NL || format == IQ4_XS; }
-bool is_integer(uint format) { return !is_plain(format) && !is_minifloat(format) && !is_nonlinear(format); }
-bool has_offset(uint format) { return format == Q4_1 || format == Q5_1 || format == Q2_K || format == Q4_K || format == Q5_K; }
+bool is_integer(uint format) {
+    return !is_plain(format) && !is_minifloat(format) && !is_nonlinear(format);
+}
+bool has_offset(uint format) {
+    return format == Q4_1 || format == Q5_1 || format == Q2_K || format == Q4_K || format == Q5_K;
+}
 bool has_half_scales(uint format) { return format == Q2_K || format == Q3_K || format == Q6_K; }
 
 #define FORMAT_OF(side) ((side) == 0 ? FORMAT_0 : FORMAT_1)
@@ -53,7 +59,7 @@ void prepare_formats() {
     if (is_nonlinear(FORMAT_0) || is_nonlinear(FORMAT_1) || is_nonlinear(FORMAT_2)) fill_levels();
 }
 
-// A row past the matrix's end stands in the first band.
+// A row past the matrix's end reads the first band, so that its loads stay in bounds.
 uint band_of(vkmoe_planes planes, uint row) {
     return mix(0u, row / VKMOE_BAND, row / VKMOE_BAND < planes.bands);
 }
@@ -95,13 +101,14 @@ void load_piece(uint format, Words words, vkmoe_planes planes, uvec3 place, uvec
 // Where a row's scale lies in its word. A scale of less than a byte a row is the whole band's.
 uint scale_shift(uint bits, uint row) { return bits < 8 ? 0 : row * bits % 32; }
 
-// As the format defines them: an offset is the weight of the lowest code. Above a scale's own bits,
-// a format is given those of other rows.
+// The scales as the format defines them, where an offset is the weight of the lowest code. The
+// format's decoder must ignore the bits above its own, which belong to other rows.
 Scales scales_of(uint format, Piece piece) {
     const vkmoe_format_bits bits = vkmoe_bits_of(format);
     const uint local = piece.local >> scale_shift(bits.local, piece.row);
     const uint super = piece.super >> scale_shift(bits.super, piece.row);
-#define SCALES_CASE(name, id, code_bits, local_bits, super_bits) case id: return scales_##name(local, super);
+#define SCALES_CASE(name, id, code_bits, local_bits, super_bits) \
+    case id: return scales_##name(local, super);
     switch (format) { VKMOE_CODED_FORMATS(SCALES_CASE) }
     return one_scale(1, 0);
 }
@@ -113,7 +120,8 @@ Scales centred_scales(uint format, Piece piece) {
     const uint bits = min(vkmoe_bits_of(format).code, 8);
     scales.zero = uvec2(1 << bits - 1);
     if (!has_offset(format)) return scales;
-    // Adding 2^23 rounds to an integer in the low bits. Where no weight is near 0, any code will do.
+    // Adding 2^23 rounds to an integer in the low bits. Where no weight is near 0, any code will
+    // do.
     scales.zero = floatBitsToUint(8388608 - scales.offset / scales.scale) & (1 << bits) - 1;
     scales.offset = fma(scales.scale, vec2(scales.zero), scales.offset);
     return scales;
@@ -134,6 +142,7 @@ vec2 float_pair(uint format, Piece piece, float factor, uint pair) {
     const float scale = scales.scale[pair / 8] * factor;
     if (!is_integer(format)) return vec2(code_pair(format, piece, scales, pair)) * scale;
     const uint bits = vkmoe_bits_of(format).code;
-    const float lowest = has_offset(format) ? scales.offset[pair / 8] * factor : -scale * (1 << bits - 1);
+    const float lowest =
+        has_offset(format) ? scales.offset[pair / 8] * factor : -scale * (1 << bits - 1);
     return fma(integer_floats(bits, piece, pair), vec2(scale), vec2(lowest));
 }

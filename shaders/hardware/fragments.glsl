@@ -14,9 +14,12 @@
 #define WeightFragment coopmat<OPERAND, gl_ScopeSubgroup, MATRIX_K, MATRIX_N, gl_MatrixUseB>
 #define SumFragment coopmat<SUM, gl_ScopeSubgroup, MATRIX_M, MATRIX_N, gl_MatrixUseAccumulator>
 
-#define load_tokens(fragment, at, pitch) coopMatLoad(fragment, stage, at, pitch, gl_CooperativeMatrixLayoutRowMajor)
-#define load_weights(fragment, at, pitch) coopMatLoad(fragment, stage, at, pitch, gl_CooperativeMatrixLayoutColumnMajor)
-#define store_sums(fragment, at, pitch) coopMatStore(fragment, stage, at, pitch, gl_CooperativeMatrixLayoutRowMajor)
+#define load_tokens(fragment, at, pitch) \
+    coopMatLoad(fragment, stage, at, pitch, gl_CooperativeMatrixLayoutRowMajor)
+#define load_weights(fragment, at, pitch) \
+    coopMatLoad(fragment, stage, at, pitch, gl_CooperativeMatrixLayoutColumnMajor)
+#define store_sums(fragment, at, pitch) \
+    coopMatStore(fragment, stage, at, pitch, gl_CooperativeMatrixLayoutRowMajor)
 #define clear_sums(fragment) fragment = SumFragment(0)
 #define multiply_add(tokens, weights, sums) sums = coopMatMulAdd(tokens, weights, sums)
 #define held_by_lane(fragment) uint(fragment.length())

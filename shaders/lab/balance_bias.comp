@@ -7,7 +7,7 @@
 
 layout(push_constant) uniform Push { vkmoe_bias_push push; };
 
-// Of each load over EXPERTS. Neither sum can overflow, as that of the loads could.
+// These sum each load divided by EXPERTS, because the sum of the loads could overflow.
 shared uint quotients, remainders;
 
 void main() {
@@ -22,6 +22,7 @@ void main() {
     const uint mean = quotients + remainders / EXPERTS;
     for (uint expert = THREAD; expert < EXPERTS; expert += THREADS) {
         const uint load = Words(push.loads).v[expert];
-        if (load != mean || remainders % EXPERTS != 0) OutFloats(push.bias).v[expert] += load > mean ? -push.rate : push.rate;
+        if (load != mean || remainders % EXPERTS != 0)
+            OutFloats(push.bias).v[expert] += load > mean ? -push.rate : push.rate;
     }
 }

@@ -29,7 +29,8 @@ void count_drops(uint holder, uint load) {
 
 void main() {
     const uint holder = gl_WorkGroupID.x;
-    const uvec4 search = OutQuads(push.searches).v[holder], counts = OutQuads(push.counts).v[holder * THREADS + THREAD];
+    const uvec4 search = OutQuads(push.searches).v[holder],
+                counts = OutQuads(push.counts).v[holder * THREADS + THREAD];
     OutQuads(push.counts).v[holder * THREADS + THREAD] = uvec4(0);
     quad_sums[THREAD] = counts.x + counts.y + counts.z + counts.w;
     memoryBarrierBuffer();
@@ -42,7 +43,9 @@ void main() {
     EACH(i, 4) {
         const uint count = counts[3 - i], digit = (4 * THREAD + 3 - i) << push.shift;
         if (better <= search.z && search.z - better < count)
-            OutQuads(push.searches).v[holder] = uvec4(search.xy | (push.word == 0 ? uvec2(digit, 0) : uvec2(0, digit)), search.z - better, 1);
+            OutQuads(push.searches).v[holder] =
+                uvec4(search.xy | (push.word == 0 ? uvec2(digit, 0) : uvec2(0, digit)),
+                      search.z - better, 1);
         better += count;
     }
     if (push.stage == VKMOE_DROP_FIRST_ROUND && THREAD == 0) count_drops(holder, better);

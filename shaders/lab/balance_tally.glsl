@@ -9,7 +9,8 @@ const uint AMONG_BEST = 1 << 27, SKIPPED = 1 << 28, STARTS_SEQUENCE = 1 << 29;
 
 // Tokens of one sequence.
 struct Run {
-    vec4 counts; // pairs at the expert, pairs on its device, tokens on its device, times among the best
+    // Pairs at the expert, pairs on its device, tokens on its device, and times among the best.
+    vec4 counts;
     vec4 sums;   // scores, shares of their token's scores, tokens, and 0
 };
 

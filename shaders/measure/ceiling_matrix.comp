@@ -1,5 +1,5 @@
-// The ceiling of the matrix units: each round, a subgroup adds to a tile of TILE_TOKENS by TILE_ROWS
-// from operands in registers. Reads a few values, and writes next to nothing.
+// The ceiling of the matrix units: each round, a subgroup adds to a tile of TILE_TOKENS by
+// TILE_ROWS from operands in registers. Reads a few values, and writes next to nothing.
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"
@@ -20,7 +20,9 @@ void main() {
     EACH(slab, SLABS) load_tokens(a[slab], slab * MATRIX_M * PITCH, PITCH);
     EACH(part, PARTS) load_weights(b[part], (TILE_TOKENS + part * MATRIX_N) * PITCH, PITCH);
     EACH(slab, SLABS) EACH(part, PARTS) clear_sums(sums[slab][part]);
-    for (uint round = 0; round < push.rounds; round++) EACH(slab, SLABS) EACH(part, PARTS) multiply_add(a[slab], b[part], sums[slab][part]);
+    for (uint round = 0; round < push.rounds; round++)
+        EACH(slab, SLABS)
+            EACH(part, PARTS) multiply_add(a[slab], b[part], sums[slab][part]);
 
     EACH(slab, SLABS) EACH(part, PARTS) if (slab + part != 0) sums[0][0] += sums[slab][part];
     barrier();

@@ -23,11 +23,13 @@ layout(push_constant) uniform Push { vkmoe_probe_push push; };
 #if INT8
 void main() {
     for (uint word = LANE; word < 4 * OPERAND_QUADS; word += THREADS) EACH(operand, 2) {
-        const uvec4 bytes = VKMOE_PROBE_BYTE(4 * word + uvec4(0, 1, 2, 3), operand) << uvec4(0, 8, 16, 24);
+        const uvec4 bytes = VKMOE_PROBE_BYTE(4 * word + uvec4(0, 1, 2, 3), operand)
+                            << uvec4(0, 8, 16, 24);
         stage[operand * OPERAND_QUADS + word / 4][word % 4] = bytes.x | bytes.y | bytes.z | bytes.w;
     }
     for (uint row = LANE; row < 16; row += THREADS) EACH(operand, 2)
-        stage[FACTORS_AT + 4 * operand + row / 4][row % 4] = floatBitsToUint(VKMOE_PROBE_SCALE(row, operand));
+        stage[FACTORS_AT + 4 * operand + row / 4][row % 4] =
+            floatBitsToUint(VKMOE_PROBE_SCALE(row, operand));
     barrier();
 
     SumFragment products = NO_PRODUCTS, tokens[2], rows[2], sums;

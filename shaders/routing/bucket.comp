@@ -1,8 +1,7 @@
 // Sorts token-expert pairs into rows by expert. Reads counts and ranks; replaces each rank by the
-// pair's row, or NONE if its expert is absent, and writes each row's token.
-// Every workgroup scans the counts for itself and places one
-// pair a thread; the first also writes the lists of tiles and their dispatches. The smallest class
-// of tiles has TILE_TOKENS.
+// pair's row, or NONE if its expert is absent, and writes each row's token. Every workgroup scans
+// the counts for itself and places one pair a thread; the first also writes the lists of tiles and
+// their dispatches. The smallest class of tiles has TILE_TOKENS.
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"
@@ -12,8 +11,8 @@ layout(push_constant) uniform Push { vkmoe_bucket_push push; };
 const uint RUN = VKMOE_CEIL(EXPERTS, THREADS);
 shared uint starts[EXPERTS], run_ends[2][THREADS], tile_counts[VKMOE_TILE_CLASSES];
 
-// In the smallest class of tile that holds them, or else in nearly equal tiles of the largest. Those
-// run side by side in one dispatch, so the expert is read from memory once.
+// Lists rows as one tile of the smallest class that holds them, or else as nearly equal tiles of
+// the largest. Those run side by side in one dispatch, so the expert is read from memory once.
 void add_tiles(uvec2 weights, uint first_row, uint rows) {
     const uint slabs = VKMOE_CEIL(rows, TILE_TOKENS);
     const uint size_class = min(uint(findMSB(slabs - 1) + 1), push.classes - 1);
@@ -26,7 +25,7 @@ void add_tiles(uvec2 weights, uint first_row, uint rows) {
     }
 }
 
-// Where only WHOLE_TILES are worth their time, a remainder takes a class of its own.
+// With WHOLE_TILES a half-empty tile is as slow as a full one, so a remainder gets a smaller tile.
 void cut_bucket(uvec2 weights, uint first_row, uint rows) {
     const uint left = WHOLE_TILES != 0 ? rows & (TILE_TOKENS << push.classes - 1) - 1 : 0;
     if (rows != left) add_tiles(weights, first_row, rows - left);
@@ -54,7 +53,8 @@ void main() {
     uint counts[RUN], rows = 0;
     uvec2 weights[RUN];
     EACH(i, RUN) {
-        const uint expert = THREAD * RUN + i, count = Words(push.counts).v[min(expert, EXPERTS - 1)];
+        const uint expert = THREAD * RUN + i,
+                   count = Words(push.counts).v[min(expert, EXPERTS - 1)];
         weights[i] = expert_address(push.table, expert);
         rows += counts[i] = mix(0u, count, exists(weights[i]));
     }

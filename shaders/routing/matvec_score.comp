@@ -18,7 +18,8 @@ void main() {
     [[dont_unroll]] for (uint index = split * PIECES / SPLITS + THREAD / ROW_LANES; index < end;
                          index += THREADS / ROW_LANES) {
         Piece piece;
-        load_piece(FORMAT_0, Words(weights), side_planes(0), uvec3(row, index, 0), uvec2(0), WHOLE, piece);
+        load_piece(FORMAT_0, Words(weights), side_planes(0), uvec3(row, index, 0), uvec2(0), WHOLE,
+                   piece);
         sum = add_piece(FORMAT_0, piece, load_activations(tokens, token, index, 0), sum);
     }
     share_sums(vec2(sum, 0));

@@ -11,9 +11,11 @@ uint key_of(float score) {
     return mix(mix(-bits, bits | 0x80000000u, bits == size), NAN_KEY, size > 0x7f800000u);
 }
 
-float score_of(uint key) { return uintBitsToFloat(mix(-key, key ^ 0x80000000u, key >= 0x80000000u)); }
+float score_of(uint key) {
+    return uintBitsToFloat(mix(-key, key ^ 0x80000000u, key >= 0x80000000u));
+}
 
-// Without groups, all experts are one.
+// A layer without groups is treated as having one.
 const uint ALL_GROUPS = VKMOE_MAX(GROUPS, 1), GROUP_SIZE = VKMOE_MAX(EXPERTS, 1) / ALL_GROUPS;
 const uint ROOM = TEAM / ALL_GROUPS;
 const uint GROUP_MEMBERS = ROOM >= 128 ? 128 : ROOM >= 64 ? 64 : ROOM >= 32 ? 32 : ROOM >= 16 ? 16
@@ -42,7 +44,7 @@ void take_best(uint count) {
         best = team_max(best, TEAM);
         EACH(i, SHARE) at = mix(at, SHARE - 1 - i, keys[SHARE - 1 - i] == best);
         const uint expert = team_min(MY_FIRST_EXPERT + at, TEAM);
-        // A member's places past its own experts are OUT already.
+        // This may also hit a place past another member's own experts, which is OUT already.
         EACH(i, SHARE) keys[i] = mix(keys[i], OUT, expert - MY_FIRST_EXPERT == i);
         if (MEMBER == 0 && place >= MASKED) CHOSEN(place - MASKED) = expert;
     }

@@ -21,15 +21,19 @@ void rank_pairs(uint token, bool is_real, bool given) {
     uint experts[VKMOE_CEIL(TOP_K, TEAM)], ranks[VKMOE_CEIL(TOP_K, TEAM)];
     EACH(i, VKMOE_CEIL(TOP_K, TEAM)) {
         const uint slot = i * TEAM + MEMBER;
-        experts[i] = slot >= TOP_K || !is_real ? NONE : given ? Words(push.routing.ids).v[token * TOP_K + slot] : CHOSEN(slot);
+        experts[i] = slot >= TOP_K || !is_real ? NONE
+                     : given                   ? Words(push.routing.ids).v[token * TOP_K + slot]
+                                               : CHOSEN(slot);
         ranks[i] = NONE;
         if (experts[i] < EXPERTS)
-            ranks[i] = SOLO != 0 ? atomicAdd(own_counts[experts[i]], 1) : add_atomically(push.counts, experts[i], 1);
+            ranks[i] = SOLO != 0 ? atomicAdd(own_counts[experts[i]], 1)
+                                 : add_atomically(push.counts, experts[i], 1);
     }
     if (SOLO != 0) {
         barrier();
         for (uint expert = THREAD; expert < EXPERTS; expert += THREADS)
-            if (own_counts[expert] != 0) own_counts[expert] = add_atomically(push.counts, expert, own_counts[expert]);
+            if (own_counts[expert] != 0)
+                own_counts[expert] = add_atomically(push.counts, expert, own_counts[expert]);
         barrier();
     }
     EACH(i, VKMOE_CEIL(TOP_K, TEAM)) {

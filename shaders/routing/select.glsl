@@ -1,12 +1,14 @@
 // Turns one token's logits into its experts and weights, on a team.
 #include "routing/ranking.glsl"
 
-const uint LOGIT_STRIDE = VKMOE_ROUND_UP(EXPERTS, 4), SPLITS_AT_ONCE = VKMOE_MIN(SPLITS, SHARE <= 8 ? 8 : 2);
+const uint LOGIT_STRIDE = VKMOE_ROUND_UP(EXPERTS, 4),
+           SPLITS_AT_ONCE = VKMOE_MIN(SPLITS, SHARE <= 8 ? 8 : 2);
 
 float scores[SHARE]; // of this member's experts, without the selection bias
 bool has_nan;        // among those or their biases
 
-// Adds to `scores` their share of the floats that start `at` and then `skip`, a constant, past `base`.
+// Adds this member's share of an array to `scores`. The array starts `at` + `skip` floats past
+// `base`, and `skip` is constant.
 void add_share(uvec2 base, uint at, uint skip) {
     const uint first = at + MY_FIRST_EXPERT;
     if (SHARES_ARE_FULL && SHARE % 4 == 0) {
@@ -17,7 +19,8 @@ void add_share(uvec2 base, uint at, uint skip) {
     } else if (SHARES_ARE_FULL) {
         EACH(i, SHARE) scores[i] += ELEMENT(Floats, 4, base, 4 * first, 4 * (skip + i));
     } else {
-        EACH(i, SHARE) scores[i] += ELEMENT(Floats, 4, base, 4 * min(first + i, at + EXPERTS - 1), 4 * skip);
+        EACH(i, SHARE)
+            scores[i] += ELEMENT(Floats, 4, base, 4 * min(first + i, at + EXPERTS - 1), 4 * skip);
     }
 }
 
@@ -64,7 +67,8 @@ float group_score(uint mine) {
     uint ceiling = NONE, wanted = GROUP_BEST;
     [[dont_unroll]] for (uint round = 0; round < GROUP_BEST; round++) {
         uint best = OUT, copies = 0;
-        EACH(i, RUN) best = max(best, mix(OUT, keys[mine * RUN + i], keys[mine * RUN + i] < ceiling));
+        EACH(i, RUN)
+            best = max(best, mix(OUT, keys[mine * RUN + i], keys[mine * RUN + i] < ceiling));
         best = team_max(best, GROUP_MEMBERS);
         EACH(i, RUN) copies += uint(keys[mine * RUN + i] == best);
         copies = GROUP_BEST == 1 ? 1 : min(team_sum(copies, GROUP_MEMBERS), wanted);
@@ -84,7 +88,8 @@ void drop_groups() {
         const uint key = from_member(group_keys[theirs], first / MY_GROUPS * GROUP_MEMBERS);
         // Of two equal groups, the earlier is the better.
         EACH(mine, MY_GROUPS)
-            better[mine] += uint(key > group_keys[mine] - uint(first + theirs < MY_FIRST_GROUP + mine));
+            better[mine] +=
+                uint(key > group_keys[mine] - uint(first + theirs < MY_FIRST_GROUP + mine));
     }
     EACH(i, SHARE) keys[i] = mix(OUT, keys[i], better[i / RUN] < GROUPS_KEPT);
 }

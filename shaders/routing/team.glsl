@@ -1,5 +1,6 @@
-// A team is the threads that work on one token together: SOLO each thread by itself, else the first
-// subgroup, or without subgroups the whole workgroup. All members make each call, and get the result.
+// A team is the threads that work on one token together. With SOLO it is a single thread; otherwise
+// it is the first subgroup, or without subgroups the whole workgroup. All members must make each
+// call, and all get the result.
 const uint TEAMS = SOLO != 0 ? THREADS : 1;
 
 #if SUBGROUPS
@@ -30,7 +31,7 @@ float from_member(float mine, uint member) {
 }
 #endif
 
-// Over each run of `members`, a constant power of two.
+// Reduces over each run of `members` members, which must be a constant power of two.
 #define TEAM_REDUCTION(type, name, reduction, combined) \
     type name(type a, uint members) { \
         WHOLE_TEAM(reduction) \

@@ -1,4 +1,4 @@
-"""Habits of the shaders that only other vendors' drivers would punish."""
+"""The shaders' width, and habits that only other vendors' drivers would punish."""
 
 import re
 import unittest
@@ -13,6 +13,9 @@ def uses(pattern):
 
 
 class ShadersTest(unittest.TestCase):
+    def test_lines_keep_to_100_columns(self):
+        self.assertEqual(uses(r".{101}"), set())
+
     def test_workgroups_have_one_dimension(self):
         self.assertEqual(uses(r"local_size_x"), {"common.glsl"})
         self.assertEqual(uses(r"local_size_[yz]"), set())

@@ -1,6 +1,7 @@
-// A whole small expert on matrix units: its hidden values never leave the chip. Reads tokens and one
-// expert's weights; writes each pair's down product. A workgroup does one tile and stages the weights,
-// TILE_ROWS rows at a time; each subgroup takes MATRIX_M tokens through all three products.
+// A whole small expert on matrix units: its hidden values never leave the chip. Reads tokens and
+// one expert's weights; writes each pair's down product. A workgroup does one tile and stages the
+// weights, TILE_ROWS rows at a time; each subgroup takes MATRIX_M tokens through all three
+// products.
 //
 // The width is taken in blocks. A token's values are scaled into f16's range by their own largest,
 // and so is each block of its hidden values. A few lanes share a token, and take its quads in turn.
@@ -15,25 +16,32 @@ shared uvec4 stage[SHARED_QUADS];
 #include "fragments.glsl"
 #include "experts/matrix/operands.glsl"
 
-const uint HIDDEN = COLUMNS, WIDTH = ROWS, DEPTH = VKMOE_ROUND_UP(HIDDEN, VKMOE_PIECE), BLOCK = VKMOE_FUSED_BLOCK;
-const uint ROUND = 2 * STRIP; // rows of one multiply(): a strip of gate and one of up, or all of down
+const uint HIDDEN = COLUMNS, WIDTH = ROWS, DEPTH = VKMOE_ROUND_UP(HIDDEN, VKMOE_PIECE),
+           BLOCK = VKMOE_FUSED_BLOCK;
+// The rows of one multiply(): a strip of gate and one of up, or two strips of down.
+const uint ROUND = 2 * STRIP;
 const uint SHARERS = THREADS / TILE_TOKENS, RESULT_PITCH = VKMOE_RESULT_PITCH_QUADS(STRIP);
 
 #define MY_TOKEN (LANE / SHARERS) // of the subgroup's
 #define MY_QUAD(i) ((i) * SHARERS + LANE % SHARERS)
-#define TOKENS_AT (VKMOE_FUSED_WEIGHT_QUADS(TILE_ROWS, DEPTH) + GROUP * MATRIX_M * VKMOE_FUSED_TOKEN_QUADS(DEPTH, STRIP))
+#define TOKENS_AT (VKMOE_FUSED_WEIGHT_QUADS(TILE_ROWS, DEPTH) + \
+                   GROUP * MATRIX_M * VKMOE_FUSED_TOKEN_QUADS(DEPTH, STRIP))
 #define HIDDEN_AT (TOKENS_AT + MATRIX_M * VKMOE_PITCH_QUADS(DEPTH))
 #define RESULTS_AT (HIDDEN_AT + MATRIX_M * VKMOE_PITCH_QUADS(BLOCK))
 
 vec4 hidden[BLOCK / 4 / SHARERS], outputs[DEPTH / 4 / SHARERS];
 
-// Writes this lane's `values` to its token's row of `columns` f16, and sets what undoes their scaling.
+// Writes this lane's `values` to its token's row of `columns` f16, and sets what undoes their
+// scaling.
 #define NARROW(values, at, columns, undo) { \
     float peak = 0; \
     EACH(i, (columns) / 4 / SHARERS) peak = max(peak, peak_of(values[i])); \
-    [[unroll]] for (uint distance = 1; distance < SHARERS; distance *= 2) peak = max(peak, subgroupShuffleXor(peak, distance)); \
+    [[unroll]] for (uint distance = 1; distance < SHARERS; distance *= 2) \
+        peak = max(peak, subgroupShuffleXor(peak, distance)); \
     const vec2 scales = range_scales(peak, 15); \
-    EACH(i, (columns) / 4 / SHARERS) store_halves(at + MY_TOKEN * VKMOE_PITCH_QUADS(columns), MY_QUAD(i), values[i] * scales.x); \
+    EACH(i, (columns) / 4 / SHARERS) \
+        store_halves(at + MY_TOKEN * VKMOE_PITCH_QUADS(columns), MY_QUAD(i), \
+                     values[i] * scales.x); \
     undo = scales.y; \
 }
 
@@ -54,9 +62,11 @@ void stage_up(uint first_row) {
     barrier();
     for (uint i = THREAD; i < TILE_ROWS * (DEPTH / VKMOE_PIECE); i += THREADS) {
         const uint place = i % TILE_ROWS, index = i / TILE_ROWS, side = place / STRIP % 2;
-        const uint row = first_row + place / ROUND * STRIP + place % STRIP, at = place * VKMOE_PITCH_QUADS(DEPTH) + 4 * index;
+        const uint row = first_row + place / ROUND * STRIP + place % STRIP,
+                   at = place * VKMOE_PITCH_QUADS(DEPTH) + 4 * index;
         if (FORMAT_0 == FORMAT_1 || side == 0)
-            stage_from(FORMAT_0, side_planes(0), uvec3(row, index, side * (MATRIX_AT_1 - MATRIX_AT_0)), at);
+            stage_from(FORMAT_0, side_planes(0),
+                       uvec3(row, index, side * (MATRIX_AT_1 - MATRIX_AT_0)), at);
         else stage_from(FORMAT_1, side_planes(1), uvec3(row, index, 0), at);
     }
     barrier();
@@ -74,7 +84,7 @@ void stage_down(uint first_row, uint first_column) {
     barrier();
 }
 
-// The subgroup's rows of `columns` f16 times ROUND staged rows, into its results.
+// Multiplies the subgroup's rows of `columns` f16 by ROUND staged rows, and stores the results.
 void multiply(uint tokens_at, uint columns, uint first_row) {
     const uint pitch = VKMOE_PITCH_QUADS(columns);
     SumFragment sums[ROUND / MATRIX_N];
@@ -89,11 +99,14 @@ void multiply(uint tokens_at, uint columns, uint first_row) {
         }
     }
     fragment_barrier();
-    EACH(part, ROUND / MATRIX_N) store_sums(sums[part], RESULTS_AT + part * (MATRIX_N / 4), RESULT_PITCH);
+    EACH(part, ROUND / MATRIX_N)
+        store_sums(sums[part], RESULTS_AT + part * (MATRIX_N / 4), RESULT_PITCH);
     fragment_barrier();
 }
 
-vec4 my_results(uint quad) { return uintBitsToFloat(stage[RESULTS_AT + MY_TOKEN * RESULT_PITCH + quad]); }
+vec4 my_results(uint quad) {
+    return uintBitsToFloat(stage[RESULTS_AT + MY_TOKEN * RESULT_PITCH + quad]);
+}
 
 void compute_hidden(uint first_row, float token_scale) {
     EACH(strip, BLOCK / STRIP) {
@@ -107,10 +120,14 @@ void compute_hidden(uint first_row, float token_scale) {
             vec4 products[2];
             EACH(side, 2) {
                 const float scale = band_scales(FORMAT_OF(side), side_planes(side), row, 0).y;
-                products[side] = fma(my_results(side * STRIP / 4 + MY_QUAD(i)) * scale, vec4(token_scale), load_bias(side, row));
+                products[side] = fma(my_results(side * STRIP / 4 + MY_QUAD(i)) * scale,
+                                     vec4(token_scale), load_bias(side, row));
             }
             const vec4 values = activate(products[0], products[1]);
-            hidden[strip * (STRIP / 4 / SHARERS) + i] = WIDTH % BLOCK == 0 ? values : mix(vec4(0), values, lessThan(row + uvec4(0, 1, 2, 3), uvec4(WIDTH)));
+            hidden[strip * (STRIP / 4 / SHARERS) + i] =
+                WIDTH % BLOCK == 0
+                    ? values
+                    : mix(vec4(0), values, lessThan(row + uvec4(0, 1, 2, 3), uvec4(WIDTH)));
         }
     }
 }
@@ -122,7 +139,8 @@ void add_outputs(uint first_column, float hidden_scale) {
         multiply(HIDDEN_AT, BLOCK, first_row % TILE_ROWS);
         EACH(i, ROUND / 4 / SHARERS) {
             const uint mine = round * (ROUND / 4 / SHARERS) + i;
-            const float scale = band_scales(FORMAT_2, down_planes(), first_row + 4 * MY_QUAD(i), 0).y;
+            const float scale =
+                band_scales(FORMAT_2, down_planes(), first_row + 4 * MY_QUAD(i), 0).y;
             outputs[mine] = fma(my_results(MY_QUAD(i)) * scale, vec4(hidden_scale), outputs[mine]);
         }
     }
@@ -149,7 +167,8 @@ void main() {
         const uint column = 4 * MY_QUAD(i);
         if (token < token_count && column < HIDDEN) {
             if (BIAS_AT_2 != NONE) outputs[i] += load_at(BIAS_AT_2 + column, vec4(0));
-            OutFloat4s(push.result.values).v[((first_token + token) * OUTPUT_STRIDE + column) / 4] = outputs[i];
+            OutFloat4s(push.result.values).v[((first_token + token) * OUTPUT_STRIDE + column) / 4] =
+                outputs[i];
         }
     }
 }

@@ -1,8 +1,8 @@
 // The grouped product on matrix units, or on dot products of f16 pairs in their place. Reads
 // narrowed rows and one expert's weights; writes narrowed rows. A workgroup does one tile, and a
-// subgroup one strip of both sides for its share of the tokens, which it takes in slabs of MATRIX_M.
-// A step covers STEP_PIECES pieces of every row, while the tokens pass through shared memory in
-// stages. The includer brings the weights.
+// subgroup one strip of both sides for its share of the tokens, which it takes in slabs of
+// MATRIX_M. A step covers STEP_PIECES pieces of every row, while the tokens pass through shared
+// memory in stages. The includer brings the weights.
 #include "common/common.glsl"
 #define VALUES vec4
 #include "experts/tile.glsl"
@@ -40,8 +40,8 @@ void multiply_slabs(WeightFragment b[2][PARTS], uint tokens_at, uint quad, uint 
 }
 #endif
 
-// A bucket fills more than half of its class. Each count of slabs from there on may have a loop of
-// its own, which multiplies no empty slab and has no branch.
+// An expert's tokens fill more than half of their tile. Each number of slabs above half may have a
+// copy of the main loop, which multiplies no empty slab and has no branch.
 const uint LOOPS = WHOLE_TILES + TOKEN_GROUPS > 1 ? 1 : SLABS / 2;
 
 void start_weights();

@@ -1,6 +1,6 @@
 // A matrix tile whose weights stay in registers: a lane loads its pieces one step ahead, and
 // decodes them straight into its elements of operand B. That needs the device's lane map, from
-// which the tokens have been ordered to match. They take turns in two places of shared memory.
+// which the tokens have been ordered to match. Their stages alternate between two shared buffers.
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "experts/matrix/matrix.glsl"
@@ -14,7 +14,8 @@ float lane_scales[2][PARTS];
 
 // Tokens are zero past their end, so the pieces that are repeated there add nothing.
 void fetch_side(uint side, uint step, uint halves, inout Piece into[PARTS]) {
-    const uint index = min(step * STEP_PIECES + (LANE >> LANE_PIECE_SHIFT) % STEP_PIECES, PIECES - 1);
+    const uint index =
+        min(step * STEP_PIECES + (LANE >> LANE_PIECE_SHIFT) % STEP_PIECES, PIECES - 1);
     EACH(part, PARTS) {
         const uvec2 skip = uvec2(part * MATRIX_N + (GATED != 0 ? 0 : side * STRIP), 0);
         load_piece(FORMAT_OF(side), Words(weights), side_planes(side),
@@ -30,7 +31,8 @@ bool by_halves(uint side) {
 
 void fetch_weights(uint step, uint stage_index) {
     EACH(side, 2) {
-        if (stage_index == 0 && by_halves(side)) fetch_side(side, step, SECOND_HALF, lane_pieces[side]);
+        if (stage_index == 0 && by_halves(side))
+            fetch_side(side, step, SECOND_HALF, lane_pieces[side]);
         if (stage_index == (by_halves(side) || MY_TOKENS > 64 ? STAGES / 2 : 0))
             fetch_side(side, step + 1, by_halves(side) ? FIRST_HALF : WHOLE, next_pieces[side]);
     }
@@ -73,7 +75,7 @@ void multiply_steps(uint slabs) {
     }
 }
 
-// Not a loop, around which NVIDIA's compiler in Mesa copies the sums in every step.
+// Written as a loop, this makes Mesa's compiler for NVIDIA copy the sums in every step.
 void multiply_tile(uint slabs) {
     if (LOOPS <= 1 || slabs == SLABS) multiply_steps(SLABS);
     else if (LOOPS == 2 || slabs == SLABS - 1) multiply_steps(SLABS - 1);

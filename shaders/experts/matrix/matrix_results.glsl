@@ -7,7 +7,7 @@
 
 const uint SUM_PITCH = VKMOE_SUM_PITCH_QUADS(TILE_ROWS), EIGHTS = (2 - GATED) * TILE_ROWS / 8;
 
-// Two slabs at a time where there is room, so that a thread has more to do between its waits.
+// A round takes two slabs where there is room, so that a thread does more between barriers.
 const uint ROOM_SLABS = SHARED_QUADS / (TOKEN_GROUPS * MATRIX_M * SUM_PITCH);
 const uint ROUND_SLABS = VKMOE_MIN(VKMOE_MIN(SLABS, 2), ROOM_SLABS);
 const uint GROUP_TOKENS = ROUND_SLABS * MATRIX_M, ROUND_TOKENS = TOKEN_GROUPS * GROUP_TOKENS;
@@ -17,7 +17,7 @@ uint sum_column(uint side, uint index) {
     return GATED != 0 ? side * TILE_ROWS + index : index + (index / STRIP + side) * STRIP;
 }
 
-// As f16 with their run's scale, or where they are hidden values for bytes, with their block's sum too.
+// Eight results as f16 with their run's scale, or as bytes with their block's scale and sum.
 struct Eight {
     uvec4 words;
     vec2 scales;
@@ -52,7 +52,8 @@ void store_eight(Eight eight, uint row, uint run, uint column) {
         if (GATED != 0) store_operand(push.result.values, row * OUTPUT_STRIDE, column, eight.words);
         else OutQuads(push.result.values).v[at / 8] = eight.words;
         const uint scale_at = GATED != 0 ? run * push.hidden_rows + row : at / RUN_COLUMNS;
-        if (THREAD % (RUN_COLUMNS / 8) == 0) OutFloats(push.result.scales).v[scale_at] = eight.scales.x;
+        if (THREAD % (RUN_COLUMNS / 8) == 0)
+            OutFloats(push.result.scales).v[scale_at] = eight.scales.x;
     }
 }
 
@@ -62,9 +63,11 @@ vec4[2] finish_eight(uint staged, uint first, uint column, vec2 weight_scales, f
     EACH(i, 2) {
         vec4 products[2];
         EACH(side, 1 + GATED) {
-            const uvec4 sum = stage[staged * SUM_PITCH + VKMOE_SUM_QUAD(first + side * TILE_ROWS) + i];
+            const uvec4 sum =
+                stage[staged * SUM_PITCH + VKMOE_SUM_QUAD(first + side * TILE_ROWS) + i];
             precise const vec4 product = uintBitsToFloat(sum) * weight_scales[side] * token_scale;
-            products[side] = BIAS_AT_0 == NONE ? product : product + load_bias(side, column + 4 * i);
+            products[side] =
+                BIAS_AT_0 == NONE ? product : product + load_bias(side, column + 4 * i);
         }
         values[i] = GATED != 0 ? activate(products[0], products[1]) : products[0];
         // Rows past the end are the padding, which must be zero.
@@ -87,7 +90,8 @@ void store_results(uint slabs) {
         barrier();
         EACH_FRAGMENT(slab, SLABS) if (slab / ROUND_SLABS * ROUND_SLABS == done) {
             EACH(side, 2) EACH(part, PARTS) {
-                const uint staged = MY_TOKEN / MY_TOKENS * GROUP_TOKENS + slab % ROUND_SLABS * MATRIX_M;
+                const uint staged =
+                    MY_TOKEN / MY_TOKENS * GROUP_TOKENS + slab % ROUND_SLABS * MATRIX_M;
                 const uint quad = VKMOE_SUM_QUAD(sum_column(side, MY_STRIP)) + part * MATRIX_N / 4;
                 store_sums(sums[slab][side][part], staged * SUM_PITCH + quad, SUM_PITCH);
             }
@@ -97,15 +101,20 @@ void store_results(uint slabs) {
         Eight eights[TURNS];
         uint tokens[TURNS];
         EACH(turn, TURNS) {
-            const uint place = THREAD / EIGHTS + turn * (THREADS / EIGHTS), staged = place % ROUND_TOKENS;
-            const uint token = staged / GROUP_TOKENS * MY_TOKENS + done * MATRIX_M + staged % GROUP_TOKENS;
+            const uint place = THREAD / EIGHTS + turn * (THREADS / EIGHTS),
+                       staged = place % ROUND_TOKENS;
+            const uint token =
+                staged / GROUP_TOKENS * MY_TOKENS + done * MATRIX_M + staged % GROUP_TOKENS;
             const float token_scale = INT8 != 0 ? 1 : uintBitsToFloat(token_scales[token]);
-            eights[turn] = narrow_eight(finish_eight(staged, first, column, weight_scales, token_scale));
-            tokens[turn] = mix(NONE, token, ROUND_TOKENS * EIGHTS >= THREADS || place < ROUND_TOKENS);
+            eights[turn] =
+                narrow_eight(finish_eight(staged, first, column, weight_scales, token_scale));
+            tokens[turn] =
+                mix(NONE, token, ROUND_TOKENS * EIGHTS >= THREADS || place < ROUND_TOKENS);
         }
         EACH(turn, TURNS) {
             if (tokens[turn] < token_count && column < OUTPUT_STRIDE)
-                store_eight(eights[turn], first_token + tokens[turn], position / RUN_COLUMNS, column);
+                store_eight(eights[turn], first_token + tokens[turn], position / RUN_COLUMNS,
+                            column);
         }
     }
 }

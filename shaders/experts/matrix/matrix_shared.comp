@@ -14,7 +14,7 @@ uint my_first_row(uint side, uint part) { return side * TILE_ROWS + MY_STRIP + p
 uint my_slab(uint slab) { return MY_TOKEN + slab * MATRIX_M; }
 
 #if INT8
-// Signed, so that only the formats with an offset of their own have one.
+// The staged bytes are signed, so that a format without an offset needs none here either.
 void stage_weights(uint format, Piece piece, float unused, uvec2 place) {
     const uint middles = uint(byte_middle(format)) * 0x01010101u, SIGNS = 0x80808080u;
     EACH(quad, PIECE_QUADS) {
@@ -27,7 +27,7 @@ void stage_weights(uint format, Piece piece, float unused, uvec2 place) {
     stage_factors(place.y, TILE_TOKENS + place.x, vec2(scales.scale.x, scales.offset.x));
 }
 
-// One piece, from its first column.
+// Multiplies the piece that starts at `column`.
 void multiply_columns(uint column, uint slabs) {
     const uint DEPTHS = VKMOE_PIECE / MATRIX_K, piece = column / VKMOE_PIECE;
     WeightFragment b[2][PARTS][DEPTHS];
@@ -35,8 +35,10 @@ void multiply_columns(uint column, uint slabs) {
     EACH(side, 2) EACH(part, PARTS) {
         const uint row = my_first_row(side, part);
         EACH(depth, DEPTHS)
-            load_weights(b[side][part][depth], staged_row(row) + (column + depth * MATRIX_K) / 16, PITCH);
-        EACH(i, 2) load_row_factors(row_factors[side][part][i], (FACTORS(piece, i) + TILE_TOKENS + row) / 4);
+            load_weights(b[side][part][depth], staged_row(row) + (column + depth * MATRIX_K) / 16,
+                         PITCH);
+        EACH(i, 2) load_row_factors(row_factors[side][part][i],
+                                    (FACTORS(piece, i) + TILE_TOKENS + row) / 4);
     }
     EACH_SLAB(slab, slabs) {
         TokenFragment a[DEPTHS];
@@ -47,8 +49,8 @@ void multiply_columns(uint column, uint slabs) {
         EACH(side, 2) EACH(part, PARTS) {
             SumFragment products = NO_PRODUCTS;
             EACH(depth, DEPTHS) multiply_add(a[depth], b[side][part][depth], products);
-            add_scaled(products, row_factors[side][part], token_factors, has_offset(FORMAT_OF(side)),
-                       sums[slab][side][part]);
+            add_scaled(products, row_factors[side][part], token_factors,
+                       has_offset(FORMAT_OF(side)), sums[slab][side][part]);
         }
     }
 }
@@ -94,10 +96,11 @@ void multiply_steps(uint slabs) {
         }
         if (AHEAD != 0) fetch_step(step + 1), fetch_tokens(step + 1, slabs);
         barrier();
-        if (TOKEN_GROUPS == 1 || WHOLE_TILES != 0 || !FRAGMENTS_MAY_BRANCH || MY_TOKEN < token_count) {
+        if (TOKEN_GROUPS == 1 || WHOLE_TILES != 0 || !FRAGMENTS_MAY_BRANCH ||
+            MY_TOKEN < token_count) {
             if (UNROLLED_COLUMNS == STAGE_COLUMNS) multiply_columns(0, slabs);
-            else [[dont_unroll]] for (uint column = 0; column < STAGE_COLUMNS; column += UNROLLED_COLUMNS)
-                multiply_columns(column, slabs);
+            else [[dont_unroll]] for (uint column = 0; column < STAGE_COLUMNS;
+                                      column += UNROLLED_COLUMNS) multiply_columns(column, slabs);
         }
     }
 }

@@ -19,7 +19,7 @@ float inverse_scales[TOKEN_LOADS];
 
 uint token_of(uint load) { return (load * THREADS + THREAD) / STAGE_QUADS; }
 
-// Of those that reach the first `slabs`.
+// Loops over the loads that fetch tokens of the first `slabs` slabs.
 #define EACH_LOAD(i, slabs) \
     EACH(i, TOKEN_LOADS) if (TOKEN_GROUPS > 1 || i * THREADS / STAGE_QUADS < (slabs) * MATRIX_M)
 
@@ -32,7 +32,8 @@ void stage_factors(uint piece, uint row, vec2 factors) {
 
 void fetch_tokens(uint stage_number, uint slabs) {
     const uint ROW_QUADS = INPUT_STRIDE / QUAD_VALUES;
-    const uint quad = min(stage_number * STAGE_QUADS, ROW_QUADS - STAGE_QUADS) + THREAD % STAGE_QUADS;
+    const uint quad =
+        min(stage_number * STAGE_QUADS, ROW_QUADS - STAGE_QUADS) + THREAD % STAGE_QUADS;
     EACH_LOAD(i, slabs) {
         const uint at = token_rows[i] * ROW_QUADS + quad;
         token_quads[i] = Quads(push.source.values).v[at];
@@ -71,14 +72,15 @@ void find_largest_scales() {
     EACH(turn, VKMOE_CEIL(TILE_TOKENS, THREADS)) {
         const uint token = (turn * THREADS + THREAD) % TILE_TOKENS, row = source_row(token);
         uint largest = 0;
-        [[dont_unroll]] for (uint first = 0; first < RUNS; first += AT_ONCE * SHARERS) EACH(i, AT_ONCE) {
+        [[dont_unroll]] for (uint first = 0; first < RUNS; first += AT_ONCE * SHARERS)
+        EACH(i, AT_ONCE) {
             const uint run = min(first + i * SHARERS + THREAD / TILE_TOKENS, RUNS - 1);
             largest = max(largest, Words(push.source.scales).v[run * push.hidden_rows + row]);
         }
         atomicMax(token_scales[token], largest);
     }
     barrier();
-    // Scales are powers of two.
+    // Scales are powers of two, so a subtraction of their bits inverts them.
     EACH(i, TOKEN_LOADS)
         inverse_scales[i] = uintBitsToFloat(0x7f000000u - token_scales[token_of(i) % TILE_TOKENS]);
 }

@@ -1,4 +1,4 @@
-// Weights as f16 operands of the matrix units. `stage` and `weights` are the includer's.
+// Weights as f16 operands of the matrix units. The includer declares `stage` and `weights`.
 
 // What brings a row's weights into f16's range, and what undoes it. `words` is as in load_piece().
 vec2 band_scales(uint format, vkmoe_planes planes, uint row, uint words) {

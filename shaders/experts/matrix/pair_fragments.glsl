@@ -23,10 +23,12 @@ void load_weights(out WeightFragment weights, uint at, uint pitch) {
 void clear_sums(out SumFragment sums) { EACH(t, 2) sums[t] = vec4(0); }
 
 void store_sums(SumFragment sums, uint at, uint pitch) {
-    EACH(t, 2) EACH(r, 4) stage[at + (LANE / 4 + 8 * t) * pitch + r][LANE % 4] = floatBitsToUint(sums[t][r]);
+    EACH(t, 2) EACH(r, 4)
+        stage[at + (LANE / 4 + 8 * t) * pitch + r][LANE % 4] = floatBitsToUint(sums[t][r]);
 }
 
 void multiply_add(TokenFragment tokens, WeightFragment weights, inout SumFragment sums) {
     EACH(k, 4) EACH(t, 2) EACH(r, 4)
-        sums[t][r] = dot_pairs(unpackFloat2x16(tokens[t][k]), unpackFloat2x16(weights[r][k]), sums[t][r]);
+        sums[t][r] =
+            dot_pairs(unpackFloat2x16(tokens[t][k]), unpackFloat2x16(weights[r][k]), sums[t][r]);
 }
