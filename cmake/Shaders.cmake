@@ -5,6 +5,7 @@ function(vkmoe_embed_shaders sources table fragments)
   set(from ${PROJECT_SOURCE_DIR}/shaders)
   set(to ${CMAKE_CURRENT_BINARY_DIR}/generated/${table})
   file(GLOB_RECURSE includes ${from}/*.h ${from}/*.glsl ${fragments}/*.glsl)
+  list(APPEND includes ${PROJECT_SOURCE_DIR}/include/vkmoe/tables.h)
   set(files ${to}/table.c)
   set(arrays "")
   set(entries "")
@@ -18,7 +19,8 @@ function(vkmoe_embed_shaders sources table fragments)
       set(name ${shader}_${build})
       add_custom_command(OUTPUT ${to}/${name}.inc
         COMMAND ${VKMOE_GLSLANG} --quiet --target-env vulkan1.2 -x -DARITHMETIC=${arithmetic}
-          -DSUBGROUPS=${subgroups} -I${from} -I${fragments} ${source} -o ${to}/${name}.inc
+          -DSUBGROUPS=${subgroups} -I${from} -I${fragments} -I${PROJECT_SOURCE_DIR}/include
+          ${source} -o ${to}/${name}.inc
         DEPENDS ${source} ${includes} VERBATIM)
       list(APPEND files ${to}/${name}.inc)
       string(APPEND arrays "static const uint32_t ${name}[] = {\n#include \"${name}.inc\"\n};\n")

@@ -81,13 +81,9 @@
     X(THREAD_TOKENS, 65, 8) /* see tile_sums.glsl */                                               \
     X(HELD_ROWS, 66, 1)     /* of each side, in a thread of a packed tile */
 
-/* vkmoe_format, vkmoe_scoring and vkmoe_activation. */
-#define VKMOE_FP8 3U
-#define VKMOE_FP4 4U
-#define VKMOE_MXFP4 5U
+/* vkmoe_scoring. */
 #define VKMOE_SOFTMAX 0U
 #define VKMOE_SIGMOID 1U
-#define VKMOE_GPT_OSS 1U
 
 /* The table has each routed expert's address, or 0, then the shared expert's, then always a 0. So a
  * lookup needs no branch, under which lavapipe would load from a wrong address all the same. */
@@ -103,7 +99,8 @@
 
 /* The TOP_BIT with which 16 products of a format's codes still fit in an f16. */
 VKMOE_FUNCTION VKMOE_UINT vkmoe_top_bit_of(VKMOE_UINT format) {
-    return format == VKMOE_FP4 || format == VKMOE_MXFP4 ? 15U : format == VKMOE_FP8 ? 10U : 4U;
+    const VKMOE_UINT traits = vkmoe_bits_of(format).traits;
+    return (traits & VKMOE_CODE_E2M1) != 0U ? 15U : (traits & VKMOE_CODE_E4M3) != 0U ? 10U : 4U;
 }
 
 #define VKMOE_LEVELS 16U /* of the nonlinear formats, kept in shared memory */

@@ -11,41 +11,21 @@
 #define VKMOE_SHADERS_LAYOUT_H
 
 #include "shared.h"
+#include "vkmoe/tables.h"
 
 #define VKMOE_PIECE 32U
 #define VKMOE_BAND 8U
 #define VKMOE_SUPER_PIECES 8U
 
-/* Name, vkmoe_format's value, and the bits of a code, of a local scale and of a super scale.
- * FP8's 4 bits are one f32 for the 8 pieces that lie above one another in a band. */
-#define VKMOE_PLAIN_FORMATS(X)                                                                     \
-    X(F32, 0, 32, 0, 0)                                                                            \
-    X(F16, 1, 16, 0, 0)                                                                            \
-    X(BF16, 2, 16, 0, 0)
-#define VKMOE_CODED_FORMATS(X)                                                                     \
-    X(FP8, 3, 8, 4, 0)                                                                             \
-    X(FP4, 4, 4, 8, 0)                                                                             \
-    X(MXFP4, 5, 4, 8, 0)                                                                           \
-    X(Q4_0, 6, 4, 16, 0)                                                                           \
-    X(Q4_1, 7, 4, 32, 0)                                                                           \
-    X(Q5_0, 8, 5, 16, 0)                                                                           \
-    X(Q5_1, 9, 5, 32, 0)                                                                           \
-    X(Q8_0, 10, 8, 16, 0)                                                                          \
-    X(IQ4_NL, 11, 4, 16, 0)                                                                        \
-    X(IQ4_XS, 12, 4, 8, 16)                                                                        \
-    X(Q2_K, 13, 2, 16, 32)                                                                         \
-    X(Q3_K, 14, 3, 16, 16)                                                                         \
-    X(Q4_K, 15, 4, 16, 32)                                                                         \
-    X(Q5_K, 16, 5, 16, 32)                                                                         \
-    X(Q6_K, 17, 6, 16, 16)
-#define VKMOE_FORMATS(X) VKMOE_PLAIN_FORMATS(X) VKMOE_CODED_FORMATS(X)
-
-VKMOE_STRUCT(vkmoe_format_bits) { VKMOE_UINT code, local, super; };
+/* A format's coding in <vkmoe/tables.h>. */
+VKMOE_STRUCT(vkmoe_format_bits) { VKMOE_UINT code, local, super, traits; };
 
 VKMOE_FUNCTION vkmoe_format_bits vkmoe_bits_of(VKMOE_UINT format) {
-    vkmoe_format_bits bits = {0U, 0U, 0U};
-#define VKMOE_CASE(name, id, code_bits, local_bits, super_bits)                                    \
-    case id: bits.code = (code_bits), bits.local = (local_bits), bits.super = (super_bits); break;
+    vkmoe_format_bits bits = {0U, 0U, 0U, 0U};
+#define VKMOE_SET_BITS(code_kind, scale, run, code_bits, local_bits, super_bits)                   \
+    bits.code = (code_bits), bits.local = (local_bits), bits.super = (super_bits)
+#define VKMOE_CASE(NAME, name, value, coding, block)                                               \
+    case value: VKMOE_SET_BITS coding, bits.traits = VKMOE_TRAITS_OF coding; break;
     switch (format) { VKMOE_FORMATS(VKMOE_CASE) } /* NOLINT(bugprone-branch-clone): a table */
 #undef VKMOE_CASE
     return bits;

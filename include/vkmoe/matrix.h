@@ -5,28 +5,14 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <vkmoe/status.h>
+#include <vkmoe/tables.h>
 
+/* VKMOE_FORMAT_F32, which is 0, VKMOE_FORMAT_Q4_K and so on: one for each row in <vkmoe/tables.h>.
+ * FP8 is E4M3 bytes, times one scale a block. FP4 is E2M1 nibbles, low nibble first, times one E8M0
+ * scale a run of 32. Those after FP4 are GGUF's, with their scales inside the blocks. */
+#define VKMOE_FORMAT_ENUMERATOR(NAME, name, value, coding, block) VKMOE_FORMAT_##NAME = (value),
 typedef enum vkmoe_format {
-    VKMOE_FORMAT_F32 = 0,
-    VKMOE_FORMAT_F16,
-    VKMOE_FORMAT_BF16,
-    VKMOE_FORMAT_FP8, /* E4M3 bytes, times one scale a block */
-    VKMOE_FORMAT_FP4, /* E2M1 nibbles, low nibble first, times one E8M0 scale a run of 32 */
-    /* GGUF's block formats, with their scales inside the blocks. */
-    VKMOE_FORMAT_MXFP4,
-    VKMOE_FORMAT_Q4_0,
-    VKMOE_FORMAT_Q4_1,
-    VKMOE_FORMAT_Q5_0,
-    VKMOE_FORMAT_Q5_1,
-    VKMOE_FORMAT_Q8_0,
-    VKMOE_FORMAT_IQ4_NL,
-    VKMOE_FORMAT_IQ4_XS,
-    VKMOE_FORMAT_Q2_K,
-    VKMOE_FORMAT_Q3_K,
-    VKMOE_FORMAT_Q4_K,
-    VKMOE_FORMAT_Q5_K,
-    VKMOE_FORMAT_Q6_K,
-    VKMOE_FORMAT_COUNT
+    VKMOE_FORMATS(VKMOE_FORMAT_ENUMERATOR) VKMOE_FORMAT_COUNT
 } vkmoe_format;
 
 typedef struct vkmoe_format_info {

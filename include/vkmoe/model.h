@@ -20,17 +20,19 @@ typedef enum vkmoe_scoring {
     VKMOE_SCORING_SQRT_SOFTPLUS,
 } vkmoe_scoring;
 
-/* How an expert's gate and up products g and u become its hidden values. */
+/* How an expert's gate and up products become its hidden values. VKMOE_ACTIVATION_SWIGLU, which is
+ * 0, and so on: one for each row in <vkmoe/tables.h>. */
+#define VKMOE_ACTIVATION_ENUMERATOR(NAME, name, value, up_offset, least_at)                        \
+    VKMOE_ACTIVATION_##NAME = (value),
 typedef enum vkmoe_activation {
-    VKMOE_ACTIVATION_SWIGLU = 0, /* g sigmoid(g) u */
-    VKMOE_ACTIVATION_GPT_OSS,    /* g sigmoid(1.702 g) (u + 1) */
+    VKMOE_ACTIVATIONS(VKMOE_ACTIVATION_ENUMERATOR) VKMOE_ACTIVATION_COUNT
 } vkmoe_activation;
 
 /* What all routed experts of a layer have in common, or the same for its shared expert. */
 typedef struct vkmoe_expert_description {
     uint32_t width;
     vkmoe_format gate_format, up_format, down_format;
-    float clamp; /* before the activation, g = min(g, clamp) and |u| <= clamp. 0: none */
+    float clamp; /* before the activation, gate <= clamp and |up| <= clamp. 0: none */
     bool biased; /* each of the three products adds a bias */
 } vkmoe_expert_description;
 

@@ -1,4 +1,17 @@
-// An expert's hidden values from its gate and up products, for VALUES of float or vec4.
+// The activations, for VALUES of float or vec4.
+
+// x sigmoid(sharpness x). Past 87, exp() would overflow, and the result is 0.
+VALUES swish(VALUES x, float sharpness) {
+    const VALUES power = x * -sharpness;
+    precise const VALUES result = x * step(power, VALUES(87)) / (1 + exp(min(power, 87)));
+    return result;
+}
+
+// The function f of each row of VKMOE_ACTIVATIONS.
+VALUES activate_SWIGLU(VALUES x) { return swish(x, 1); }
+VALUES activate_GPT_OSS(VALUES x) { return swish(x, 1.702); }
+
+// An expert's hidden values from its gate and up products.
 VALUES activate(VALUES gate, VALUES up) {
     const float limit = uintBitsToFloat(CLAMP_BITS);
     if (CLAMP_BITS != 0) {
@@ -8,10 +21,9 @@ VALUES activate(VALUES gate, VALUES up) {
         up = uintBitsToFloat(floatBitsToUint(clamp(up, -limit, limit)) |
                              -((floatBitsToUint(sum) & 0x7fffffffu) + 0x800000u >> 31));
     }
-    const bool gpt_oss = ACTIVATION == VKMOE_GPT_OSS;
-    // Past 87, exp() would overflow, and the result is 0.
-    const VALUES power = gate * (gpt_oss ? -1.702 : -1);
-    precise const VALUES hidden =
-        gate * step(power, VALUES(87)) / (1 + exp(min(power, 87))) * (gpt_oss ? up + 1 : up);
+    precise VALUES hidden = VALUES(0);
+#define ACTIVATION_CASE(NAME, name, value, up_offset, least_at) \
+    case value: hidden = activate_##NAME(gate) * (up_offset != 0 ? up + up_offset : up); break;
+    switch (ACTIVATION) { VKMOE_ACTIVATIONS(ACTIVATION_CASE) }
     return hidden;
 }

@@ -40,13 +40,13 @@ uint separate_row_scale() {
 #include "formats/weights.glsl"
 
 uint file_code(uint i) {
-#define CODE_CASE(name, id, code_bits, local_bits, super_bits) case id: return code_##name(i);
+#define CODE_CASE(NAME, name, id, coding, block) case id: return code_##NAME(i);
     switch (FORMAT_0) { VKMOE_CODED_FORMATS(CODE_CASE) }
     return 0;
 }
 
 uvec2 file_fields() {
-#define FIELDS_CASE(name, id, code_bits, local_bits, super_bits) case id: return fields_##name();
+#define FIELDS_CASE(NAME, name, id, coding, block) case id: return fields_##NAME();
     switch (FORMAT_0) { VKMOE_CODED_FORMATS(FIELDS_CASE) }
     return uvec2(0);
 }

@@ -1,7 +1,7 @@
 // Loads pieces of a matrix in layout.h's form, and decodes them. A `format` or `pair` argument must
 // be constant once the shader is specialized and unrolled: then all choices here fold away.
 
-#define DECLARE_FORMAT(name, id, code_bits, local_bits, super_bits) const uint name = id;
+#define DECLARE_FORMAT(NAME, name, id, coding, block) const uint NAME = id;
 VKMOE_FORMATS(DECLARE_FORMAT)
 
 // Only the members that a format uses end up in registers. Scales stay in the words that they
@@ -33,16 +33,13 @@ uint quad_word(Piece piece, uint word) { return piece.quads[word / 4][word % 4];
 #include "formats/nonlinear.glsl"
 #include "formats/plain.glsl"
 
-bool is_plain(uint format) { return vkmoe_bits_of(format).local == 0; }
-bool is_minifloat(uint format) { return format == FP8 || format == FP4 || format == MXFP4; }
-bool is_nonlinear(uint format) { return format == IQ4_NL || format == IQ4_XS; }
-bool is_integer(uint format) {
-    return !is_plain(format) && !is_minifloat(format) && !is_nonlinear(format);
-}
-bool has_offset(uint format) {
-    return format == Q4_1 || format == Q5_1 || format == Q2_K || format == Q4_K || format == Q5_K;
-}
-bool has_half_scales(uint format) { return format == Q2_K || format == Q3_K || format == Q6_K; }
+bool has_trait(uint format, uint traits) { return (vkmoe_bits_of(format).traits & traits) != 0; }
+bool is_plain(uint format) { return has_trait(format, VKMOE_CODE_PLAIN); }
+bool is_minifloat(uint format) { return has_trait(format, VKMOE_CODE_E4M3 | VKMOE_CODE_E2M1); }
+bool is_nonlinear(uint format) { return has_trait(format, VKMOE_CODE_NONLINEAR); }
+bool is_integer(uint format) { return has_trait(format, VKMOE_CODE_INTEGER); }
+bool has_offset(uint format) { return has_trait(format, VKMOE_SCALED_OFFSET); }
+bool has_half_scales(uint format) { return has_trait(format, VKMOE_HALF_SCALES); }
 
 #define FORMAT_OF(side) ((side) == 0 ? FORMAT_0 : FORMAT_1)
 #define MATRIX_AT(side) ((side) == 0 ? MATRIX_AT_0 : MATRIX_AT_1)
@@ -107,8 +104,7 @@ Scales scales_of(uint format, Piece piece) {
     const vkmoe_format_bits bits = vkmoe_bits_of(format);
     const uint local = piece.local >> scale_shift(bits.local, piece.row);
     const uint super = piece.super >> scale_shift(bits.super, piece.row);
-#define SCALES_CASE(name, id, code_bits, local_bits, super_bits) \
-    case id: return scales_##name(local, super);
+#define SCALES_CASE(NAME, name, id, coding, block) case id: return scales_##NAME(local, super);
     switch (format) { VKMOE_CODED_FORMATS(SCALES_CASE) }
     return one_scale(1, 0);
 }

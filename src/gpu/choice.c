@@ -2,9 +2,7 @@
 
 #include <string.h>
 
-_Static_assert(VKMOE_SCORING_SOFTMAX == VKMOE_SOFTMAX && VKMOE_SCORING_SIGMOID == VKMOE_SIGMOID &&
-                   VKMOE_ACTIVATION_GPT_OSS == VKMOE_GPT_OSS && VKMOE_FORMAT_FP8 == VKMOE_FP8 &&
-                   VKMOE_FORMAT_FP4 == VKMOE_FP4 && VKMOE_FORMAT_MXFP4 == VKMOE_MXFP4,
+_Static_assert(VKMOE_SCORING_SOFTMAX == VKMOE_SOFTMAX && VKMOE_SCORING_SIGMOID == VKMOE_SIGMOID,
                "the shaders number these otherwise");
 
 enum {
@@ -115,18 +113,23 @@ static bool may_narrow(const vkmoe_description *layer) {
     return VKMOE_MIN(VKMOE_MIN(layer->hidden, layer->routed.width), shared) >= SMALLEST_F16_SIZE;
 }
 
-static uint32_t formats_of(const vkmoe_description *layer) {
-    uint32_t formats = 0;
+/* Lists the formats of gate, up and down in each bank, and returns their number. */
+static uint32_t list_formats(const vkmoe_description *layer, vkmoe_format *formats) {
+    uint32_t count = 0;
     for (uint32_t bank = 0; bank < (layer->shared.width ? 2U : 1U); bank++) {
         const vkmoe_expert_description *expert = vkmoe_bank(layer, bank);
-        formats |= 1U << expert->gate_format | 1U << expert->up_format | 1U << expert->down_format;
+        formats[count++] = expert->gate_format;
+        formats[count++] = expert->up_format;
+        formats[count++] = expert->down_format;
     }
-    return formats;
+    return count;
 }
 
 const char *vkmoe_layer_why_no_int8(const vkmoe_description *description) {
-    if (formats_of(description) & (VKMOE_PLAIN_BITS | VKMOE_FORMAT_BIT(FP8)))
-        return "the layer has experts in f32, f16, bf16 or fp8";
+    vkmoe_format formats[3 * VKMOE_BANKS];
+    for (uint32_t i = list_formats(description, formats); i-- > 0;)
+        if (vkmoe_bits_of(formats[i]).traits & (VKMOE_CODE_PLAIN | VKMOE_CODE_E4M3))
+            return "the layer has experts in f32, f16, bf16 or fp8";
     return may_narrow(description) && !vkmoe_layer_is_small(description) ? NULL
                                                                          : "the layer is too small";
 }
@@ -137,28 +140,27 @@ static void choose_pack(const vkmoe_choosing *in, vkmoe_format format) {
         ->FORMAT_0 = format;
 }
 
-static vkmoe_choosing survey(const vkmoe_capabilities *device, const vkmoe_description *layer) {
-    vkmoe_choosing in = {.device = device,
-                         .layer = layer,
-                         .banks = layer->shared.width ? 2 : 1,
-                         .formats = formats_of(layer),
-                         .top_bit = UINT32_MAX,
-                         .small = vkmoe_layer_is_small(layer)};
-    for (uint32_t format = 0; format < VKMOE_FORMAT_COUNT; format++)
-        if (in.formats >> format & 1) in.top_bit = VKMOE_MIN(in.top_bit, vkmoe_top_bit_of(format));
-    in.float16 = device->float16 && may_narrow(layer);
-    in.int8 = device->int8 && !vkmoe_layer_why_no_int8(layer);
-    return in;
-}
-
 void vkmoe_choose(const vkmoe_capabilities *device, const vkmoe_description *description,
                   const vkmoe_wishes *wishes, vkmoe_choice *choice) {
-    vkmoe_choosing in = survey(device, description);
-    in.wishes = wishes, in.choice = memset(choice, 0, sizeof *choice);
+    vkmoe_choosing in = {.device = device,
+                         .layer = description,
+                         .wishes = wishes,
+                         .banks = description->shared.width ? 2 : 1,
+                         .top_bit = UINT32_MAX,
+                         .small = vkmoe_layer_is_small(description),
+                         .float16 = device->float16 && may_narrow(description),
+                         .int8 = device->int8 && !vkmoe_layer_why_no_int8(description),
+                         .choice = memset(choice, 0, sizeof *choice)};
+    vkmoe_format formats[3 * VKMOE_BANKS];
+    for (uint32_t i = list_formats(description, formats); i-- > 0;) {
+        const vkmoe_format_bits bits = vkmoe_bits_of(formats[i]);
+        in.traits |= bits.traits;
+        in.code_bits = VKMOE_MAX(in.code_bits, bits.code);
+        in.top_bit = VKMOE_MIN(in.top_bit, vkmoe_top_bit_of(formats[i]));
+        choose_pack(&in, formats[i]);
+    }
     choose_pack(&in, description->router_format);
     if (description->shared_gated) choose_pack(&in, VKMOE_FORMAT_F32);
-    for (uint32_t format = 0; format < VKMOE_FORMAT_COUNT; format++)
-        if (in.formats >> format & 1) choose_pack(&in, (vkmoe_format)format);
     vkmoe_choose_tiles(&in);
     vkmoe_choose_few(&in);
     vkmoe_choose_many(&in);

@@ -82,11 +82,10 @@ static void choose_down(const vkmoe_choosing *in) {
 /* Codes that are not evenly spaced are cheaper to turn into f16 than into bytes. Where f16 pairs
  * are no faster than f32, integers are cheaper to turn into that. */
 static vkmoe_arithmetic arithmetic_of(const vkmoe_choosing *in) {
-    const uint32_t uneven = VKMOE_FORMAT_BIT(FP4) | VKMOE_FORMAT_BIT(MXFP4) |
-                            VKMOE_FORMAT_BIT(IQ4_NL) | VKMOE_FORMAT_BIT(IQ4_XS);
-    const uint32_t floats = uneven | VKMOE_PLAIN_BITS | VKMOE_FORMAT_BIT(FP8);
-    const bool packed = in->float16 && (in->device->packs_float16 || in->formats & floats);
-    if (in->int8 && !(packed && in->formats & uneven)) return VKMOE_IN_INT8;
+    const uint32_t uneven = VKMOE_CODE_E2M1 | VKMOE_CODE_NONLINEAR;
+    const uint32_t floats = uneven | VKMOE_CODE_PLAIN | VKMOE_CODE_E4M3;
+    const bool packed = in->float16 && (in->device->packs_float16 || in->traits & floats);
+    if (in->int8 && !(packed && in->traits & uneven)) return VKMOE_IN_INT8;
     return packed ? VKMOE_IN_F16 : VKMOE_IN_F32;
 }
 

@@ -58,9 +58,7 @@ static lane_budget budget_of(const vkmoe_choosing *in, vkmoe_arithmetic arithmet
                              uint32_t tokens) {
     if (!in->device->lean) return (lane_budget){in_registers(in) ? 128 : 64, true};
     if (in->device->doubles_sums || arithmetic == VKMOE_IN_INT8) return (lane_budget){16, false};
-    const bool narrow =
-        !(in->formats & (VKMOE_PLAIN_BITS | VKMOE_FORMAT_BIT(FP8) | VKMOE_FORMAT_BIT(Q8_0)));
-    return tokens <= 32 ? (lane_budget){16, narrow} : (lane_budget){32, false};
+    return tokens <= 32 ? (lane_budget){16, in->code_bits < 8} : (lane_budget){32, false};
 }
 
 static vkmoe_kernel sized_tile(const vkmoe_choosing *in, vkmoe_arithmetic arithmetic,
@@ -145,8 +143,7 @@ void vkmoe_choose_matrix(const vkmoe_choosing *in, vkmoe_arithmetic arithmetic) 
     vkmoe_set_reads_tokens(in, vkmoe_assign(in, VKMOE_JOB_NARROW_TOKENS, narrow));
 
     /* F32 pieces take the registers that the largest tile's sums need. */
-    const uint32_t most =
-        VKMOE_LARGEST_TILE >> (in->formats & VKMOE_FORMAT_BIT(F32) || in->device->doubles_sums);
+    const uint32_t most = VKMOE_LARGEST_TILE >> (in->code_bits == 32 || in->device->doubles_sums);
     const uint32_t largest = VKMOE_MIN(vkmoe_knob_or(in, VKMOE_KNOB_TILE_TOKENS, most), most);
     /* The smallest tile fits every device. */
     for (; VKMOE_SMALLEST_TILE << choice->classes <= largest; choice->classes++) {

@@ -95,20 +95,17 @@ bool vkmoe_tiling_uses_matrices(vkmoe_tiling tiling) {
  * Matrices of bytes are scaled a piece at a time, which some formats' scales do not last for. */
 static bool can_take(const vkmoe_choosing *in, vkmoe_tiling tiling) {
     const vkmoe_capabilities *device = in->device;
-    const uint32_t half_scales =
-        VKMOE_FORMAT_BIT(Q2_K) | VKMOE_FORMAT_BIT(Q3_K) | VKMOE_FORMAT_BIT(Q6_K);
     const bool large = in->float16 && !in->small, matrix = large && device->matrix.m;
     switch (tiling) {
     case VKMOE_TILES_FUSED:
         return in->float16 && in->small && device->matrix.m && vkmoe_can_fuse(device);
     case VKMOE_TILES_MATRIX_INT8:
-        return in->int8 && device->matrix.scales_bytes && !(in->formats & half_scales);
+        return in->int8 && device->matrix.scales_bytes && !(in->traits & VKMOE_HALF_SCALES);
     case VKMOE_TILES_REGISTERS: return matrix && device->matrix.map.row_lanes;
     case VKMOE_TILES_SHARED: return matrix;
     case VKMOE_TILES_INT8: return in->int8;
     case VKMOE_TILES_DOT: return large && device->pair_dots;
-    case VKMOE_TILES_F16:
-        return large && device->packs_float16 && !(in->formats & VKMOE_PLAIN_BITS);
+    case VKMOE_TILES_F16: return large && device->packs_float16 && !(in->traits & VKMOE_CODE_PLAIN);
     default: return true;
     }
 }

@@ -8,15 +8,14 @@
 #define VKMOE_SMALLEST_TILE 16U
 #define VKMOE_LARGEST_TILE (VKMOE_SMALLEST_TILE << (VKMOE_TILE_CLASSES - 1))
 #define VKMOE_STRIP_ROWS 16U
-#define VKMOE_FORMAT_BIT(name) (1U << VKMOE_FORMAT_##name)
-#define VKMOE_PLAIN_BITS (VKMOE_FORMAT_BIT(F32) | VKMOE_FORMAT_BIT(F16) | VKMOE_FORMAT_BIT(BF16))
 
 typedef struct vkmoe_choosing {
     const vkmoe_capabilities *device;
     const vkmoe_description *layer;
     const vkmoe_wishes *wishes;
     uint32_t banks;
-    uint32_t formats;          /* a bit for each that an expert has */
+    uint32_t traits;           /* those that any expert's format has; see <vkmoe/tables.h> */
+    uint32_t code_bits;        /* the most of those formats' */
     uint32_t top_bit;          /* the least of those formats' */
     bool small, float16, int8; /* the last two where both device and layer allow */
     vkmoe_choice *choice;

@@ -2,10 +2,6 @@
 
 #include "interface.h"
 
-#define SAME_FORMAT(name, id, code_bits, local_bits, super_bits)                                   \
-    _Static_assert(VKMOE_FORMAT_##name == (id), "the shaders number " #name " otherwise");
-VKMOE_FORMATS(SAME_FORMAT)
-
 const vkmoe_expert_description *vkmoe_bank(const vkmoe_description *description, uint32_t bank) {
     return bank == VKMOE_ROUTED ? &description->routed : &description->shared;
 }

@@ -68,9 +68,9 @@ static bool is_small(const vkmoe_tuned_layer *layer) {
 
 /* The best tile depends on the device and on the registers that a piece of weights takes. */
 static bool tiles_alike(const vkmoe_tuned_layer *a, const vkmoe_tuned_layer *b) {
-    return a->features == b->features && !is_small(a) && !is_small(b) &&
-           vkmoe_bits_of(a->format).code / 8 == vkmoe_bits_of(b->format).code / 8 &&
-           (a->format == VKMOE_FORMAT_FP8) == (b->format == VKMOE_FORMAT_FP8);
+    const vkmoe_format_bits x = vkmoe_bits_of(a->format), y = vkmoe_bits_of(b->format);
+    return a->features == b->features && !is_small(a) && !is_small(b) && x.code / 8 == y.code / 8 &&
+           !((x.traits ^ y.traits) & VKMOE_CODE_E4M3);
 }
 
 static void suggest(const vkmoe_context *context, const vkmoe_tuned_layer *wanted,

@@ -156,55 +156,31 @@ static void decode_q6_k(const uint8_t *block, float *values) {
     }
 }
 
-/* Enumerator, name, weights and bytes of a block. */
-// clang-format off
-#define FORMATS(X) \
-    X(F32, f32, 1, 4) \
-    X(F16, f16, 1, 2) \
-    X(BF16, bf16, 1, 2) \
-    X(FP8, fp8, 1, 1) \
-    X(FP4, fp4, 32, 16) \
-    X(MXFP4, mxfp4, 32, 17) \
-    X(Q4_0, q4_0, 32, 18) \
-    X(Q4_1, q4_1, 32, 20) \
-    X(Q5_0, q5_0, 32, 22) \
-    X(Q5_1, q5_1, 32, 24) \
-    X(Q8_0, q8_0, 32, 34) \
-    X(IQ4_NL, iq4_nl, 32, 18) \
-    X(IQ4_XS, iq4_xs, 256, 136) \
-    X(Q2_K, q2_k, 256, 84) \
-    X(Q3_K, q3_k, 256, 110) \
-    X(Q4_K, q4_k, 256, 144) \
-    X(Q5_K, q5_k, 256, 176) \
-    X(Q6_K, q6_k, 256, 210)
-// clang-format on
+#define WEIGHTS_OF(gguf_type, weights, bytes, ...) (weights)
+#define BYTES_OF(gguf_type, weights, bytes, ...) (bytes)
 
 /* A loop for each format, so that its decoder is inlined and vectorised. */
-#define DEFINE_RUN(id, name, weights, size)                                                        \
+#define DEFINE_RUN(NAME, name, value, coding, block)                                               \
     static void decode_run_##name(const uint8_t *restrict bytes, size_t blocks,                    \
                                   float *restrict values) {                                        \
         for (size_t i = 0; i < blocks; i++)                                                        \
-            decode_##name(bytes + i * (size), values + i * (weights));                             \
+            decode_##name(bytes + i * BYTES_OF block, values + i * WEIGHTS_OF block);              \
     }
-FORMATS(DEFINE_RUN)
+VKMOE_FORMATS(DEFINE_RUN)
 
-#define TABLE_ROW(id, name, weights, size)                                                         \
-    [VKMOE_FORMAT_##id] = {{#name, weights, size}, decode_run_##name},
-static const struct {
-    vkmoe_format_info info;
-    void (*decode)(const uint8_t *bytes, size_t blocks, float *values);
-} TABLE[VKMOE_FORMAT_COUNT] = {FORMATS(TABLE_ROW)};
+#define OTHERS_OF(gguf_type, weights, bytes, ...) gguf_type, __VA_ARGS__
+#define ROW(NAME, name, value, coding, block)                                                      \
+    [value] = {{#name, WEIGHTS_OF block, BYTES_OF block},                                          \
+               #NAME,                                                                              \
+               OTHERS_OF block,                                                                    \
+               VKMOE_TRAITS_OF coding,                                                             \
+               decode_run_##name},
+static const vkmoe_format_row TABLE[VKMOE_FORMAT_COUNT] = {VKMOE_FORMATS(ROW)};
+
+const vkmoe_format_row *vkmoe_format_row_of(vkmoe_format format) { return &TABLE[format]; }
 
 const vkmoe_format_info *vkmoe_format_describe(vkmoe_format format) {
     return (unsigned)format < VKMOE_FORMAT_COUNT ? &TABLE[format].info : NULL;
-}
-
-bool vkmoe_format_is_plain(vkmoe_format format) {
-    return format == VKMOE_FORMAT_F32 || format == VKMOE_FORMAT_F16 || format == VKMOE_FORMAT_BF16;
-}
-
-bool vkmoe_format_has_scales(vkmoe_format format) {
-    return format == VKMOE_FORMAT_FP8 || format == VKMOE_FORMAT_FP4;
 }
 
 void vkmoe_blocks_decode(vkmoe_format format, const uint8_t *bytes, size_t blocks, float *values) {

@@ -179,15 +179,23 @@ bool vkmoe_forward_next(vkmoe_forward *forward) {
     return true;
 }
 
+/* The function f of each row of VKMOE_ACTIVATIONS. */
+static double activate_SWIGLU(double x) { return x * vkmoe_sigmoid(x); }
+static double activate_GPT_OSS(double x) { return x * vkmoe_sigmoid(1.702 * x); }
+
 /* A neuron's hidden value is gate_factor() times up_factor(). Both clamp by comparisons, since fmin
  * and fmax would hide a NaN. */
 typedef struct neuron_rule {
-    double clamp, sharpness, up_offset;
+    double (*activate)(double);
+    double up_offset, least_at, clamp;
 } neuron_rule;
 
+#define RULE(NAME, name, value, up_offset, least_at)                                               \
+    [value] = {activate_##NAME, up_offset, least_at, INFINITY},
+static const neuron_rule RULES[] = {VKMOE_ACTIVATIONS(RULE)};
+
 static double gate_factor(const neuron_rule *rule, double gate) {
-    if (gate > rule->clamp) gate = rule->clamp;
-    return gate * vkmoe_sigmoid(rule->sharpness * gate);
+    return rule->activate(gate > rule->clamp ? rule->clamp : gate);
 }
 
 static double up_factor(const neuron_rule *rule, double up) {
@@ -200,8 +208,8 @@ static double swing(double (*factor)(const neuron_rule *, double), const neuron_
                     double product, double reach) {
     const double low = product - reach, high = product + reach, middle = factor(rule, product);
     double most = fmax(fabs(factor(rule, low) - middle), fabs(factor(rule, high) - middle));
-    const double dip = -1.2785 / rule->sharpness; /* where gate_factor() is least */
-    if (low < dip && dip < high) most = fmax(most, fabs(factor(rule, dip) - middle));
+    if (low < rule->least_at && rule->least_at < high)
+        most = fmax(most, fabs(factor(rule, rule->least_at) - middle));
     return most;
 }
 
@@ -251,9 +259,8 @@ static void add_expert(vkmoe_forward *forward, const vkmoe_expert *expert,
     for (size_t m = 0; m < count; m++)
         memcpy(tokens + m * hidden, forward->input + forward->members[m].token * hidden,
                hidden * sizeof *tokens);
-    const bool gpt_oss = layer->activation == VKMOE_ACTIVATION_GPT_OSS;
-    const neuron_rule rule = {kind->clamp > 0 ? kind->clamp : INFINITY, gpt_oss ? 1.702 : 1,
-                              gpt_oss};
+    neuron_rule rule = RULES[layer->activation];
+    if (kind->clamp > 0) rule.clamp = kind->clamp;
     const bool judged = forward->reach > 0;
     multiply(forward, &expert->gate, kind->biased ? &expert->gate_bias : NULL, tokens, count, gate,
              judged ? TERM_SQUARES : NO_TALLY, forward->gate_squares);

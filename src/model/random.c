@@ -6,24 +6,6 @@
 #include "model/formats.h"
 #include "model/numbers.h"
 
-/* The root mean square of evenly random codes at a scale of 1. */
-#define E2M1_SIZE 2.93
-#define E4M3_SIZE 99.7
-
-/* The formats with an f16 scale d. Where an offset m follows it, m = offset_ratio * d centres the
- * weights on zero. */
-static const struct layout {
-    uint32_t scale_at;
-    double code_size, offset_ratio;
-} LAYOUTS[VKMOE_FORMAT_COUNT] = {
-    [VKMOE_FORMAT_Q4_0] = {0, 4.64, 0},   [VKMOE_FORMAT_Q4_1] = {0, 4.61, -7.5},
-    [VKMOE_FORMAT_Q5_0] = {0, 9.25, 0},   [VKMOE_FORMAT_Q5_1] = {0, 9.23, -15.5},
-    [VKMOE_FORMAT_Q8_0] = {0, 73.9, 0},   [VKMOE_FORMAT_IQ4_NL] = {0, 67.4, 0},
-    [VKMOE_FORMAT_IQ4_XS] = {0, 1246, 0}, [VKMOE_FORMAT_Q2_K] = {80, 13.9, 1.5},
-    [VKMOE_FORMAT_Q3_K] = {108, 43.3, 0}, [VKMOE_FORMAT_Q4_K] = {0, 258, 7.5},
-    [VKMOE_FORMAT_Q5_K] = {0, 527, 15.5}, [VKMOE_FORMAT_Q6_K] = {208, 1366, 0},
-};
-
 /* SplitMix64: Steele, Lea and Flood, "Fast splittable pseudorandom number generators", 2014. */
 uint64_t vkmoe_random_next(vkmoe_random *random) {
     uint64_t bits = random->state += 0x9e3779b97f4a7c15U;
@@ -98,16 +80,16 @@ static void fill_bytes(vkmoe_random *random, size_t count, uint8_t *bytes) {
     store(bytes + at, (uint32_t)vkmoe_random_next(random), count - at);
 }
 
-static void set_f16_scales(vkmoe_random *random, const struct layout *layout, double size,
+static void set_f16_scales(vkmoe_random *random, const vkmoe_format_row *row, double size,
                            uint8_t *block) {
     const double sign = vkmoe_random_next(random) & 1 ? -1 : 1;
     /* The limit leaves room for the offset. */
-    const double scale = limit(sign * size / layout->code_size * spread(random),
-                               layout->offset_ratio != 0 ? 2048 : 65504);
-    uint8_t *field = block + layout->scale_at;
+    const double scale =
+        limit(sign * size / row->code_size * spread(random), row->offset_ratio != 0 ? 2048 : 65504);
+    uint8_t *field = block + row->scale_at;
     store(field, to_f16(scale), 2);
-    if (layout->offset_ratio == 0) return;
-    const double offset = vkmoe_load_f16(field) * layout->offset_ratio;
+    if (row->offset_ratio == 0) return;
+    const double offset = vkmoe_load_f16(field) * row->offset_ratio;
     store(field + 2, to_f16(offset * (1 + bell(random) / 16)), 2);
 }
 
@@ -117,25 +99,26 @@ void vkmoe_random_blocks(vkmoe_random *random, vkmoe_format format, double size,
         fill_plain(random, format, size, blocks, bytes);
         return;
     }
-    const size_t block_bytes = vkmoe_format_describe(format)->block_bytes;
+    const vkmoe_format_row *row = vkmoe_format_row_of(format);
+    const size_t block_bytes = row->info.block_bytes;
     fill_bytes(random, blocks * block_bytes, bytes);
-    if (format == VKMOE_FORMAT_FP8) {
+    if (row->traits & VKMOE_CODE_E4M3) {
         /* The two NaN codes become zeros. */
         for (size_t i = 0; i < blocks; i++) bytes[i] &= (bytes[i] & 0x7f) == 0x7f ? 0x80 : 0xff;
-    } else if (format == VKMOE_FORMAT_MXFP4) {
+    } else if (row->traits & VKMOE_SCALED_E8M0) {
         for (size_t i = 0; i < blocks; i++)
-            vkmoe_random_scales(random, format, size, 1, bytes + i * block_bytes);
-    } else if (format != VKMOE_FORMAT_FP4) {
+            vkmoe_random_scales(random, format, size, 1, bytes + i * block_bytes + row->scale_at);
+    } else if (row->traits & (VKMOE_SCALED_F16 | VKMOE_SCALED_OFFSET)) {
         for (size_t i = 0; i < blocks; i++)
-            set_f16_scales(random, &LAYOUTS[format], size, bytes + i * block_bytes);
+            set_f16_scales(random, row, size, bytes + i * block_bytes);
     }
 }
 
 void vkmoe_random_scales(vkmoe_random *random, vkmoe_format format, double size, size_t count,
                          uint8_t *bytes) {
     for (size_t i = 0; i < count; i++) {
-        const double varied = size * spread(random);
-        if (format == VKMOE_FORMAT_FP8) store(bytes + 4 * i, to_f32(varied / E4M3_SIZE), 4);
-        else bytes[i] = to_e8m0(varied / E2M1_SIZE);
+        const double scale = size * spread(random) / vkmoe_format_row_of(format)->code_size;
+        if (format == VKMOE_FORMAT_FP8) store(bytes + 4 * i, to_f32(scale), 4);
+        else bytes[i] = to_e8m0(scale);
     }
 }

@@ -50,7 +50,7 @@ static vkmoe_status check_expert(const vkmoe_expert_description *expert, uint32_
 }
 
 static vkmoe_status check_experts(const vkmoe_description *layer, vkmoe_error *error) {
-    VKMOE_TRY(check_enum("activation", (int)layer->activation, VKMOE_ACTIVATION_GPT_OSS, error));
+    VKMOE_TRY(check_enum("activation", (int)layer->activation, VKMOE_ACTIVATION_COUNT - 1, error));
     if (layer->shared_gated && !layer->shared.width)
         return VKMOE_REFUSE(error, "shared_gated is set, but the shared width is 0");
     if (check_expert(&layer->routed, layer->hidden, error) != VKMOE_OK)
