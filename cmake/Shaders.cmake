@@ -1,6 +1,45 @@
+# Each shader has a line such as "// Builds: f16 int8, with subgroups; matrix tile weights". It gives
+# the arithmetics to build it in; "with", "without" or "with and without" subgroups; and its traits:
+#   matrix   it uses matrix units, or in the arithmetic `dots` the dot products in their place
+#   tile     a workgroup does one tile
+#   weights  it decodes the format FORMAT_0
+# vkmoe_read_shaders(BUILDS ROWS FILE...) sets BUILDS for vkmoe_embed_shaders, and ROWS to an
+# X(name, traits) for each shader, built or not, so that kernel choice always compiles the same.
+function(vkmoe_read_shaders builds_variable rows_variable)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
+  set(all_arithmetics f32 f16 int8 dots) # as in vkmoe_arithmetic
+  set(builds "")
+  set(rows "")
+  foreach(file ${ARGN})
+    get_filename_component(shader ${file} NAME_WE)
+    file(READ ${file} text)
+    if(NOT text MATCHES "// Builds: ([a-z0-9 ]+), (with|without|with and without) subgroups;?([a-z ]*)")
+      message(FATAL_ERROR "${file} has no \"// Builds:\" line; see cmake/Shaders.cmake")
+    endif()
+    string(REPLACE " " ";" arithmetics ${CMAKE_MATCH_1})
+    string(REPLACE " and " ";" subgroups ${CMAKE_MATCH_2})
+    string(REPLACE " " " | VKMOE_TRAIT_" traits "0${CMAKE_MATCH_3}")
+    string(APPEND rows " X(${shader}, ${traits})")
+    if(traits MATCHES matrix AND NOT VKMOE_MATRIX_KERNELS)
+      list(FILTER arithmetics INCLUDE REGEX dots)
+    endif()
+    foreach(arithmetic ${arithmetics})
+      list(FIND all_arithmetics ${arithmetic} number)
+      if(without IN_LIST subgroups)
+        list(APPEND builds ${shader}:${number}0)
+      endif()
+      if(with IN_LIST subgroups)
+        list(APPEND builds ${shader}:${number}1)
+      endif()
+    endforeach()
+  endforeach()
+  set(${builds_variable} ${builds} PARENT_SCOPE)
+  set(${rows_variable} "${rows}" PARENT_SCOPE)
+endfunction()
+
 # vkmoe_embed_shaders(SOURCES TABLE FRAGMENTS SHADER:BUILDS...) compiles shaders to SPIR-V, and sets
 # SOURCES to the files that define the vkmoe_shader_table named TABLE. FRAGMENTS is the folder with
-# fragments.glsl.
+# fragments.glsl, and a build is the two digits ARITHMETIC and SUBGROUPS.
 function(vkmoe_embed_shaders sources table fragments)
   set(from ${PROJECT_SOURCE_DIR}/shaders)
   set(to ${CMAKE_CURRENT_BINARY_DIR}/generated/${table})

@@ -26,6 +26,7 @@ typedef enum vkmoe_tiling {
     VKMOE_TILES_FUSED,
     VKMOE_TILES_DOT,
     VKMOE_TILES_MATRIX_INT8,
+    VKMOE_TILES_END /* one past the last */
 } vkmoe_tiling;
 
 #define VKMOE_MAX_KNOBS 16U

@@ -1,5 +1,6 @@
 // Reads each pair's down product, and writes each token's weighted sum, taken in the order of its
 // slots. A thread does four values of one token, and a workgroup some of TILE_TOKENS tokens.
+// Builds: f32, without subgroups
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

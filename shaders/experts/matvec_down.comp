@@ -3,6 +3,7 @@
 //
 // A thread keeps to one expert, and so looks it up once. Each routed expert has a span of SLOT_SPAN
 // threads for each row, and the shared expert has SHARED_SPANS such spans.
+// Builds: f32 f16 int8, with and without subgroups; weights
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

@@ -2,6 +2,7 @@
 // which every workgroup then selects for itself: that is cheaper than one more barrier. Writes
 // hidden values. A workgroup does one block of them for one token-expert pair. Pairs vary fastest,
 // so that tokens on one expert find its weights in the cache.
+// Builds: f32 f16 int8, with and without subgroups; weights
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

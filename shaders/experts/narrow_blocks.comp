@@ -1,6 +1,7 @@
 // Reads rows of activations; writes them as blocks of f16 or bytes. A thread does the SCALE_BLOCKS
 // blocks that share a scale. In the grid, x is one of a token's rows, y the token, and z a part of
 // the row.
+// Builds: f16 int8, without subgroups
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

@@ -1,5 +1,6 @@
 // Reads tokens; writes them as the matrix kernel's f16 operand. Each is scaled by a power of two
 // from its own largest value, so no range of values is too wide. A workgroup does one token.
+// Builds: f16, with subgroups
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

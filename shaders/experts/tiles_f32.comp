@@ -1,6 +1,7 @@
 // The grouped product without matrix units, all in f32, and the router's product for many tokens.
 // Reads rows and one expert's weights; writes f32 rows. A workgroup does one tile over its split
 // of the columns, STEP_PIECES pieces at a time through shared memory.
+// Builds: f32, without subgroups; tile weights
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

@@ -1,6 +1,7 @@
 // The grouped product without matrix units, on pairs of f16 or fours of bytes. Reads rows that
 // narrow_blocks.comp wrote, and one expert's weights; writes f32 rows. A workgroup does one tile,
 // STEP_PIECES pieces at a time through shared memory.
+// Builds: f16 int8, without subgroups; tile weights
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

@@ -1,6 +1,7 @@
 // Repacks rows as a file holds them into layout.h's form, losing nothing. Reads staged rows and
 // their separate scales; writes one matrix. A workgroup does one band, 256 columns at a time and
 // one piece a thread. The rows may be in host memory, so each byte is read once.
+// Builds: f32, without subgroups; weights
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

@@ -1,5 +1,6 @@
 // Reads each expert's load, and moves its selection bias one step towards the mean load, which is
 // compared exactly. One workgroup.
+// Builds: f32, without subgroups
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

@@ -1,6 +1,7 @@
 // The pairs' side of dropping; a thread does one. A pair's key is its score and then its earliness,
 // so no two are equal. In a round, a pair that agrees with the digits which its holder has found so
 // far counts its next digit. At the end, a pair at or below its holder's key is dropped.
+// Builds: f32, without subgroups
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

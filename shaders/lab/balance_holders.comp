@@ -1,6 +1,7 @@
 // The holders' side of dropping; a workgroup does one expert or device. It looks for the key of the
 // best pair to drop, a digit a round: reads and clears the counts of the digits, and narrows the
 // search. The first round also writes the drops. A thread has four digits.
+// Builds: f32, without subgroups
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

@@ -1,5 +1,6 @@
 // Reads a token's scores and expert ids; writes the sum of its scores, and a mark for each expert.
 // A workgroup is one team, and does one token.
+// Builds: f32, with and without subgroups
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

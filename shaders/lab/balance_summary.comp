@@ -1,4 +1,5 @@
 // Reads every expert's tally, and writes a vkmoe_balance as if the batch ended here. One workgroup.
+// Builds: f32, without subgroups
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

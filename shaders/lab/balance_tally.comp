@@ -1,5 +1,6 @@
 // Reads a chunk's marks and scores, and appends them to each expert's tally. A workgroup does a few
 // experts, and a thread a stretch of the tokens for one. Stretches are joined in a fixed order.
+// Builds: f32, without subgroups
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

@@ -1,5 +1,6 @@
 // The ceiling of the matrix units: each round, a subgroup adds to a tile of TILE_TOKENS by
 // TILE_ROWS from operands in registers. Reads a few values, and writes next to nothing.
+// Builds: f16, with subgroups; matrix
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

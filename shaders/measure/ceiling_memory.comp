@@ -1,6 +1,7 @@
 // The bandwidth ceiling. Reads VKMOE_CEILING_QUADS a thread and writes next to nothing, or else
 // FILLS them with noise: small f16 values, which no memory can compress and which make realistic
 // operands.
+// Builds: f32, without subgroups
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

@@ -1,5 +1,6 @@
 // The ceiling of f32 arithmetic: each round, a thread does VKMOE_CEILING_SUMS multiply-adds that do
 // not wait for one another. Reads a few values, and writes next to nothing.
+// Builds: f32, without subgroups
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

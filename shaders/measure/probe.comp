@@ -1,6 +1,7 @@
 // Asks the matrix units, or the dot products in their place, for one known product. Of f16 matrix
 // units it also asks which elements of operand B each lane holds, and for the product with B
 // assigned by lane. Reads nothing; writes its parts of a vkmoe_probe_answer. One subgroup.
+// Builds: f16 int8 dots, with subgroups; matrix
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

@@ -2,6 +2,7 @@
 // pair's row, or NONE if its expert is absent, and writes each row's token. Every workgroup scans
 // the counts for itself and places one pair a thread; the first also writes the lists of tiles and
 // their dispatches. The smallest class of tiles has TILE_TOKENS.
+// Builds: f32, without subgroups
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

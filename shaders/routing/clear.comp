@@ -1,4 +1,5 @@
 // Zeroes each expert's count of pairs, one a thread.
+// Builds: f32, without subgroups
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

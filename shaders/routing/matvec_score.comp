@@ -1,5 +1,6 @@
 // The router's product for a few tokens, or the shared expert's gate for any number, in f32. Reads
 // tokens; writes logits, in rows of whole vec4. A workgroup does one split of a band for one token.
+// Builds: f32, with and without subgroups; weights
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

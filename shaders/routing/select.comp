@@ -2,6 +2,7 @@
 // it also counts each expert's pairs and gives each its rank. A team does one token.
 //
 // Ranks differ from run to run. No result depends on a pair's row or on its tile's size.
+// Builds: f32, with and without subgroups
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

@@ -1,5 +1,6 @@
-/* The mat-vec kernels, and up to how many tokens they serve. */
-#include "gpu/choosing.h"
+#include "gpu/choice_few.h"
+
+#include "gpu/choice_tiles.h"
 
 static uint32_t pieces_of(uint32_t columns) { return VKMOE_CEIL(columns, VKMOE_PIECE); }
 
@@ -122,4 +123,9 @@ void vkmoe_choose_few(const vkmoe_choosing *in) {
                                                 vkmoe_block_narrowing(in, arithmetic, 1)));
     for (uint32_t bank = 0; bank < in->banks; bank++) choose_up(in, bank, splits);
     choose_down(in);
+}
+
+const char *vkmoe_few_path_name(vkmoe_arithmetic arithmetic) {
+    static const char *const NAMES[] = {"matvec-f32", "matvec-f16", "matvec-int8"};
+    return NAMES[arithmetic];
 }

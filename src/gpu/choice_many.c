@@ -1,5 +1,6 @@
-/* The kernels around the expert products of many tokens, and how many tokens a chunk may have. */
-#include "gpu/choosing.h"
+#include "gpu/choice_many.h"
+
+#include "gpu/choice_tiles.h"
 
 enum {
     MOST_SPLITS = 8,
@@ -42,14 +43,6 @@ static void choose_select(const vkmoe_choosing *in) {
                           : in->choice->kernels[VKMOE_JOB_SELECT_FEW]);
     vkmoe_set_routing(in, splits_of(d), c);
     c->SOLO = solo, c->TILE_TOKENS = solo ? SOLO_THREADS : 1;
-}
-
-uint32_t vkmoe_most_tiles(const vkmoe_choice *choice, const vkmoe_description *description,
-                          uint32_t tokens) {
-    /* Full tiles of the largest class, and a last one for each expert. A chunk that uses only
-     * smaller classes fits in one of its largest, so that top_k full tiles hold all its pairs. */
-    return tokens * description->top_k / vkmoe_class_tokens(choice, choice->classes - 1) +
-           description->experts + description->top_k;
 }
 
 /* Keeps every grid within the device's limit, and every array's indices within 32 bits. */

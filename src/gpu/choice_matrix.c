@@ -1,5 +1,4 @@
-/* The kernels for matrix units, and the sizes of their tiles. */
-#include "gpu/choosing.h"
+#include "gpu/choice_matrix.h"
 
 enum { RUN_COLUMNS = 64 };
 

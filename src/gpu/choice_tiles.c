@@ -1,5 +1,6 @@
-/* Which kernel does the expert products of many tokens, and its tiles without matrix units. */
-#include "gpu/choosing.h"
+#include "gpu/choice_tiles.h"
+
+#include "gpu/choice_matrix.h"
 
 /* A thread sums 8 tokens by 2 rows at the least, and by 8, or on a lean device 4, at the most. */
 uint32_t vkmoe_plain_tile_area(const vkmoe_choosing *in) {
@@ -135,24 +136,4 @@ void vkmoe_choose_tiles(const vkmoe_choosing *in) {
     const struct path *path = best_path(in, in->wishes->knobs[VKMOE_KNOB_TILING]);
     in->choice->knobs[VKMOE_KNOB_TILING] = in->choice->tiling = path->tiling;
     path->choose(in, path->arithmetic);
-}
-
-uint32_t vkmoe_class_tokens(const vkmoe_choice *choice, uint32_t size_class) {
-    return choice->kernels[vkmoe_tile_job(VKMOE_ROUTED, VKMOE_UP, size_class)]
-        .constants.TILE_TOKENS;
-}
-
-uint32_t vkmoe_choose_class(const vkmoe_choice *choice, uint32_t tokens) {
-    uint32_t size_class = 0;
-    while (size_class + 1 < choice->classes && tokens > vkmoe_class_tokens(choice, size_class))
-        size_class++;
-    return size_class;
-}
-
-/* Gate and up write the padding of their rows too. */
-uint32_t vkmoe_row_blocks(const vkmoe_kernel *kernel) {
-    const vkmoe_constants *c = &kernel->constants;
-    if (kernel->shader == VKMOE_SHADER_fused) return 1;
-    if (kernel->shader == VKMOE_SHADER_NONE) return 0;
-    return VKMOE_CEIL(c->OUTPUT_STRIDE, c->TILE_ROWS * (c->GATED ? 1 : 2));
 }

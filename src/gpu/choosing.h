@@ -2,7 +2,8 @@
 #ifndef VKMOE_GPU_CHOOSING_H
 #define VKMOE_GPU_CHOOSING_H
 
-#include "gpu/choice.h"
+#include "gpu/capabilities.h"
+#include "gpu/jobs.h"
 
 #define VKMOE_SMALL_THREADS 128U /* which every device has */
 #define VKMOE_SMALLEST_TILE 16U
@@ -20,9 +21,6 @@ typedef struct vkmoe_choosing {
     bool small, float16, int8; /* the last two where both device and layer allow */
     vkmoe_choice *choice;
 } vkmoe_choosing;
-
-vkmoe_kernel vkmoe_kernel_of(vkmoe_shader shader, vkmoe_arithmetic arithmetic,
-                             uint32_t subgroup_size, uint32_t threads);
 
 /* Gives the job this kernel, whose constants can then be set. */
 static inline vkmoe_constants *vkmoe_assign(const vkmoe_choosing *in, uint32_t job,
@@ -42,6 +40,10 @@ uint32_t vkmoe_doubled(uint32_t least, uint32_t wanted, uint32_t most);
  * needs them, or where groups do not fill the team. */
 uint32_t vkmoe_member_experts(const vkmoe_capabilities *device);
 
+/* One whose workgroup is a team, with the registers for a token's experts. */
+vkmoe_kernel vkmoe_team_kernel(const vkmoe_capabilities *device, vkmoe_shader shader,
+                               uint32_t experts);
+
 void vkmoe_set_routing(const vkmoe_choosing *in, uint32_t splits, vkmoe_constants *c);
 
 /* The weights that the kernel multiplies. That of a router also reads tokens. */
@@ -60,23 +62,5 @@ void vkmoe_set_writes_output(const vkmoe_choosing *in, vkmoe_constants *c);
 /* One that narrows rows to blocks, of which `scale_blocks` share a scale. */
 vkmoe_kernel vkmoe_block_narrowing(const vkmoe_choosing *in, vkmoe_arithmetic arithmetic,
                                    uint32_t scale_blocks);
-
-bool vkmoe_tiling_uses_matrices(vkmoe_tiling tiling);
-
-bool vkmoe_can_fuse(const vkmoe_capabilities *device);
-void vkmoe_choose_fused(const vkmoe_choosing *in, vkmoe_arithmetic arithmetic);
-void vkmoe_choose_matrix(const vkmoe_choosing *in, vkmoe_arithmetic arithmetic);
-
-void vkmoe_choose_few(const vkmoe_choosing *in);
-void vkmoe_choose_tiles(const vkmoe_choosing *in);
-
-/* After the other two. */
-void vkmoe_choose_many(const vkmoe_choosing *in);
-
-/* The f32 tile of `tokens` that wastes least on a product with this many rows in each side. */
-vkmoe_kernel vkmoe_plain_tile(const vkmoe_choosing *in, uint32_t tokens, uint32_t side_rows);
-
-/* The most tokens times rows of a side for which that tile has registers. */
-uint32_t vkmoe_plain_tile_area(const vkmoe_choosing *in);
 
 #endif

@@ -5,9 +5,23 @@
 #include "gpu/capabilities.h"
 #include "gpu/functions.h"
 #include "gpu/kernel.h"
-#include "gpu/tuning.h"
 
 #define VKMOE_PUSH_BYTES 128U /* which every device has */
+
+enum { VKMOE_TUNED_SIZES = 5 };
+
+typedef struct vkmoe_tuned_layer {
+    uint32_t sizes[VKMOE_TUNED_SIZES]; /* hidden, width, experts, top_k and shared width */
+    vkmoe_format format;               /* of the routed gates */
+    uint32_t features;                 /* the vkmoe_feature bits that kernels could use */
+    uint32_t knobs[VKMOE_KNOB_COUNT];
+} vkmoe_tuned_layer;
+
+/* The latest comes last. */
+typedef struct vkmoe_tuned_layers {
+    vkmoe_tuned_layer *layers;
+    uint32_t count;
+} vkmoe_tuned_layers;
 
 struct vkmoe_context {
     VkDevice device;

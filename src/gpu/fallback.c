@@ -10,8 +10,7 @@ static void drop_matrices(vkmoe_capabilities *device) {
 
 bool vkmoe_fall_back(vkmoe_capabilities *device, const vkmoe_kernel *failed,
                      const vkmoe_error *failure, vkmoe_error *warning) {
-    const bool on_matrices = vkmoe_is_matrix_tile(failed->shader) ||
-                             failed->shader == VKMOE_SHADER_probe ||
+    const bool on_matrices = vkmoe_shader_has(failed->shader, VKMOE_TRAIT_matrix) ||
                              failed->shader == VKMOE_SHADER_narrow_rows;
     if (failed->constants.IN_REGISTERS) {
         device->matrix.map = (vkmoe_lane_map){0};

@@ -7,17 +7,20 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#define VKMOE_NAME_SHADER(name, traits) VKMOE_SHADER_##name,
 typedef enum vkmoe_shader {
     VKMOE_SHADER_NONE,
-#define VKMOE_NAME_SHADER(name) VKMOE_SHADER_##name,
-    VKMOE_SHADERS(VKMOE_NAME_SHADER)
-#undef VKMOE_NAME_SHADER
-        VKMOE_SHADER_COUNT
+    VKMOE_SHADERS(VKMOE_NAME_SHADER) VKMOE_SHADER_COUNT
 } vkmoe_shader;
 
+/* The traits on a shader's "Builds" line; see cmake/Shaders.cmake. */
+enum { VKMOE_TRAIT_matrix = 1, VKMOE_TRAIT_tile = 2, VKMOE_TRAIT_weights = 4 };
+
+/* Whether it has all of these. */
+bool vkmoe_shader_has(vkmoe_shader shader, uint32_t traits);
+
 static inline bool vkmoe_is_matrix_tile(vkmoe_shader shader) {
-    return shader == VKMOE_SHADER_matrix_shared || shader == VKMOE_SHADER_matrix_registers ||
-           shader == VKMOE_SHADER_fused;
+    return vkmoe_shader_has(shader, VKMOE_TRAIT_matrix | VKMOE_TRAIT_tile);
 }
 
 /* What a kernel multiplies in. Sums are f32 or int32 in each. */
@@ -43,6 +46,13 @@ typedef struct vkmoe_kernel {
     vkmoe_arithmetic arithmetic;
     vkmoe_constants constants;
 } vkmoe_kernel;
+
+/* Its other constants have their placeholders. */
+vkmoe_kernel vkmoe_kernel_of(vkmoe_shader shader, vkmoe_arithmetic arithmetic,
+                             uint32_t subgroup_size, uint32_t threads);
+
+/* The workgroups across a product's rows, for a tile kernel. */
+uint32_t vkmoe_row_blocks(const vkmoe_kernel *kernel);
 
 /* Such as "tiles_f32 f32 q4_k up 64x128": its shader and arithmetic, and any format and tile. */
 typedef struct vkmoe_kernel_name {

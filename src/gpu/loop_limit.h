@@ -3,7 +3,8 @@
 #ifndef VKMOE_GPU_LOOP_LIMIT_H
 #define VKMOE_GPU_LOOP_LIMIT_H
 
-#include "gpu/choice.h"
+#include "gpu/capabilities.h"
+#include "gpu/jobs.h"
 
 #define VKMOE_LOOP_LIMIT 65535U
 

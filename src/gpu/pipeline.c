@@ -55,29 +55,6 @@ static vkmoe_status create_module(const vkmoe_context *context, const vkmoe_kern
     return vkmoe_vulkan_status(result, "vkCreateShaderModule", error);
 }
 
-vkmoe_kernel_name vkmoe_kernel_name_of(const vkmoe_kernel *kernel) {
-#define NAME(name) #name,
-    static const char *const SHADERS[] = {"none", VKMOE_SHADERS(NAME)};
-    static const char *const ARITHMETICS[] = {"f32", "f16", "int8", "f16-dot"};
-    const vkmoe_constants *c = &kernel->constants;
-    const bool is_tile = vkmoe_is_matrix_tile(kernel->shader) ||
-                         kernel->shader == VKMOE_SHADER_tiles_f32 ||
-                         kernel->shader == VKMOE_SHADER_tiles_packed;
-    vkmoe_kernel_name name;
-    int at = snprintf(name.text, sizeof name.text, "%s %s", SHADERS[kernel->shader],
-                      ARITHMETICS[kernel->arithmetic]);
-    if (is_tile || kernel->shader == VKMOE_SHADER_pack || strstr(name.text, "matvec"))
-        at += snprintf(name.text + at, sizeof name.text - (size_t)at, " %s",
-                       vkmoe_format_describe((vkmoe_format)c->FORMAT_0)->name);
-    if (is_tile)
-        snprintf(name.text + at, sizeof name.text - (size_t)at, " %s %ux%u",
-                 c->GATED    ? "up"
-                 : c->ROUTER ? "router"
-                             : "down",
-                 c->TILE_TOKENS, 2 * c->TILE_ROWS);
-    return name;
-}
-
 static void name_pipeline(const vkmoe_context *context, const vkmoe_kernel *kernel,
                           VkPipeline pipeline) {
     char name[sizeof(vkmoe_kernel_name) + 8];

@@ -2,6 +2,7 @@
 
 #include "gpu/fallback.h"
 #include "gpu/loop_limit.h"
+#include "gpu/tuning.h"
 #include "model/validate.h"
 #include <stdio.h>
 #include <string.h>

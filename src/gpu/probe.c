@@ -1,6 +1,6 @@
 #include "gpu/probe.h"
 
-#include "gpu/choice.h"
+#include "gpu/choice_matrix.h"
 #include "gpu/context.h"
 #include "gpu/fallback.h"
 #include <string.h>

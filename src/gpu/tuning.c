@@ -1,11 +1,12 @@
 #include "gpu/tuning.h"
 
 #include "gpu/choice.h"
-#include "gpu/context.h"
 #include <string.h>
 
 #define VALUES(...)                                                                                \
     sizeof((uint32_t[]){__VA_ARGS__}) / sizeof(uint32_t), { __VA_ARGS__ }
+
+_Static_assert(VKMOE_TILES_END - 1 <= VKMOE_MAX_KNOB_VALUES, "a knob cannot list all tilings");
 
 static const struct {
     vkmoe_knob_info info;
@@ -15,9 +16,8 @@ static const struct {
     [VKMOE_KNOB_DOWN_THREADS] = {{"down_threads", VALUES(64, 128, 256, 512, 1024)}, false},
     [VKMOE_KNOB_SELECT_APART] = {{"select_apart", VALUES(1, 2, 3, 5, 9)}, false},
     [VKMOE_KNOB_TILING] = {{"tiling",
-                            VALUES(VKMOE_TILES_F32, VKMOE_TILES_F16, VKMOE_TILES_INT8,
-                                   VKMOE_TILES_SHARED, VKMOE_TILES_REGISTERS, VKMOE_TILES_FUSED,
-                                   VKMOE_TILES_DOT, VKMOE_TILES_MATRIX_INT8)},
+                            VKMOE_TILES_END - 1,
+                            {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}},
                            true},
     [VKMOE_KNOB_TILE_TOKENS] = {{"tile_tokens", VALUES(16, 32, 64, 128)}, true},
     [VKMOE_KNOB_TILE_STRIPS] = {{"tile_strips", VALUES(2, 4, 8)}, true},

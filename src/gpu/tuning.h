@@ -2,22 +2,7 @@
 #ifndef VKMOE_GPU_TUNING_H
 #define VKMOE_GPU_TUNING_H
 
-#include <vkmoe/core.h>
-
-enum { VKMOE_TUNED_SIZES = 5 };
-
-typedef struct vkmoe_tuned_layer {
-    uint32_t sizes[VKMOE_TUNED_SIZES]; /* hidden, width, experts, top_k and shared width */
-    vkmoe_format format;               /* of the routed gates */
-    uint32_t features;                 /* the vkmoe_feature bits that kernels could use */
-    uint32_t knobs[VKMOE_KNOB_COUNT];
-} vkmoe_tuned_layer;
-
-/* The latest comes last. */
-typedef struct vkmoe_tuned_layers {
-    vkmoe_tuned_layer *layers;
-    uint32_t count;
-} vkmoe_tuned_layers;
+#include "gpu/context.h"
 
 vkmoe_status vkmoe_knob_validate(vkmoe_knob knob, uint32_t value, vkmoe_error *error);
 

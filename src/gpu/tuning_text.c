@@ -7,7 +7,7 @@
  *
  * That is one part. A file has one for each device and driver that was tuned.
  */
-#include "gpu/context.h"
+#include "gpu/tuning.h"
 
 #include <stdio.h>
 #include <string.h>

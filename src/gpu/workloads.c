@@ -1,6 +1,6 @@
 #include "gpu/workloads.h"
 
-#include "gpu/choosing.h"
+#include "gpu/choice_matrix.h"
 
 enum { PLAIN_ROUNDS = 8192, MATRIX_ROUNDS = 1024 };
 

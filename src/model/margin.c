@@ -32,31 +32,31 @@ static void move_logits(const vkmoe_description *layer, const double *logits, co
 }
 
 /* Turns the moved logits in `bound->scores` into scores and ranks. */
-static void bound_scores(vkmoe_routing *routing, double side, double log_sum, vkmoe_bound *bound) {
-    const vkmoe_description *layer = &routing->weights->description;
+static void bound_scores(vkmoe_router *router, double side, double log_sum, vkmoe_bound *bound) {
+    const vkmoe_description *layer = &router->weights->description;
     const double least =
         layer->scoring == VKMOE_SCORING_SQRT_SOFTPLUS ? sqrt(FLUSH_LIMIT) : FLUSH_LIMIT;
     for (uint32_t e = 0; e < layer->experts; e++) {
-        double score = vkmoe_routing_score(layer->scoring, bound->scores[e], log_sum);
+        double score = vkmoe_router_score(layer->scoring, bound->scores[e], log_sum);
         if (layer->scoring == VKMOE_SCORING_SOFTMAX && score > 1) score = 1;
         score *= 1 + side * SCORE_ROUNDING;
         if (score < least) score = side > 0 ? least : 0;
         bound->scores[e] = score;
         /* Adding the bias rounds once, and so does each step of a group's sum. */
-        const double rank = vkmoe_routing_rank(routing, e, score);
-        bound->ranks[e] = rank * (1 + side * copysign(UNIT * (1 + routing->group_best), rank));
+        const double rank = vkmoe_router_rank(router, e, score);
+        bound->ranks[e] = rank * (1 + side * copysign(UNIT * (1 + router->group_best), rank));
     }
-    vkmoe_routing_rank_groups(routing, bound->ranks, bound->group_ranks);
+    vkmoe_router_rank_groups(router, bound->ranks, bound->group_ranks);
 }
 
 void vkmoe_margin_measure(vkmoe_margin *margin, const double *logits, const double *logit_sizes) {
-    const vkmoe_description *layer = &margin->routing->weights->description;
+    const vkmoe_description *layer = &margin->router->weights->description;
     move_logits(layer, logits, logit_sizes, -1, margin->low.scores);
     move_logits(layer, logits, logit_sizes, 1, margin->high.scores);
     const double low_sum = vkmoe_log_sum_exp(margin->low.scores, layer->experts);
     const double high_sum = vkmoe_log_sum_exp(margin->high.scores, layer->experts);
-    bound_scores(margin->routing, -1, high_sum, &margin->low);
-    bound_scores(margin->routing, 1, low_sum, &margin->high);
+    bound_scores(margin->router, -1, high_sum, &margin->low);
+    bound_scores(margin->router, 1, low_sum, &margin->high);
 }
 
 typedef struct group_evidence {
@@ -68,15 +68,15 @@ typedef struct group_evidence {
 
 /* Whether the kept groups can be those that rank at `cut` or above. */
 static bool allows_cut(const vkmoe_margin *margin, const group_evidence *evidence, double cut) {
-    const vkmoe_routing *routing = margin->routing;
+    const vkmoe_router *router = margin->router;
     struct {
         uint32_t groups, passed_over, maskable;
     } needed = {0}, possible = {0};
-    for (uint32_t group = 0; group < routing->groups; group++) {
+    for (uint32_t group = 0; group < router->groups; group++) {
         const group_evidence *own = &evidence[group];
         const bool must = own->used || margin->low.group_ranks[group] > cut;
         const bool may =
-            own->passed_over <= routing->masked && margin->high.group_ranks[group] >= cut;
+            own->passed_over <= router->masked && margin->high.group_ranks[group] >= cut;
         if (must && !may) return false;
         if (must)
             needed.groups++, needed.passed_over += own->passed_over,
@@ -85,15 +85,15 @@ static bool allows_cut(const vkmoe_margin *margin, const group_evidence *evidenc
             possible.groups++, possible.passed_over += own->passed_over,
                 possible.maskable += own->maskable;
     }
-    if (possible.groups == routing->groups_kept) needed.passed_over = possible.passed_over;
-    if (needed.groups == routing->groups_kept) possible.maskable = needed.maskable;
-    return needed.groups <= routing->groups_kept && routing->groups_kept <= possible.groups &&
-           needed.passed_over <= routing->masked && routing->masked <= possible.maskable;
+    if (possible.groups == router->groups_kept) needed.passed_over = possible.passed_over;
+    if (needed.groups == router->groups_kept) possible.maskable = needed.maskable;
+    return needed.groups <= router->groups_kept && router->groups_kept <= possible.groups &&
+           needed.passed_over <= router->masked && router->masked <= possible.maskable;
 }
 
 bool vkmoe_margin_allows_experts(const vkmoe_margin *margin, const int32_t *expert_ids) {
-    const vkmoe_routing *routing = margin->routing;
-    const vkmoe_description *layer = &routing->weights->description;
+    const vkmoe_router *router = margin->router;
+    const vkmoe_description *layer = &router->weights->description;
     bool chosen[VKMOE_MAX_EXPERTS] = {false};
     double weakest = INFINITY, strongest = -INFINITY;
     for (uint32_t k = 0; k < layer->top_k; k++) {
@@ -103,12 +103,12 @@ bool vkmoe_margin_allows_experts(const vkmoe_margin *margin, const int32_t *expe
     }
     group_evidence evidence[VKMOE_MAX_GROUPS] = {{0}};
     for (uint32_t e = 0; e < layer->experts; e++) {
-        group_evidence *group = &evidence[e / routing->group_size];
+        group_evidence *group = &evidence[e / router->group_size];
         group->used |= chosen[e];
         group->passed_over += !chosen[e] && margin->low.ranks[e] > weakest;
         group->maskable += !chosen[e] && margin->high.ranks[e] >= strongest;
     }
-    for (uint32_t group = 0; group < routing->groups; group++)
+    for (uint32_t group = 0; group < router->groups; group++)
         if (allows_cut(margin, evidence, margin->high.group_ranks[group])) return true;
     return false;
 }
@@ -127,8 +127,8 @@ static double weight_bound(const vkmoe_description *layer, const int32_t *expert
 
 bool vkmoe_margin_allows_weights(const vkmoe_margin *margin, const int32_t *expert_ids,
                                  const float *expert_weights, double *nearest) {
-    const vkmoe_description *layer = &margin->routing->weights->description;
-    const double scale = margin->routing->scale;
+    const vkmoe_description *layer = &margin->router->weights->description;
+    const double scale = margin->router->scale;
     bool allowed = true;
     for (uint32_t k = 0; k < layer->top_k; k++) {
         const double low = weight_bound(layer, expert_ids, k, &margin->low, &margin->high);

@@ -3,14 +3,14 @@
 #ifndef VKMOE_MODEL_MARGIN_H
 #define VKMOE_MODEL_MARGIN_H
 
-#include "model/routing.h"
+#include "model/router.h"
 
 typedef struct vkmoe_bound {
     double scores[VKMOE_MAX_EXPERTS], ranks[VKMOE_MAX_EXPERTS], group_ranks[VKMOE_MAX_GROUPS];
 } vkmoe_bound;
 
 typedef struct vkmoe_margin {
-    vkmoe_routing *routing;
+    vkmoe_router *router;
     vkmoe_bound low, high;
 } vkmoe_margin;
 

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <vkmoe/reference.h>
 
-#include "model/forward.h"
+#include "model/evaluation.h"
 #include "model/margin.h"
 #include "util/error.h"
 
@@ -20,13 +20,13 @@ static bool is_expert(const vkmoe_description *layer, int32_t id) {
 }
 
 /* Here and below, `token` counts from the start of the block. Given weights are input too. */
-static bool is_finite_token(const vkmoe_forward *forward, size_t token) {
-    const vkmoe_description *layer = &forward->weights->description;
+static bool is_finite_token(const vkmoe_evaluation *work, size_t token) {
+    const vkmoe_description *layer = &work->weights->description;
     for (size_t i = token * layer->hidden; i < (token + 1) * layer->hidden; i++)
-        if (!isfinite(forward->input[i])) return false;
-    if (forward->batch->flags & VKMOE_FORWARD_GIVEN_ROUTING)
+        if (!isfinite(work->input[i])) return false;
+    if (work->batch->flags & VKMOE_FORWARD_GIVEN_ROUTING)
         for (size_t i = token * layer->top_k; i < (token + 1) * layer->top_k; i++)
-            if (is_expert(layer, forward->expert_ids[i]) && !isfinite(forward->expert_weights[i]))
+            if (is_expert(layer, work->expert_ids[i]) && !isfinite(work->expert_weights[i]))
                 return false;
     return true;
 }
@@ -52,23 +52,22 @@ static bool are_same_experts(const int32_t *ids, const int32_t *others, uint32_t
 }
 
 /* Whether the batch's routing is acceptable. Acceptable experts replace the reference's. */
-static bool adopt_routing(vkmoe_forward *forward, vkmoe_margin *margin, size_t token) {
-    const vkmoe_description *layer = &forward->weights->description;
-    const size_t in_block = token * layer->top_k,
-                 in_batch = (forward->first + token) * layer->top_k;
-    const int32_t *chosen = forward->batch->expert_ids + in_batch;
-    int32_t *expected = forward->expert_ids + in_block;
+static bool adopt_routing(vkmoe_evaluation *work, vkmoe_margin *margin, size_t token) {
+    const vkmoe_description *layer = &work->weights->description;
+    const size_t in_block = token * layer->top_k, in_batch = (work->first + token) * layer->top_k;
+    const int32_t *chosen = work->batch->expert_ids + in_batch;
+    int32_t *expected = work->expert_ids + in_block;
     if (!are_valid_experts(layer, chosen)) return false;
-    if (!is_finite_token(forward, token)) return true;
+    if (!is_finite_token(work, token)) return true;
 
-    vkmoe_margin_measure(margin, forward->logits + token * layer->experts,
-                         forward->logit_sizes + token * layer->experts);
+    vkmoe_margin_measure(margin, work->logits + token * layer->experts,
+                         work->logit_sizes + token * layer->experts);
     if (layer->hash_rows ? !are_same_experts(chosen, expected, layer->top_k)
                          : !vkmoe_margin_allows_experts(margin, chosen))
         return false;
     memcpy(expected, chosen, layer->top_k * sizeof *chosen);
-    return vkmoe_margin_allows_weights(margin, chosen, forward->batch->expert_weights + in_batch,
-                                       forward->expert_weights + in_block);
+    return vkmoe_margin_allows_weights(margin, chosen, work->batch->expert_weights + in_batch,
+                                       work->expert_weights + in_block);
 }
 
 /* The squares of the distances and of the sizes that they are relative to, over all tokens. */
@@ -76,10 +75,10 @@ typedef struct totals {
     double distance, size;
 } totals;
 
-static double output_error(const vkmoe_forward *forward, size_t token, totals *batch) {
-    const size_t hidden = forward->weights->description.hidden;
-    const double *expected = forward->output + token * hidden;
-    const float *output = forward->batch->output + (forward->first + token) * hidden;
+static double output_error(const vkmoe_evaluation *work, size_t token, totals *batch) {
+    const size_t hidden = work->weights->description.hidden;
+    const double *expected = work->output + token * hidden;
+    const float *output = work->batch->output + (work->first + token) * hidden;
     double distance = 0, norm = 0;
     for (size_t i = 0; i < hidden; i++) {
         const double difference = output[i] - expected[i];
@@ -88,35 +87,34 @@ static double output_error(const vkmoe_forward *forward, size_t token, totals *b
         if (fabs(difference) >= FLT_MIN) distance += difference * difference;
         norm += expected[i] * expected[i];
     }
-    const double tolerance = forward->reach / REACH;
-    const double size = fmax(fmax(sqrt(norm), forward->term_norms[token] / 10),
-                             sqrt(forward->slack_squares[token]) / tolerance);
+    const double tolerance = work->reach / REACH;
+    const double size = fmax(fmax(sqrt(norm), work->term_norms[token] / 10),
+                             sqrt(work->slack_squares[token]) / tolerance);
     batch->distance += distance, batch->size += size * size;
     return distance == 0 ? 0 : size == 0 ? INFINITY : sqrt(distance) / size;
 }
 
-static void judge_routing(vkmoe_forward *forward, vkmoe_margin *margin, vkmoe_verdict *verdict) {
-    for (uint32_t token = 0; token < forward->tokens; token++) {
-        if (adopt_routing(forward, margin, token)) continue;
-        if (!verdict->misrouted) verdict->first_misrouted = forward->first + token;
+static void judge_routing(vkmoe_evaluation *work, vkmoe_margin *margin, vkmoe_verdict *verdict) {
+    for (uint32_t token = 0; token < work->tokens; token++) {
+        if (adopt_routing(work, margin, token)) continue;
+        if (!verdict->misrouted) verdict->first_misrouted = work->first + token;
         verdict->misrouted++;
     }
 }
 
-static void judge_output(vkmoe_forward *forward, vkmoe_verdict *verdict, totals *batch) {
-    vkmoe_forward_combine(forward);
-    for (uint32_t token = 0; token < forward->tokens; token++) {
-        const double error =
-            is_finite_token(forward, token) ? output_error(forward, token, batch) : 0;
+static void judge_output(vkmoe_evaluation *work, vkmoe_verdict *verdict, totals *batch) {
+    vkmoe_evaluation_combine(work);
+    for (uint32_t token = 0; token < work->tokens; token++) {
+        const double error = is_finite_token(work, token) ? output_error(work, token, batch) : 0;
         if (error <= verdict->error) continue;
         verdict->error = error;
-        verdict->worst_token = forward->first + token;
+        verdict->worst_token = work->first + token;
     }
 }
 
-static vkmoe_status judge(vkmoe_forward *forward, vkmoe_precision precision, vkmoe_verdict *verdict,
+static vkmoe_status judge(vkmoe_evaluation *work, vkmoe_precision precision, vkmoe_verdict *verdict,
                           vkmoe_error *error) {
-    const vkmoe_batch *batch = forward->batch;
+    const vkmoe_batch *batch = work->batch;
     if (batch->tokens) {
         VKMOE_REQUIRE(batch->expert_ids, error);
         VKMOE_REQUIRE(batch->expert_weights, error);
@@ -125,14 +123,14 @@ static vkmoe_status judge(vkmoe_forward *forward, vkmoe_precision precision, vkm
     }
     vkmoe_margin *margin = malloc(sizeof *margin);
     if (!margin) return VKMOE_FAIL_MEMORY(error);
-    margin->routing = &forward->routing;
+    margin->router = &work->router;
     const bool fast = precision == VKMOE_PRECISION_FAST;
     const double tolerance = fast ? VKMOE_FAST_TOLERANCE : VKMOE_TOLERANCE;
-    forward->reach = REACH * tolerance;
+    work->reach = REACH * tolerance;
     totals whole = {0};
-    while (vkmoe_forward_next(forward)) {
-        if (!(batch->flags & VKMOE_FORWARD_GIVEN_ROUTING)) judge_routing(forward, margin, verdict);
-        if (!(batch->flags & VKMOE_FORWARD_ROUTE_ONLY)) judge_output(forward, verdict, &whole);
+    while (vkmoe_evaluation_next(work)) {
+        if (!(batch->flags & VKMOE_FORWARD_GIVEN_ROUTING)) judge_routing(work, margin, verdict);
+        if (!(batch->flags & VKMOE_FORWARD_ROUTE_ONLY)) judge_output(work, verdict, &whole);
     }
     free(margin);
     verdict->passed =
@@ -151,10 +149,10 @@ vkmoe_status vkmoe_reference_verify_at(const vkmoe_weights *weights, const vkmoe
                                        vkmoe_error *error) {
     VKMOE_REQUIRE(verdict, error);
     *verdict = (vkmoe_verdict){0};
-    vkmoe_forward *forward;
-    VKMOE_TRY(vkmoe_forward_create(weights, batch, &forward, error));
-    vkmoe_status status = judge(forward, precision, verdict, error);
-    vkmoe_forward_destroy(forward);
+    vkmoe_evaluation *work;
+    VKMOE_TRY(vkmoe_evaluation_create(weights, batch, &work, error));
+    vkmoe_status status = judge(work, precision, verdict, error);
+    vkmoe_evaluation_destroy(work);
     /* Their files may have changed meanwhile. */
     if (status == VKMOE_OK) status = vkmoe_weights_validate(weights, error);
     if (status != VKMOE_OK) *verdict = (vkmoe_verdict){0};

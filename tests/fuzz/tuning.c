@@ -1,4 +1,5 @@
 /* A tuning file, through to the kernels that its knobs choose. */
+#include "gpu/tuning.h"
 #include "fuzz.h"
 #include "gpu/choice.h"
 #include "gpu/context.h"

@@ -3,6 +3,7 @@
 #include "gpu/choice.h"
 #include "gpu/context.h"
 #include "gpu/probe.h"
+#include "gpu/tuning.h"
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 #include "routing/on_device.h"
 
-#include "model/routing.h"
+#include "model/router.h"
 #include "runtime/slice.h"
 #include <math.h>
 #include <stdlib.h>
@@ -66,7 +66,7 @@ float *reference_scores(const vkmoe_weights *weights, const vkmoe_batch *batch) 
         const double log_sum = vkmoe_log_sum_exp(logits, experts);
         for (size_t e = 0; e < experts; e++)
             scores[token * experts + e] =
-                (float)vkmoe_routing_score(weights->description.scoring, logits[e], log_sum);
+                (float)vkmoe_router_score(weights->description.scoring, logits[e], log_sum);
     }
     free(router);
     return scores;

@@ -1,5 +1,6 @@
 /* The tuning file, and which knobs a layer takes from it. */
 #include "gpu/context.h"
+#include "gpu/tuning.h"
 #include "support/suite.h"
 
 #include <stdlib.h>

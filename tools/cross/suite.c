@@ -11,7 +11,7 @@
 #include "gpu/context.h"
 #include "gpu/probe.h"
 #include "gpu/workloads.h"
-#include "lab/gpu/plan.h"
+#include "lab/gpu/balance_plan.h"
 #include "runtime/device.h"
 #include "statistics.h"
 

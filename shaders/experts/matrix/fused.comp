@@ -5,6 +5,7 @@
 //
 // The width is taken in blocks. A token's values are scaled into f16's range by their own largest,
 // and so is each block of its hidden values. A few lanes share a token, and take its quads in turn.
+// Builds: f16, with subgroups; matrix tile weights
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

@@ -1,6 +1,7 @@
 // A matrix tile whose weights stay in registers: a lane loads its pieces one step ahead, and
 // decodes them straight into its elements of operand B. That needs the device's lane map, from
 // which the tokens have been ordered to match. Their stages alternate between two shared buffers.
+// Builds: f16, with subgroups; matrix tile weights
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "experts/matrix/matrix.glsl"

@@ -1,6 +1,7 @@
 // A matrix tile whose weights pass through shared memory, which assumes nothing of the lanes: as
 // f16, or as bytes whose products are scaled a piece at a time. A step is one stage. To save
 // registers, it may do without loading AHEAD.
+// Builds: f16 int8 dots, with subgroups; matrix tile weights
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "experts/matrix/matrix.glsl"

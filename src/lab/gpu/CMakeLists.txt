@@ -1,1 +1,1 @@
-target_sources(vkmoe-gpu PRIVATE bias.c dropping.c plan.c statistics.c)
+target_sources(vkmoe-gpu PRIVATE bias.c dropping.c balance_plan.c statistics.c)

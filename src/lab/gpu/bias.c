@@ -1,7 +1,7 @@
 /* The selection bias inside a router. */
-#include "lab/gpu/plan.h"
+#include "lab/gpu/balance_plan.h"
 
-#include "gpu/placement.h"
+#include "gpu/offsets.h"
 #include <inttypes.h>
 
 vkmoe_status vkmoe_bias_locate(const vkmoe_description *description, vkmoe_range router,

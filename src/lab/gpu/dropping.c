@@ -1,6 +1,6 @@
 /* Records dropping: a radix selection of each holder's best pair to drop. Its time is linear in the
  * pairs, and it counts in integers alone. */
-#include "lab/gpu/plan.h"
+#include "lab/gpu/balance_plan.h"
 
 enum { DIGIT_BITS = 8, MOST_SCORES = 1 << 28 /* that a dispatch indexes */ };
 

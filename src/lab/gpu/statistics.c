@@ -1,5 +1,5 @@
 /* Records the statistics: chunks of tokens are marked and tallied, and then summed up. */
-#include "lab/gpu/plan.h"
+#include "lab/gpu/balance_plan.h"
 
 /* 0 for each range that the call does not use. */
 typedef struct addresses {

@@ -1,4 +1,4 @@
-#include "gpu/placement.h"
+#include "gpu/offsets.h"
 
 #include "interface.h"
 

@@ -1,6 +1,6 @@
 /* Where the parts of a router and of an expert lie, in words from its address. */
-#ifndef VKMOE_GPU_PLACEMENT_H
-#define VKMOE_GPU_PLACEMENT_H
+#ifndef VKMOE_GPU_OFFSETS_H
+#define VKMOE_GPU_OFFSETS_H
 
 #include <vkmoe/kernels.h>
 

@@ -1,5 +1,5 @@
-#ifndef VKMOE_LAB_GPU_PLAN_H
-#define VKMOE_LAB_GPU_PLAN_H
+#ifndef VKMOE_LAB_GPU_BALANCE_PLAN_H
+#define VKMOE_LAB_GPU_BALANCE_PLAN_H
 
 #include "gpu/context.h"
 #include "lab/balance_interface.h"

@@ -1,5 +1,5 @@
 /* The pipelines and sizes of a balance plan. */
-#include "lab/gpu/plan.h"
+#include "lab/gpu/balance_plan.h"
 
 #include "gpu/choosing.h"
 

@@ -1,14 +1,14 @@
 /* The reference's products, on one block of tokens at a time so that memory stays bounded. */
-#ifndef VKMOE_MODEL_FORWARD_H
-#define VKMOE_MODEL_FORWARD_H
+#ifndef VKMOE_MODEL_EVALUATION_H
+#define VKMOE_MODEL_EVALUATION_H
 
-#include "model/routing.h"
+#include "model/router.h"
 
-typedef struct vkmoe_forward {
+typedef struct vkmoe_evaluation {
     const vkmoe_weights *weights; /* `switched` */
     vkmoe_weights switched;
     const vkmoe_batch *batch;
-    vkmoe_routing routing;
+    vkmoe_router router;
     /* How far rounding may move a product of an expert, relative to the root-sum-square of its
      * terms. It starts as 0, which leaves `slack_squares` 0 and saves their cost. */
     double reach;
@@ -29,19 +29,19 @@ typedef struct vkmoe_forward {
     double *gate_squares, *up_squares; /* the summed squares of each product's terms */
     double *column_squares;            /* [width]: the squared norms of the columns of down */
     float *rows, *bias;
-} vkmoe_forward;
+} vkmoe_evaluation;
 
 /* Validates the weights and the batch, which must outlive the result. */
-vkmoe_status vkmoe_forward_create(const vkmoe_weights *weights, const vkmoe_batch *batch,
-                                  vkmoe_forward **forward, vkmoe_error *error);
+vkmoe_status vkmoe_evaluation_create(const vkmoe_weights *weights, const vkmoe_batch *batch,
+                                     vkmoe_evaluation **work, vkmoe_error *error);
 
-void vkmoe_forward_destroy(vkmoe_forward *forward);
+void vkmoe_evaluation_destroy(vkmoe_evaluation *work);
 
 /* Moves to the next block, if there is one, and reads its input. Then it either takes the batch's
  * given routing, or computes logits and routes. */
-bool vkmoe_forward_next(vkmoe_forward *forward);
+bool vkmoe_evaluation_next(vkmoe_evaluation *work);
 
 /* Computes `output`, `term_norms` and `slack_squares` from `expert_ids` and `expert_weights`. */
-void vkmoe_forward_combine(vkmoe_forward *forward);
+void vkmoe_evaluation_combine(vkmoe_evaluation *work);
 
 #endif

@@ -1,6 +1,6 @@
 /* The reference's router: from one token's logits to its experts and their weights. */
-#ifndef VKMOE_MODEL_ROUTING_H
-#define VKMOE_MODEL_ROUTING_H
+#ifndef VKMOE_MODEL_ROUTER_H
+#define VKMOE_MODEL_ROUTER_H
 
 #include <vkmoe/model.h>
 
@@ -8,7 +8,7 @@
 #define VKMOE_NORMALIZE_EPSILON 1e-20
 
 /* A layer's routing rule, with "none" spelt as one group and no bias, and room to apply it. */
-typedef struct vkmoe_routing {
+typedef struct vkmoe_router {
     const vkmoe_weights *weights;
     uint32_t groups, groups_kept, group_size, group_best;
     uint32_t masked; /* see vkmoe_switches */
@@ -16,9 +16,9 @@ typedef struct vkmoe_routing {
     float selection_bias[VKMOE_MAX_EXPERTS];
     double scores[VKMOE_MAX_EXPERTS], ranks[VKMOE_MAX_EXPERTS], group_ranks[VKMOE_MAX_GROUPS];
     bool eligible[VKMOE_MAX_EXPERTS];
-} vkmoe_routing;
+} vkmoe_router;
 
-void vkmoe_routing_init(vkmoe_routing *routing, const vkmoe_weights *weights);
+void vkmoe_router_init(vkmoe_router *router, const vkmoe_weights *weights);
 
 double vkmoe_sigmoid(double logit);
 
@@ -26,16 +26,16 @@ double vkmoe_sigmoid(double logit);
 double vkmoe_log_sum_exp(const double *logits, uint32_t count);
 
 /* `log_sum` is vkmoe_log_sum_exp of all the token's logits. Only softmax uses it. */
-double vkmoe_routing_score(vkmoe_scoring scoring, double logit, double log_sum);
+double vkmoe_router_score(vkmoe_scoring scoring, double logit, double log_sum);
 
 /* What an expert is ranked by: its score plus its bias, or the lowest value for NaN. */
-double vkmoe_routing_rank(const vkmoe_routing *routing, uint32_t expert, double score);
+double vkmoe_router_rank(const vkmoe_router *router, uint32_t expert, double score);
 
 /* Ranks every group by the ranks of its experts. */
-void vkmoe_routing_rank_groups(vkmoe_routing *routing, const double *ranks, double *group_ranks);
+void vkmoe_router_rank_groups(vkmoe_router *router, const double *ranks, double *group_ranks);
 
 /* Writes top_k ids and weights. Only hash routing uses `token_id`. */
-void vkmoe_routing_select(vkmoe_routing *routing, const double *logits, int32_t token_id,
-                          int32_t *expert_ids, double *expert_weights);
+void vkmoe_router_select(vkmoe_router *router, const double *logits, int32_t token_id,
+                         int32_t *expert_ids, double *expert_weights);
 
 #endif

@@ -1,4 +1,4 @@
-#include "model/forward.h"
+#include "model/evaluation.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -24,14 +24,14 @@ typedef struct vkmoe_member {
 static size_t larger(size_t a, size_t b) { return a > b ? a : b; }
 static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 
-static bool allocate(vkmoe_forward *forward) {
-    const vkmoe_description *layer = &forward->weights->description;
+static bool allocate(vkmoe_evaluation *work) {
+    const vkmoe_description *layer = &work->weights->description;
     const size_t width = larger(layer->routed.width, layer->shared.width);
     const size_t longest = larger(larger(layer->hidden, width), layer->experts);
     const size_t most = smaller(BLOCK_VALUES / longest, MAX_BLOCK_TOKENS);
-    const size_t tokens = larger(1, smaller(most, forward->batch->tokens));
-    forward->capacity = (uint32_t)tokens;
-#define ALLOCATE(field, count) (forward->field = calloc(count, sizeof *forward->field))
+    const size_t tokens = larger(1, smaller(most, work->batch->tokens));
+    work->capacity = (uint32_t)tokens;
+#define ALLOCATE(field, count) (work->field = calloc(count, sizeof *work->field))
     return ALLOCATE(input, tokens * layer->hidden) && ALLOCATE(output, tokens * layer->hidden) &&
            ALLOCATE(logits, tokens * layer->experts) &&
            ALLOCATE(logit_sizes, tokens * layer->experts) &&
@@ -46,37 +46,37 @@ static bool allocate(vkmoe_forward *forward) {
 #undef ALLOCATE
 }
 
-vkmoe_status vkmoe_forward_create(const vkmoe_weights *weights, const vkmoe_batch *batch,
-                                  vkmoe_forward **forward, vkmoe_error *error) {
+vkmoe_status vkmoe_evaluation_create(const vkmoe_weights *weights, const vkmoe_batch *batch,
+                                     vkmoe_evaluation **work, vkmoe_error *error) {
     VKMOE_TRY(vkmoe_weights_validate(weights, error));
     VKMOE_TRY(vkmoe_batch_validate(&weights->description, batch, error));
     const vkmoe_switches *switches = vkmoe_extension_find(batch->next, VKMOE_EXTENSION_SWITCHES);
     vkmoe_weights switched = *weights;
     VKMOE_TRY(vkmoe_switches_apply(switches, &weights->description, &switched.description, error));
-    vkmoe_forward *made = calloc(1, sizeof *made);
+    vkmoe_evaluation *made = calloc(1, sizeof *made);
     if (!made) return VKMOE_FAIL_MEMORY(error);
     made->switched = switched;
     made->weights = &made->switched;
     made->batch = batch;
     if (!allocate(made)) {
-        vkmoe_forward_destroy(made);
+        vkmoe_evaluation_destroy(made);
         return VKMOE_FAIL_MEMORY(error);
     }
-    vkmoe_routing_init(&made->routing, made->weights);
-    made->routing.masked = switches ? switches->masked : 0;
-    *forward = made;
+    vkmoe_router_init(&made->router, made->weights);
+    made->router.masked = switches ? switches->masked : 0;
+    *work = made;
     return VKMOE_OK;
 }
 
-void vkmoe_forward_destroy(vkmoe_forward *forward) {
-    void *arrays[] = {forward->input,          forward->output,        forward->logits,
-                      forward->logit_sizes,    forward->expert_ids,    forward->expert_weights,
-                      forward->term_norms,     forward->slack_squares, forward->members,
-                      forward->gathered,       forward->gate,          forward->up,
-                      forward->hidden,         forward->gate_squares,  forward->up_squares,
-                      forward->column_squares, forward->rows,          forward->bias};
+void vkmoe_evaluation_destroy(vkmoe_evaluation *work) {
+    void *arrays[] = {work->input,          work->output,        work->logits,
+                      work->logit_sizes,    work->expert_ids,    work->expert_weights,
+                      work->term_norms,     work->slack_squares, work->members,
+                      work->gathered,       work->gate,          work->up,
+                      work->hidden,         work->gate_squares,  work->up_squares,
+                      work->column_squares, work->rows,          work->bias};
     for (size_t i = 0; i < VKMOE_COUNT(arrays); i++) free(arrays[i]);
-    free(forward);
+    free(work);
 }
 
 /* What multiply() gathers beside its products, for judging how they may be rounded. */
@@ -115,25 +115,25 @@ static inline double dot(const float *row, const double *values, size_t count, d
 
 /* outputs[t] = matrix inputs[t] + bias. `bias` may be NULL. A tally of terms is laid out as
  * `outputs` is. */
-static void multiply(vkmoe_forward *forward, const vkmoe_matrix *matrix, const vkmoe_matrix *bias,
+static void multiply(vkmoe_evaluation *work, const vkmoe_matrix *matrix, const vkmoe_matrix *bias,
                      const double *inputs, size_t tokens, double *outputs, tally kind,
                      double *sizes) {
     const size_t rows = matrix->rows, columns = matrix->columns;
-    if (bias) vkmoe_matrix_decode_row(bias, 0, forward->bias);
-    else memset(forward->bias, 0, rows * sizeof *forward->bias);
+    if (bias) vkmoe_matrix_decode_row(bias, 0, work->bias);
+    else memset(work->bias, 0, rows * sizeof *work->bias);
     if (kind == COLUMN_SQUARES) memset(sizes, 0, columns * sizeof *sizes);
     for (uint32_t first = 0; first < rows; first += TILE_ROWS) {
         const size_t tile = smaller(TILE_ROWS, rows - first);
         for (uint32_t r = 0; r < tile; r++) {
-            float *row = forward->rows + r * columns;
+            float *row = work->rows + r * columns;
             vkmoe_matrix_decode_row(matrix, first + r, row);
             if (kind == COLUMN_SQUARES)
                 for (size_t i = 0; i < columns; i++) sizes[i] += (double)row[i] * row[i];
         }
         for (size_t t = 0; t < tokens; t++)
             for (size_t r = 0; r < tile; r++) {
-                const float *row = forward->rows + r * columns;
-                const double *values = inputs + t * columns, offset = forward->bias[first + r];
+                const float *row = work->rows + r * columns;
+                const double *values = inputs + t * columns, offset = work->bias[first + r];
                 const size_t at = t * rows + first + r;
                 if (kind == TERM_MAGNITUDES)
                     outputs[at] = dot(row, values, columns, offset, TERM_MAGNITUDES, sizes + at);
@@ -144,38 +144,38 @@ static void multiply(vkmoe_forward *forward, const vkmoe_matrix *matrix, const v
     }
 }
 
-static void route(vkmoe_forward *forward) {
-    const vkmoe_weights *weights = forward->weights;
+static void route(vkmoe_evaluation *work) {
+    const vkmoe_weights *weights = work->weights;
     const vkmoe_description *layer = &weights->description;
     const vkmoe_matrix *bias = layer->router_biased ? &weights->router_bias : NULL;
-    const size_t tokens = forward->tokens;
-    multiply(forward, &weights->router, bias, forward->input, tokens, forward->logits,
-             TERM_MAGNITUDES, forward->logit_sizes);
+    const size_t tokens = work->tokens;
+    multiply(work, &weights->router, bias, work->input, tokens, work->logits, TERM_MAGNITUDES,
+             work->logit_sizes);
     for (size_t t = 0; t < tokens; t++)
-        vkmoe_routing_select(&forward->routing, forward->logits + t * layer->experts,
-                             layer->hash_rows ? forward->batch->token_ids[forward->first + t] : 0,
-                             forward->expert_ids + t * layer->top_k,
-                             forward->expert_weights + t * layer->top_k);
+        vkmoe_router_select(&work->router, work->logits + t * layer->experts,
+                            layer->hash_rows ? work->batch->token_ids[work->first + t] : 0,
+                            work->expert_ids + t * layer->top_k,
+                            work->expert_weights + t * layer->top_k);
 }
 
-static void take_given_routing(vkmoe_forward *forward) {
-    const size_t top_k = forward->weights->description.top_k, first = forward->first * top_k;
-    for (size_t i = 0; i < forward->tokens * top_k; i++) {
-        forward->expert_ids[i] = forward->batch->expert_ids[first + i];
-        forward->expert_weights[i] = forward->batch->expert_weights[first + i];
+static void take_given_routing(vkmoe_evaluation *work) {
+    const size_t top_k = work->weights->description.top_k, first = work->first * top_k;
+    for (size_t i = 0; i < work->tokens * top_k; i++) {
+        work->expert_ids[i] = work->batch->expert_ids[first + i];
+        work->expert_weights[i] = work->batch->expert_weights[first + i];
     }
 }
 
-bool vkmoe_forward_next(vkmoe_forward *forward) {
-    const vkmoe_batch *batch = forward->batch;
-    const size_t hidden = forward->weights->description.hidden;
-    forward->first += forward->tokens;
-    forward->tokens = (uint32_t)smaller(forward->capacity, batch->tokens - forward->first);
-    if (!forward->tokens) return false;
-    for (size_t i = 0; i < forward->tokens * hidden; i++)
-        forward->input[i] = batch->input[forward->first * hidden + i];
-    if (batch->flags & VKMOE_FORWARD_GIVEN_ROUTING) take_given_routing(forward);
-    else route(forward);
+bool vkmoe_evaluation_next(vkmoe_evaluation *work) {
+    const vkmoe_batch *batch = work->batch;
+    const size_t hidden = work->weights->description.hidden;
+    work->first += work->tokens;
+    work->tokens = (uint32_t)smaller(work->capacity, batch->tokens - work->first);
+    if (!work->tokens) return false;
+    for (size_t i = 0; i < work->tokens * hidden; i++)
+        work->input[i] = batch->input[work->first * hidden + i];
+    if (batch->flags & VKMOE_FORWARD_GIVEN_ROUTING) take_given_routing(work);
+    else route(work);
     return true;
 }
 
@@ -213,14 +213,14 @@ static double swing(double (*factor)(const neuron_rule *, double), const neuron_
     return most;
 }
 
-static void add_term(vkmoe_forward *forward, vkmoe_member member, const double *term) {
-    const size_t hidden = forward->weights->description.hidden;
+static void add_term(vkmoe_evaluation *work, vkmoe_member member, const double *term) {
+    const size_t hidden = work->weights->description.hidden;
     double squares = 0;
     for (size_t i = 0; i < hidden; i++) {
-        forward->output[member.token * hidden + i] += member.weight * term[i];
+        work->output[member.token * hidden + i] += member.weight * term[i];
         squares += term[i] * term[i];
     }
-    forward->term_norms[member.token] += member.absolute_weight * sqrt(squares);
+    work->term_norms[member.token] += member.absolute_weight * sqrt(squares);
 }
 
 /* Each product of an expert may be off by `reach` times the root-sum-square of its terms. That
@@ -228,100 +228,100 @@ static void add_term(vkmoe_forward *forward, vkmoe_member member, const double *
  * neuron may move as far as it can. Many do not do so together, since their roundings are
  * independent, and so their root-sum-square counts a third. A clamp that is smaller than the reach
  * is a step. Several neurons may then jump all the way at once, so theirs counts double. */
-static void add_slack(vkmoe_forward *forward, vkmoe_member member, const neuron_rule *rule,
+static void add_slack(vkmoe_evaluation *work, vkmoe_member member, const neuron_rule *rule,
                       size_t first, size_t width) {
     double largest = 0, all = 0;
     for (size_t i = first; i < first + width; i++) {
-        const double gate_reach = forward->reach * sqrt(forward->gate_squares[i]),
-                     up_reach = forward->reach * sqrt(forward->up_squares[i]),
-                     down_reach = forward->reach * forward->hidden[i];
-        const double gate = forward->gate[i], up = forward->up[i];
+        const double gate_reach = work->reach * sqrt(work->gate_squares[i]),
+                     up_reach = work->reach * sqrt(work->up_squares[i]),
+                     down_reach = work->reach * work->hidden[i];
+        const double gate = work->gate[i], up = work->up[i];
         const double up_swing = swing(up_factor, rule, up, up_reach),
                      by_up = up_swing * gate_factor(rule, gate),
                      by_gate = swing(gate_factor, rule, gate, gate_reach) *
                                (fabs(up_factor(rule, up)) + up_swing);
-        const double column = forward->column_squares[i - first],
+        const double column = work->column_squares[i - first],
                      moved = (by_gate * by_gate + by_up * by_up) * column;
         const bool is_step = fmax(gate_reach, up_reach) > rule->clamp;
         largest = fmax(largest, moved);
         all += moved * (is_step ? 4 : 1. / 9) + down_reach * down_reach * column / 9;
     }
-    forward->slack_squares[member.token] +=
+    work->slack_squares[member.token] +=
         member.absolute_weight * member.absolute_weight * fmax(largest, all);
 }
 
 /* Adds an expert's term to the first `count` members. */
-static void add_expert(vkmoe_forward *forward, const vkmoe_expert *expert,
+static void add_expert(vkmoe_evaluation *work, const vkmoe_expert *expert,
                        const vkmoe_expert_description *kind, size_t count) {
-    const vkmoe_description *layer = &forward->weights->description;
+    const vkmoe_description *layer = &work->weights->description;
     const size_t hidden = layer->hidden;
-    double *tokens = forward->gathered, *gate = forward->gate, *up = forward->up;
+    double *tokens = work->gathered, *gate = work->gate, *up = work->up;
     for (size_t m = 0; m < count; m++)
-        memcpy(tokens + m * hidden, forward->input + forward->members[m].token * hidden,
+        memcpy(tokens + m * hidden, work->input + work->members[m].token * hidden,
                hidden * sizeof *tokens);
     neuron_rule rule = RULES[layer->activation];
     if (kind->clamp > 0) rule.clamp = kind->clamp;
-    const bool judged = forward->reach > 0;
-    multiply(forward, &expert->gate, kind->biased ? &expert->gate_bias : NULL, tokens, count, gate,
-             judged ? TERM_SQUARES : NO_TALLY, forward->gate_squares);
-    multiply(forward, &expert->up, kind->biased ? &expert->up_bias : NULL, tokens, count, up,
-             judged ? TERM_SQUARES : NO_TALLY, forward->up_squares);
+    const bool judged = work->reach > 0;
+    multiply(work, &expert->gate, kind->biased ? &expert->gate_bias : NULL, tokens, count, gate,
+             judged ? TERM_SQUARES : NO_TALLY, work->gate_squares);
+    multiply(work, &expert->up, kind->biased ? &expert->up_bias : NULL, tokens, count, up,
+             judged ? TERM_SQUARES : NO_TALLY, work->up_squares);
     for (size_t i = 0; i < count * kind->width; i++)
-        forward->hidden[i] = gate_factor(&rule, gate[i]) * up_factor(&rule, up[i]);
-    multiply(forward, &expert->down, kind->biased ? &expert->down_bias : NULL, forward->hidden,
-             count, tokens, judged ? COLUMN_SQUARES : NO_TALLY, forward->column_squares);
+        work->hidden[i] = gate_factor(&rule, gate[i]) * up_factor(&rule, up[i]);
+    multiply(work, &expert->down, kind->biased ? &expert->down_bias : NULL, work->hidden, count,
+             tokens, judged ? COLUMN_SQUARES : NO_TALLY, work->column_squares);
     for (size_t m = 0; m < count; m++) {
-        add_term(forward, forward->members[m], tokens + m * hidden);
-        if (judged) add_slack(forward, forward->members[m], &rule, m * kind->width, kind->width);
+        add_term(work, work->members[m], tokens + m * hidden);
+        if (judged) add_slack(work, work->members[m], &rule, m * kind->width, kind->width);
     }
 }
 
-static size_t find_members(vkmoe_forward *forward, int32_t expert) {
-    const size_t top_k = forward->weights->description.top_k;
+static size_t find_members(vkmoe_evaluation *work, int32_t expert) {
+    const size_t top_k = work->weights->description.top_k;
     size_t count = 0;
-    for (uint32_t token = 0; token < forward->tokens; token++) {
+    for (uint32_t token = 0; token < work->tokens; token++) {
         vkmoe_member member = {token, 0, 0};
         bool chosen = false;
         for (size_t i = token * top_k; i < (token + 1) * top_k; i++) {
-            if (forward->expert_ids[i] != expert) continue;
+            if (work->expert_ids[i] != expert) continue;
             chosen = true;
-            member.weight += forward->expert_weights[i];
-            member.absolute_weight += fabs(forward->expert_weights[i]);
+            member.weight += work->expert_weights[i];
+            member.absolute_weight += fabs(work->expert_weights[i]);
         }
-        if (chosen) forward->members[count++] = member;
+        if (chosen) work->members[count++] = member;
     }
     return count;
 }
 
-static void add_shared(vkmoe_forward *forward) {
-    const vkmoe_weights *weights = forward->weights;
+static void add_shared(vkmoe_evaluation *work) {
+    const vkmoe_weights *weights = work->weights;
     const bool gated = weights->description.shared_gated;
     if (gated)
-        multiply(forward, &weights->shared_gate, NULL, forward->input, forward->tokens,
-                 forward->gate, NO_TALLY, NULL);
-    for (uint32_t token = 0; token < forward->tokens; token++) {
-        const double weight = gated ? vkmoe_sigmoid(forward->gate[token]) : 1;
-        forward->members[token] = (vkmoe_member){token, weight, weight};
+        multiply(work, &weights->shared_gate, NULL, work->input, work->tokens, work->gate, NO_TALLY,
+                 NULL);
+    for (uint32_t token = 0; token < work->tokens; token++) {
+        const double weight = gated ? vkmoe_sigmoid(work->gate[token]) : 1;
+        work->members[token] = (vkmoe_member){token, weight, weight};
     }
-    add_expert(forward, &weights->shared, &weights->description.shared, forward->tokens);
+    add_expert(work, &weights->shared, &weights->description.shared, work->tokens);
 }
 
-void vkmoe_forward_combine(vkmoe_forward *forward) {
-    const vkmoe_weights *weights = forward->weights;
+void vkmoe_evaluation_combine(vkmoe_evaluation *work) {
+    const vkmoe_weights *weights = work->weights;
     const vkmoe_description *layer = &weights->description;
-    const uint32_t flags = forward->batch->flags;
+    const uint32_t flags = work->batch->flags;
     const size_t hidden = layer->hidden;
-    memset(forward->output, 0, forward->tokens * hidden * sizeof *forward->output);
-    memset(forward->term_norms, 0, forward->tokens * sizeof *forward->term_norms);
-    memset(forward->slack_squares, 0, forward->tokens * sizeof *forward->slack_squares);
+    memset(work->output, 0, work->tokens * hidden * sizeof *work->output);
+    memset(work->term_norms, 0, work->tokens * sizeof *work->term_norms);
+    memset(work->slack_squares, 0, work->tokens * sizeof *work->slack_squares);
     for (uint32_t index = 0; index < layer->experts; index++) {
         const vkmoe_expert *expert = &weights->experts[index];
-        const size_t count = expert->gate.data ? find_members(forward, (int32_t)index) : 0;
-        if (count) add_expert(forward, expert, &layer->routed, count);
+        const size_t count = expert->gate.data ? find_members(work, (int32_t)index) : 0;
+        if (count) add_expert(work, expert, &layer->routed, count);
     }
     if (layer->shared.width && weights->shared.gate.data && !(flags & VKMOE_FORWARD_NO_SHARED))
-        add_shared(forward);
+        add_shared(work);
     if (flags & VKMOE_FORWARD_RESIDUAL)
-        for (uint32_t token = 0; token < forward->tokens; token++)
-            add_term(forward, (vkmoe_member){token, 1, 1}, forward->input + token * hidden);
+        for (uint32_t token = 0; token < work->tokens; token++)
+            add_term(work, (vkmoe_member){token, 1, 1}, work->input + token * hidden);
 }

@@ -1,0 +1,15 @@
+/* The mat-vec kernels, and up to how many tokens they serve. */
+#ifndef VKMOE_GPU_CHOICE_FEW_H
+#define VKMOE_GPU_CHOICE_FEW_H
+
+#include "gpu/choosing.h"
+
+/* Follows vkmoe_choose_tiles. */
+void vkmoe_choose_few(const vkmoe_choosing *in);
+
+/* The fastest that the device has, for a layer that allows it. */
+vkmoe_arithmetic vkmoe_device_arithmetic(const vkmoe_capabilities *device);
+
+const char *vkmoe_few_path_name(vkmoe_arithmetic arithmetic);
+
+#endif
