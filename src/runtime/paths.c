@@ -1,6 +1,7 @@
 /* Which kernels a batch gets, and why. */
 #include "gpu/choice.h"
 #include "gpu/context.h"
+#include "gpu/tuning.h"
 #include "model/validate.h"
 #include "runtime/layer.h"
 

@@ -1,6 +1,7 @@
 /* A device's tuning file. */
 #include "gpu/choice.h"
 #include "gpu/context.h"
+#include "gpu/tuning.h"
 #include "runtime/device.h"
 #include "util/file.h"
 
