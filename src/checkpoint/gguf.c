@@ -1,5 +1,7 @@
 #include "checkpoint/gguf.h"
 
+#include "model/formats.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -14,35 +16,19 @@ enum { U8, I8, U16, I16, U32, I32, F32, BOOLEAN, STRING, ARRAY, U64, I64, F64, V
 /* For a string, the bytes of its length. */
 static const uint8_t value_bytes[VALUE_TYPES] = {1, 1, 2, 2, 4, 4, 4, 1, 8, 0, 8, 8, 8};
 
-/* By ggml's type id. Those that vkmoe does not decode are here to be named in messages. */
+/* The integers by ggml's type id, and the other types that vkmoe names but may not decode. */
 static const vkmoe_tensor_type tensor_types[] = {
-    [0] = {"F32", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_F32},
-    [1] = {"F16", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_F16},
-    [2] = {"Q4_0", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_Q4_0},
-    [3] = {"Q4_1", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_Q4_1},
-    [6] = {"Q5_0", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_Q5_0},
-    [7] = {"Q5_1", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_Q5_1},
-    [8] = {"Q8_0", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_Q8_0},
-    [10] = {"Q2_K", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_Q2_K},
-    [11] = {"Q3_K", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_Q3_K},
-    [12] = {"Q4_K", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_Q4_K},
-    [13] = {"Q5_K", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_Q5_K},
-    [14] = {"Q6_K", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_Q6_K},
     [16] = {.name = "IQ2_XXS"},
     [17] = {.name = "IQ2_XS"},
     [18] = {.name = "IQ3_XXS"},
     [19] = {.name = "IQ1_S"},
-    [20] = {"IQ4_NL", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_IQ4_NL},
     [21] = {.name = "IQ3_S"},
     [22] = {.name = "IQ2_S"},
-    [23] = {"IQ4_XS", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_IQ4_XS},
     [26] = {"I32", VKMOE_ELEMENT_INTEGER, .bytes = 4},
     [27] = {"I64", VKMOE_ELEMENT_INTEGER, .bytes = 8},
     [29] = {.name = "IQ1_M"},
-    [30] = {"BF16", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_BF16},
     [34] = {.name = "TQ1_0"},
     [35] = {.name = "TQ2_0"},
-    [39] = {"MXFP4", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_MXFP4},
     [40] = {.name = "NVFP4"},
 };
 
@@ -122,6 +108,12 @@ static vkmoe_tensor_type tensor_type(uint32_t id) {
     vkmoe_tensor_type type = {.element = VKMOE_ELEMENT_OTHER};
     if (id < VKMOE_COUNT(tensor_types) && tensor_types[id].name[0]) type = tensor_types[id];
     else snprintf(type.name, sizeof type.name, "type %" PRIu32, id);
+    for (vkmoe_format format = 0; format < VKMOE_FORMAT_COUNT; format++) {
+        const vkmoe_format_row *row = vkmoe_format_row_of(format);
+        if ((int64_t)row->gguf_type != (int64_t)id) continue;
+        type = (vkmoe_tensor_type){.element = VKMOE_ELEMENT_WEIGHTS, .format = format};
+        snprintf(type.name, sizeof type.name, "%s", row->upper_name);
+    }
     type.gguf_id = id;
     return type;
 }

@@ -141,6 +141,8 @@ bool vkmoe_stack_exists(const vkmoe_block *block, const char *name) {
     return vkmoe_block_has(block, name) || vkmoe_block_has(block, packed.text);
 }
 
+#define FORMAT_NAME(NAME, name, value, coding, block) " " #NAME ","
+
 vkmoe_status vkmoe_stack_read(const vkmoe_block *block, const char *name, vkmoe_stack_shape shape,
                               vkmoe_stack *stack, vkmoe_error *error) {
     const vkmoe_name packed = packed_name(name);
@@ -151,9 +153,8 @@ vkmoe_status vkmoe_stack_read(const vkmoe_block *block, const char *name, vkmoe_
         return read_fp4(block, name, tensor, in_runs, shape, stack, error);
     if (tensor->type.element != VKMOE_ELEMENT_WEIGHTS)
         return VKMOE_FAIL_TENSOR(error, VKMOE_ERROR_UNSUPPORTED, tensor,
-                                 "of a type that vkmoe reads: F32, F16, BF16, FP8 (E4M3), FP4, "
-                                 "MXFP4, Q4_0 to Q8_0, Q2_K to Q6_K, IQ4_NL or IQ4_XS; use another "
-                                 "quantisation of the model");
+                                 "of a type that vkmoe reads:" VKMOE_FORMATS(
+                                     FORMAT_NAME) " so use another quantisation of the model");
     if (tensor->type.format == VKMOE_FORMAT_FP8)
         return read_fp8(block, name, tensor, shape, stack, error);
     if (block->layout->interleaved) return read_transposed(tensor, shape, stack, error);

@@ -7,16 +7,6 @@
 
 enum { F16_LEAST_NORMAL = 0x400, BF16_LEAST_NORMAL = 0x80, E8M0_NAN = 255, FLOATS_AT_ONCE = 1024 };
 
-/* The f16 fields that multiply all weights of a GGUF block: a scale, and perhaps an offset. */
-static const struct {
-    uint8_t at, count;
-} f16_fields[VKMOE_FORMAT_COUNT] = {
-    [VKMOE_FORMAT_Q4_0] = {0, 1},   [VKMOE_FORMAT_Q4_1] = {0, 2},  [VKMOE_FORMAT_Q5_0] = {0, 1},
-    [VKMOE_FORMAT_Q5_1] = {0, 2},   [VKMOE_FORMAT_Q8_0] = {0, 1},  [VKMOE_FORMAT_IQ4_NL] = {0, 1},
-    [VKMOE_FORMAT_IQ4_XS] = {0, 1}, [VKMOE_FORMAT_Q2_K] = {80, 2}, [VKMOE_FORMAT_Q3_K] = {108, 1},
-    [VKMOE_FORMAT_Q4_K] = {0, 2},   [VKMOE_FORMAT_Q5_K] = {0, 2},  [VKMOE_FORMAT_Q6_K] = {208, 1},
-};
-
 vkmoe_converter vkmoe_converter_make(vkmoe_conversion conversion, uint32_t factor,
                                      const vkmoe_tensor *source) {
     const size_t unit = conversion == VKMOE_CONVERT_NOTHING ? 1 : vkmoe_tensor_unit_bytes(source);
@@ -57,15 +47,19 @@ static bool double_e8m0(uint8_t *at, size_t count, size_t stride) {
 
 static bool double_units(const vkmoe_converter *converter, uint8_t *at, size_t units) {
     const vkmoe_format format = converter->type.format;
-    if (converter->type.element != VKMOE_ELEMENT_WEIGHTS || format == VKMOE_FORMAT_MXFP4)
-        return double_e8m0(at, units, converter->in_bytes);
+    const size_t stride = converter->in_bytes;
+    if (converter->type.element != VKMOE_ELEMENT_WEIGHTS) return double_e8m0(at, units, stride);
     if (format == VKMOE_FORMAT_F16) return double_halves(at, units, 2, F16_LEAST_NORMAL);
     if (format == VKMOE_FORMAT_BF16) return double_halves(at, units, 2, BF16_LEAST_NORMAL);
-    bool fits = true;
-    for (size_t i = 0; i < f16_fields[format].count; i++)
-        fits &= double_halves(at + f16_fields[format].at + 2 * i, units, converter->in_bytes,
-                              F16_LEAST_NORMAL);
-    return fits;
+    const vkmoe_format_row *row = vkmoe_format_row_of(format);
+    uint8_t *scale = at + row->scale_at;
+    if (row->traits & VKMOE_SCALED_E8M0) return double_e8m0(scale, units, stride);
+    if (row->traits & VKMOE_SCALED_F16)
+        return double_halves(scale, units, stride, F16_LEAST_NORMAL);
+    /* A kind of scale that is unknown here fails, so that no weights are left unscaled. */
+    return row->traits & VKMOE_SCALED_OFFSET &&
+           double_halves(scale, units, stride, F16_LEAST_NORMAL) &&
+           double_halves(scale + 2, units, stride, F16_LEAST_NORMAL);
 }
 
 static bool scale_floats(const vkmoe_converter *converter, const uint8_t *in, size_t units,
