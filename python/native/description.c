@@ -5,8 +5,8 @@ static const char *const SCORINGS[] = {[VKMOE_SCORING_SOFTMAX] = "softmax",
                                        [VKMOE_SCORING_SIGMOID] = "sigmoid",
                                        [VKMOE_SCORING_SQRT_SOFTPLUS] = "sqrt-softplus",
                                        NULL};
-static const char *const ACTIVATIONS[] = {
-    [VKMOE_ACTIVATION_SWIGLU] = "swiglu", [VKMOE_ACTIVATION_GPT_OSS] = "gpt-oss", NULL};
+#define ACTIVATION_NAME(NAME, name, ...) name,
+static const char *const ACTIVATIONS[] = {VKMOE_ACTIVATIONS(ACTIVATION_NAME) NULL};
 
 static PyObject *formats_of(const vkmoe_expert_description *expert) {
     if (!expert->width) return PyTuple_New(0);

@@ -16,7 +16,7 @@ class Rules:
     groups: int = 0
     groups_kept: int = 0
     group_best: int = 0
-    activation: Literal["swiglu", "gpt-oss"] = "swiglu"
+    activation: str = "swiglu"  # a name in <vkmoe/tables.h>
     clamp: float = 0.0
     shared_clamp: float = 0.0
 

@@ -7,10 +7,8 @@ static const char *const SCORINGS[] = {
     [VKMOE_SCORING_SIGMOID] = "sigmoid",
     [VKMOE_SCORING_SQRT_SOFTPLUS] = "sqrt-softplus",
 };
-static const char *const ACTIVATIONS[] = {
-    [VKMOE_ACTIVATION_SWIGLU] = "swiglu",
-    [VKMOE_ACTIVATION_GPT_OSS] = "gpt-oss",
-};
+#define ACTIVATION_NAME(NAME, name, ...) name,
+static const char *const ACTIVATIONS[] = {VKMOE_ACTIVATIONS(ACTIVATION_NAME)};
 
 static const char *type_name(vkmoe_format format) { return vkmoe_format_describe(format)->name; }
 
