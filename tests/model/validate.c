@@ -34,10 +34,13 @@ START_TEST(shapes) {
     BAD_LAYER(d.routed.width = 0, "routed experts: width is 0");
     BAD_LAYER(d.shared.width = 1408, "shared expert: width is 1408, but must be a multiple of 256");
     BAD_LAYER(d.hidden = d.routed.width = 131072, "131072 x 131072, but must be at most 268435456");
-    BAD_LAYER(d.routed.up_format = VKMOE_FORMAT_COUNT, "up_format is 18");
+    char first_unknown[32];
+    snprintf(first_unknown, sizeof first_unknown, "up_format is %d", VKMOE_FORMAT_COUNT);
+    BAD_LAYER(d.routed.up_format = VKMOE_FORMAT_COUNT, first_unknown);
     BAD_LAYER(d.routed.clamp = NAN, "clamp is");
     BAD_LAYER(d.shared.clamp = -1, "clamp is -1");
-    BAD_LAYER(d.activation = (vkmoe_activation)2, "activation is 2");
+    snprintf(first_unknown, sizeof first_unknown, "activation is %d", VKMOE_ACTIVATION_COUNT);
+    BAD_LAYER(d.activation = VKMOE_ACTIVATION_COUNT, first_unknown);
     BAD_LAYER((d.shared_gated = true, d.shared.width = 0), "shared_gated");
 }
 END_TEST

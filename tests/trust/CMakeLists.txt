@@ -10,5 +10,7 @@ if(system_lavapipe)
     ENVIRONMENT "VK_DRIVER_FILES=${drivers};VK_LOADER_DRIVERS_DISABLE=")
 endif()
 
-add_test(NAME trust-shaders COMMAND Python3::Interpreter -B -m unittest test_shaders
-  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+foreach(subject shaders structure)
+  add_test(NAME trust-${subject} COMMAND Python3::Interpreter -B -m unittest test_${subject}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+endforeach()
