@@ -2,6 +2,8 @@
 #include "model/validate.h"
 #include "layers.h"
 
+#include <stdio.h>
+
 /* Each makes one change to a copy of `valid`. */
 #define REFUSES(type, name, call, change, words)                                                   \
     do {                                                                                           \
