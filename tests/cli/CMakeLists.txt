@@ -12,24 +12,12 @@ endforeach()
 if(NOT APPLE)
   add_executable(test-cli-planted planted_fault.c $<TARGET_OBJECTS:vkmoe-program>)
   add_dependencies(test-cli-planted vkmoe-program)
-  target_link_libraries(test-cli-planted PRIVATE vkmoe-static json-c::json-c)
+  target_link_libraries(test-cli-planted PRIVATE vkmoe-program-parts vkmoe-static)
   foreach(call layer_load layer_run devices_list device_get_info device_measure)
     target_link_options(test-cli-planted PRIVATE LINKER:--wrap=vkmoe_${call})
   endforeach()
   add_program_test(planted test-cli-planted)
 endif()
 
-set(program ${PROJECT_SOURCE_DIR}/tools/vkmoe)
-vkmoe_add_test(cli-bench-rules vkmoe-model bench_rules.c scripted_device.c
-  ${program}/batch.c ${program}/bench_chain.c ${program}/bench_measure.c ${program}/bench_samples.c
-  ${program}/bench_engine.c ${program}/median.c ${program}/placement_report.c
-  ${program}/precision_report.c
-  ${program}/bench_shapes.c ${program}/describe.c ${program}/output.c ${program}/progress.c
-  ${program}/bench_floor.c ${program}/bench_skew.c ${program}/system.c)
-target_include_directories(test-cli-bench-rules PRIVATE ${program})
-target_link_libraries(test-cli-bench-rules PRIVATE json-c::json-c)
-
-vkmoe_add_test(cli-tune-rules vkmoe-model tune_rules.c
-  ${program}/tune/search.c ${program}/output.c ${program}/progress.c ${program}/system.c)
-target_include_directories(test-cli-tune-rules PRIVATE ${program})
-target_link_libraries(test-cli-tune-rules PRIVATE json-c::json-c)
+vkmoe_add_test(cli-bench-rules "vkmoe-model;vkmoe-program-parts" bench_rules.c scripted_device.c)
+vkmoe_add_test(cli-tune-rules "vkmoe-model;vkmoe-program-parts" tune_rules.c)

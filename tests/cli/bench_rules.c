@@ -2,8 +2,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "bench_measure.h"
-#include "bench_shapes.h"
+#include "bench/measure.h"
+#include "common/shapes.h"
 #include "scripted_device.h"
 #include "support/suite.h"
 

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "backend.h"
-#include "batch.h"
-#include "bench_shapes.h"
+#include "common/batch.h"
+#include "common/shapes.h"
 #include "support/suite.h"
 
 enum { HIDDEN = 64, EXPERTS = 16, FEW = 1, MOST_FOR_MATVEC = 8, MANY = 12 };

@@ -1,10 +1,10 @@
 /* The vkmoe-mpi program: picks a command and runs it on every rank. */
 #include <string.h>
 
-#include "progress.h"
+#include "common/progress.h"
 #include "ranks.h"
-#include "stopping.h"
-#include "system.h"
+#include "common/stopping.h"
+#include "common/system.h"
 
 static const command *const COMMANDS[] = {&MPI_RUN_COMMAND, &MPI_BENCH_COMMAND};
 

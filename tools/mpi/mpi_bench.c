@@ -1,11 +1,11 @@
 /* vkmoe-mpi bench */
-#include "batch.h"
-#include "bench_report.h"
-#include "bench_subjects.h"
-#include "describe.h"
-#include "precision_report.h"
+#include "common/batch.h"
+#include "bench/report.h"
+#include "common/subjects.h"
+#include "common/describe.h"
+#include "common/precision_report.h"
 #include "ranks.h"
-#include "stopping.h"
+#include "common/stopping.h"
 
 enum { CHECKED_TOKENS = 16, LEAST_SAMPLES = 5, MOST_SAMPLES = 200 };
 #define SAMPLING_SECONDS 1.0

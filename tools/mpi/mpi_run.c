@@ -2,11 +2,11 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "describe.h"
-#include "overwrite.h"
-#include "precision_report.h"
+#include "common/describe.h"
+#include "common/overwrite.h"
+#include "common/precision_report.h"
 #include "ranks.h"
-#include "routing/routing_options.h"
+#include "common/routing_options.h"
 
 enum { OWN_SHARES = ROUTING_OPTION_COUNT };
 

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "batch.h"
-#include "describe.h"
+#include "common/batch.h"
+#include "common/describe.h"
 
 int own_rank(void) {
     int rank;

@@ -5,7 +5,7 @@
 
 #include <vkmoe/mpi.h>
 
-#include "device_options.h"
+#include "common/device_options.h"
 
 /* `details` is the whole help. */
 extern const command MPI_RUN_COMMAND, MPI_BENCH_COMMAND;

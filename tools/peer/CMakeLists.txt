@@ -30,7 +30,7 @@ message(STATUS "Found ggml, for vkmoe-ggml: ${ggml_vulkan}")
 add_library(vkmoe-ggml-engine OBJECT backend.c check.c forward.c graph.c layer.c)
 target_include_directories(vkmoe-ggml-engine PUBLIC .)
 target_include_directories(vkmoe-ggml-engine SYSTEM PUBLIC ${ggml_include})
-target_link_libraries(vkmoe-ggml-engine PUBLIC vkmoe-program-parts
+target_link_libraries(vkmoe-ggml-engine PUBLIC vkmoe-program-parts vkmoe-static
   ${ggml_vulkan} ${ggml_cpu} ${ggml_base})
 foreach(function swiglu_clamp prec_set_acc)
   if(ggml_functions MATCHES "ggml_${function}\\(")

@@ -4,7 +4,7 @@
 
 #include <ggml-backend.h>
 
-#include "bench_engine.h"
+#include "bench/engine.h"
 
 typedef struct ggml_tensor tensor;
 typedef struct ggml_context context;

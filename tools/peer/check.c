@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "batch.h"
-#include "describe.h"
+#include "common/batch.h"
+#include "common/describe.h"
 #include "forward.h"
 
 /* Activations of 8 bits cost about 1e-2, and sums in f16 some more. */

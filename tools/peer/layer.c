@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "batch.h"
+#include "common/batch.h"
 
 enum { MAX_TENSORS = 17 };
 

@@ -2,10 +2,10 @@
 #include <strings.h>
 
 #include "backend.h"
-#include "device_options.h"
-#include "progress.h"
-#include "stopping.h"
-#include "system.h"
+#include "common/device_options.h"
+#include "common/progress.h"
+#include "common/stopping.h"
+#include "common/system.h"
 
 static const char HELP[] =
     "Usage: vkmoe-ggml [MODEL | --shape LIST | --custom SIZES | --suite] [OPTION...]\n\n"

@@ -1,10 +1,10 @@
 /* The vkmoe program: picks a command and runs it. */
 #include <string.h>
 
-#include "options.h"
-#include "progress.h"
-#include "stopping.h"
-#include "system.h"
+#include "common/options.h"
+#include "common/progress.h"
+#include "common/stopping.h"
+#include "common/system.h"
 
 static const command *const COMMANDS[] = {
     &DEVICES_COMMAND,  &INSPECT_COMMAND, &RUN_COMMAND,     &BENCH_COMMAND,  &COMPARE_COMMAND,

@@ -3,7 +3,7 @@
 #define VKMOE_PROGRAM_COMPARE_CHARTS_H
 
 #include "describe_runs.h"
-#include "plot.h"
+#include "common/plot.h"
 
 /* These take one layer: the rows from `first` to before `end`. */
 void chart_time(page *out, const comparison *all, size_t first, size_t end);

@@ -1,5 +1,5 @@
 /* vkmoe compare */
-#include "../options.h"
+#include "common/options.h"
 #include "describe_runs.h"
 
 /* With nothing in common there is nothing that could be slower, which must not pass for success. */

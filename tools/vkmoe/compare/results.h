@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "../output.h"
+#include "common/output.h"
 
 enum { MAX_RUNS = 16, MAX_ROWS = 4096, PASS_KINDS = 7 };
 

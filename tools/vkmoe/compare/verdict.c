@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "../median.h"
+#include "common/median.h"
 
 enum { LEAST_SAMPLES = 3 };
 

@@ -1,9 +1,9 @@
 /* vkmoe segment */
-#include "../layer_report.h"
-#include "../options.h"
-#include "../progress.h"
-#include "../stopping.h"
-#include "combinations.h"
+#include "common/layer_report.h"
+#include "common/options.h"
+#include "common/progress.h"
+#include "common/stopping.h"
+#include "common/combinations.h"
 
 enum { FACTOR, OUTPUT, SHARED };
 

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "../output.h"
-#include "../progress.h"
+#include "common/output.h"
+#include "common/progress.h"
 #include "trial.h"
 
 #define LEAST_SPEEDUP 1.03

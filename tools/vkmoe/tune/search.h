@@ -2,7 +2,7 @@
 #ifndef VKMOE_PROGRAM_TUNE_SEARCH_H
 #define VKMOE_PROGRAM_TUNE_SEARCH_H
 
-#include "../bench_chain.h"
+#include "bench/chain.h"
 
 typedef struct knob_result {
     uint32_t usual, best; /* both 0 where the knob has no part */

@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#include "../batch.h"
-#include "../describe.h"
-#include "../median.h"
+#include "common/batch.h"
+#include "common/describe.h"
+#include "common/median.h"
 
 enum { CHECKED_TOKENS = 3, LEAST_RUNS = 3, MOST_RUNS = 512, LONG_BATCH = 512 };
 

@@ -2,7 +2,7 @@
 #ifndef VKMOE_PROGRAM_TUNE_TRIAL_H
 #define VKMOE_PROGRAM_TUNE_TRIAL_H
 
-#include "../bench_chain.h"
+#include "bench/chain.h"
 
 /* A result that differs from the CPU reference is a failure of the device. */
 vkmoe_status trial_check(const chain *layers, const vkmoe_tuning *tuning, uint32_t tokens,

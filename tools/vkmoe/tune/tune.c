@@ -1,10 +1,10 @@
 /* vkmoe tune: which layers to tune, and the report. */
-#include "../bench_subjects.h"
-#include "../describe.h"
-#include "../device_options.h"
-#include "../precision_report.h"
-#include "../progress.h"
-#include "../stopping.h"
+#include "common/subjects.h"
+#include "common/describe.h"
+#include "common/device_options.h"
+#include "common/precision_report.h"
+#include "common/progress.h"
+#include "common/stopping.h"
 #include "search.h"
 
 typedef struct job {

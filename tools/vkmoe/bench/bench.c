@@ -1,0 +1,135 @@
+/* vkmoe bench: which cells to measure. */
+#include <math.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "engine.h"
+#include "report.h"
+#include "common/subjects.h"
+#include "compare/report.h"
+#include "common/describe.h"
+#include "common/device_options.h"
+#include "common/progress.h"
+
+static const number_list DEFAULT_TOKENS = {3, {1, 32, 512}};
+static const number_list SUITE_TOKENS = {6, {1, 4, 32, 128, 512, 4096}};
+
+typedef struct plan {
+    const options *given;
+    subject own; /* the MODEL's layer, or the custom one */
+    const number_list *tokens;
+    vkmoe_device *device;
+    cell *best; /* for each token count */
+    report results;
+} plan;
+
+static void measure_subject(void *user, const subject *layer) {
+    plan *work = user;
+    const line type = types_line(&layer->description), name = subject_line(layer);
+    chain layers = {.device = work->device,
+                    .description = layer->description,
+                    .precision = work->given->precision,
+                    .seed = work->given->seed,
+                    .skew = work->given->skew,
+                    .offloads = GIVEN(work->given, MEMORY),
+                    .name = name.text};
+    /* One layout at a time, so that each has the whole of the device's memory. */
+    for (const uint32_t layouts = engine_count_layouts(); layers.layout < layouts;
+         layers.layout++) {
+        for (uint32_t i = 0; i < work->tokens->count; i++) {
+            cell result = {.shape = layer->shape.text,
+                           .type = type.text,
+                           .tokens = work->tokens->items[i],
+                           .wants_passes = GIVEN(work->given, PASSES)};
+            cell_measure(&layers, &result);
+            if (layers.layout) cell_keep_better(&work->best[i], &result);
+            else work->best[i] = result;
+            if (layers.layout + 1 == layouts) report_add(&work->results, &work->best[i]);
+        }
+        chain_unload(&layers);
+    }
+}
+
+static void measure_cells(plan *work) {
+    const options *given = work->given;
+    const bool software = vkmoe_device_get_info(work->device)->kind == VKMOE_DEVICE_SOFTWARE;
+    const bool unchosen = !subjects_count(given);
+    const bool suite = GIVEN(given, SUITE) || (unchosen && !software);
+    work->tokens = GIVEN(given, TOKEN_LIST) ? &given->token_list
+                   : suite                  ? &SUITE_TOKENS
+                                            : &DEFAULT_TOKENS;
+    if (suite) subjects_visit_suite(measure_subject, work);
+    else if (unchosen) {
+        complain("the suite is too slow in software, so 'tiny' runs; --suite insists");
+        subjects_visit_shape("tiny", NULL, measure_subject, work);
+    } else subjects_visit_given(given, &work->own, measure_subject, work);
+}
+
+static int measure_open_device(plan *work) {
+    vkmoe_error error;
+    TRY(engine_open(vkmoe_device_get_info(work->device)));
+    progress_show("measuring the device's ceilings");
+    vkmoe_ceilings ceilings;
+    const bool alone = vkmoe_device_count_members(work->device) == 1;
+    if (!alone || vkmoe_device_measure(work->device, &ceilings, &error) != VKMOE_OK) {
+        complain("no ceilings, and so no floors: %s",
+                 alone ? error.message : "they are one device's");
+        ceilings = (vkmoe_ceilings){NAN, NAN, NAN, NAN};
+    }
+    report_begin_device(&work->results, work->device, &ceilings);
+    measure_cells(work);
+    report_end_device(&work->results);
+    engine_close();
+    return EXIT_OK;
+}
+
+static int measure_device(plan *work, const char *name) {
+    TRY(open_named_device(work->given, name, &work->device));
+    work->best = calloc(MAX_LIST_ITEMS, sizeof *work->best);
+    const int code = work->best ? measure_open_device(work) : FAIL("out of host memory");
+    free(work->best);
+    close_device(work->device);
+    return code;
+}
+
+/* A device that vkmoe cannot use does not keep the others from being measured. */
+static int measure_all_devices(plan *work) {
+    vkmoe_error error;
+    vkmoe_device_info devices[VKMOE_MAX_DEVICES];
+    uint32_t count, measured = 0;
+    TRY_LIBRARY(vkmoe_devices_list(devices, &count, &error));
+    for (uint32_t i = 0; i < count; i++)
+        if (measure_device(work, line_of("%u", devices[i].index).text) == EXIT_OK) measured++;
+        else complain("skipped device %u, %s", devices[i].index, devices[i].name);
+    return measured ? EXIT_OK : FAIL("there is no usable Vulkan device");
+}
+
+static int bench(const options *given) {
+    plan work = {.given = given, .results.given = given};
+    if (GIVEN(given, JSON) && GIVEN(given, FORMAT) && given->format != FORMAT_JSON)
+        return MISUSE("--json and --format ask for different formats");
+    TRY(subjects_read(given, "bench", &work.own));
+    if (given->html && !report_may_write(given->html)) return EXIT_FAILED;
+    const char *device = given->device.device;
+    TRY(device && !strcasecmp(device, "all") ? measure_all_devices(&work)
+                                             : measure_device(&work, device));
+    return report_end(&work.results);
+}
+
+const command BENCH_COMMAND = {
+    .name = "bench",
+    .summary = "Check layers against the CPU reference, then time them",
+    .usage = "[MODEL | --shape LIST | --custom SIZES | --suite] [OPTION...]",
+    .details =
+        "With none of these, a GPU runs the suite. Weights are generated. A MODEL gives the\n"
+        "shape, routing and weight types of its first MoE layer, or of --layer. The figure\n"
+        "is the median wall time of one whole layer in a chain of them. Lists are separated\n"
+        "by commas; token counts may be ranges, such as 1-64, or 1-4096*2 for doubling.\n"
+        "'--device all' measures every device in turn, and '--device 0,1' both as one.",
+    .example = "--shape v3 --type q4_k --tokens 1,32,512",
+    .model = MODEL_OPTIONAL,
+    .accepted = SUBJECT_OPTIONS | DEVICE_OPTIONS | OPTION_BIT(TOKEN_LIST) | OPTION_BIT(SUITE) |
+                OPTION_BIT(SEED) | OPTION_BIT(SKEW) | OPTION_BIT(PASSES) | OPTION_BIT(FORMAT) |
+                OPTION_BIT(HTML),
+    .run = bench,
+};

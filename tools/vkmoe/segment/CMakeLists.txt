@@ -1,1 +1,0 @@
-target_sources(vkmoe-program PRIVATE combinations.c segment.c)

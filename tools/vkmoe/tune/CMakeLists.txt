@@ -1,1 +1,0 @@
-target_sources(vkmoe-program PRIVATE search.c trial.c tune.c)
