@@ -3,12 +3,8 @@ if(APPLE)
   return()
 endif()
 
-set(program ${PROJECT_SOURCE_DIR}/tools/vkmoe)
-file(GLOB comparing CONFIGURE_DEPENDS ${program}/compare/*.c)
-add_library(fuzz-targets OBJECT disk.c model.c results.c targets.c tokens.c tuning.c ${comparing}
-  ${program}/median.c ${program}/output.c ${program}/progress.c ${program}/system.c)
-target_include_directories(fuzz-targets PRIVATE ${program})
-target_link_libraries(fuzz-targets PUBLIC vkmoe-static vkmoe-internal json-c::json-c)
+add_library(fuzz-targets OBJECT disk.c model.c results.c targets.c tokens.c tuning.c)
+target_link_libraries(fuzz-targets PUBLIC vkmoe-program-parts vkmoe-static vkmoe-internal json-c::json-c)
 target_link_options(fuzz-targets INTERFACE LINKER:--wrap=vkmoe_file_write)
 foreach(call classify create create_folder evict list map remove replace resolve sync unmap)
   target_link_options(fuzz-targets INTERFACE LINKER:--wrap=vkmoe_platform_${call})
@@ -29,7 +25,7 @@ set_property(TEST fuzz-corpus PROPERTY ENVIRONMENT VKMOE_PROGRAM=$<TARGET_FILE:t
 find_package(Threads REQUIRED)
 add_executable(test-fuzz-mishaps mishaps.c $<TARGET_OBJECTS:vkmoe-program>)
 add_dependencies(test-fuzz-mishaps vkmoe-program)
-target_link_libraries(test-fuzz-mishaps PRIVATE vkmoe-static vkmoe-internal json-c::json-c
+target_link_libraries(test-fuzz-mishaps PRIVATE vkmoe-program-parts vkmoe-static vkmoe-internal
   Threads::Threads)
 target_link_options(test-fuzz-mishaps PRIVATE
   LINKER:--wrap=vkmoe_platform_sync,--wrap=vkmoe_weights_validate)

@@ -21,6 +21,4 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   endforeach()
 endif()
 
-set(program ${PROJECT_SOURCE_DIR}/tools/vkmoe)
-vkmoe_add_test(segment-ladder "vkmoe-model;json-c::json-c" ladder.c ${program}/bench_shapes.c)
-target_include_directories(test-segment-ladder PRIVATE ${program})
+vkmoe_add_test(segment-ladder "vkmoe-model;vkmoe-program-parts" ladder.c)

@@ -1,5 +1,5 @@
 /* bench's shapes from the DeepSeekMoE paper against the sizes that its Table 2 gives. */
-#include "bench_shapes.h"
+#include "common/shapes.h"
 #include "support/suite.h"
 
 #include <string.h>
