@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "bench/floor.h"
 #include "bench/measure.h"
 #include "common/shapes.h"
 #include "scripted_device.h"
@@ -137,8 +138,8 @@ START_TEST(a_cell_keeps_its_best_layout) {
                wrong = {.status = CELL_FAILED, .median_us = NAN, .note = {"wrong"}},
                absent = {.status = CELL_SKIPPED, .median_us = NAN};
     const cell *const rising[] = {&absent, &wrong, &slow, &fast};
-    for (size_t worse = 0; worse < COUNT(rising); worse++)
-        for (size_t better = worse + 1; better < COUNT(rising); better++) {
+    for (size_t worse = 0; worse < VKMOE_COUNT(rising); worse++)
+        for (size_t better = worse + 1; better < VKMOE_COUNT(rising); better++) {
             cell kept = *rising[_i ? worse : better];
             cell_keep_better(&kept, rising[_i ? better : worse]);
             ck_assert_int_eq(kept.status, rising[better]->status);

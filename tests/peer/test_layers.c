@@ -40,7 +40,7 @@ static void close_device(void) {
 
 static void use_type(vkmoe_format type) {
     vkmoe_expert_description *kinds[] = {&layers.description.routed, &layers.description.shared};
-    for (size_t i = 0; i < COUNT(kinds); i++)
+    for (size_t i = 0; i < VKMOE_COUNT(kinds); i++)
         kinds[i]->gate_format = kinds[i]->up_format = kinds[i]->down_format = type;
 }
 
@@ -63,7 +63,7 @@ static cell check(uint32_t tokens) {
     vkmoe_error error;
     host_batch made;
     cell result = {0};
-    ck_assert(batch_generate(&layers.description, tokens, layers.seed, &made));
+    ASSERT_OK(batch_generate(&layers.description, tokens, layers.seed, &made, &error));
     ASSERT_OK(chain_load(&layers, 2, &error));
     ASSERT_OK(engine_check(&layers, &made.batch, tokens, &result, &error));
     batch_free(&made);
@@ -132,7 +132,7 @@ START_TEST(every_timed_run_is_the_whole_chain) {
     vkmoe_batch batch = {
         .tokens = 1, .flags = VKMOE_FORWARD_RESIDUAL, .input = input, .output = output};
     ASSERT_OK(chain_load(&layers, 2, &error));
-    ASSERT_OK(engine_time(layers.layers, 4, &batch, seconds, COUNT(seconds), &error));
+    ASSERT_OK(engine_time(layers.layers, 4, &batch, seconds, VKMOE_COUNT(seconds), &error));
     batch.input = batch.output = memcpy(expected, input, sizeof input);
     run_reference_chain(4, &batch);
     for (size_t i = 0; i < HIDDEN; i++) {
@@ -189,7 +189,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("peer");
     TCase *tests = tcase_create("peer");
     tcase_add_unchecked_fixture(tests, open_device, close_device);
-    tcase_add_loop_test(tests, each_family_agrees_with_the_reference, 0, 2 * COUNT(FAMILIES));
+    tcase_add_loop_test(tests, each_family_agrees_with_the_reference, 0, 2 * VKMOE_COUNT(FAMILIES));
     tcase_add_loop_test(tests, a_hash_layer_and_a_single_expert_agree, 0, 2);
     tcase_add_loop_test(tests, types_keep_their_meaning, 0, 3);
     tcase_add_test(tests, every_timed_run_is_the_whole_chain);

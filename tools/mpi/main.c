@@ -1,10 +1,7 @@
 /* The vkmoe-mpi program: picks a command and runs it on every rank. */
 #include <string.h>
 
-#include "common/progress.h"
 #include "ranks.h"
-#include "common/stopping.h"
-#include "common/system.h"
 
 static const command *const COMMANDS[] = {&MPI_RUN_COMMAND, &MPI_BENCH_COMMAND};
 
@@ -20,7 +17,7 @@ static const char HELP[] =
 /* Sets `*chosen` where there is a command to run. Only rank 0 prints help. */
 static int read_arguments(int count, char **arguments, const command **chosen, options *parsed) {
     const char *name = count ? arguments[0] : "", *help = HELP;
-    for (size_t i = 0; i < COUNT(COMMANDS); i++) {
+    for (size_t i = 0; i < VKMOE_COUNT(COMMANDS); i++) {
         if (strcmp(name, COMMANDS[i]->name) != 0) continue;
         TRY(options_parse(COMMANDS[i], count, arguments, parsed));
         if (!GIVEN(parsed, HELP)) return *chosen = COMMANDS[i], EXIT_OK;
@@ -45,18 +42,19 @@ static int run(int count, char **arguments) {
     return chosen ? chosen->run(&parsed) : EXIT_OK;
 }
 
+static int run_and_hint(int count, char **arguments) {
+    const int code = run(count - 1, arguments + 1);
+    if (code == EXIT_USAGE && !own_rank()) complain("see 'vkmoe-mpi --help'");
+    return code;
+}
+
 int main(int argc, char **argv) {
     /* Drivers start threads, though only this one calls MPI. */
     int level;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &level);
-    if (!system_start(&argc, &argv)) return FAIL("out of host memory");
-    stopping_prepare();
-    int code = level >= MPI_THREAD_FUNNELED
-                   ? run(argc - 1, argv + 1)
-                   : FAIL("this MPI library allows no threads, which Vulkan drivers start");
-    if (code == EXIT_USAGE && !own_rank()) complain("see 'vkmoe-mpi --help'");
-    progress_clear();
-    if (fflush(stdout) || ferror(stdout)) code = FAIL("cannot write to standard output");
+    const int code = level >= MPI_THREAD_FUNNELED
+                         ? program_main(argc, argv, run_and_hint)
+                         : FAIL("this MPI library allows no threads, which Vulkan drivers start");
     MPI_Finalize();
     return code;
 }

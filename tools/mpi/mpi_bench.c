@@ -1,78 +1,76 @@
 /* vkmoe-mpi bench */
-#include "common/batch.h"
 #include "bench/report.h"
-#include "common/subjects.h"
+#include "common/batch.h"
 #include "common/describe.h"
-#include "common/precision_report.h"
-#include "ranks.h"
 #include "common/stopping.h"
+#include "common/subjects.h"
+#include "ranks.h"
 
-enum { CHECKED_TOKENS = 16, LEAST_SAMPLES = 5, MOST_SAMPLES = 200 };
-#define SAMPLING_SECONDS 1.0
+enum { CHECKED_TOKENS = 16, LEAST_SAMPLES = 5 };
 
-static const number_list DEFAULT_TOKENS = {3, {1, 32, 512}};
-
-typedef struct session {
+typedef struct job {
     const options *given;
     vkmoe_device *device;
     json_object *document;
     bool reported; /* a cell, in JSON */
     int code;
-} session;
+} job;
 
 typedef struct rank_cell {
     const subject *subject;
     const vkmoe_weights *weights;
     vkmoe_mpi_layer *layer;
     uint32_t tokens; /* on each rank */
-    uint32_t samples;
-    double seconds[MOST_SAMPLES], error;
+    timing timed;
+    double error;
 } rank_cell;
 
 /* A sample is the slowest rank's time, so all ranks stop after the same one. */
 static int time_cell(rank_cell *c, const vkmoe_batch *batch) {
     vkmoe_error error;
-    for (double total = 0;
-         c->samples < LEAST_SAMPLES || (c->samples < MOST_SAMPLES && total < SAMPLING_SECONDS);) {
-        const double start = MPI_Wtime();
-        TRY(shared_outcome(vkmoe_mpi_layer_run(c->layer, batch, &error), &error));
-        double seconds = MPI_Wtime() - start;
-        MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-        c->seconds[c->samples++] = seconds, total += seconds;
-    }
+    c->timed = timing_start(BENCH_TIMING(LEAST_SAMPLES));
+    do {
+        for (double *seconds = c->timed.seconds; seconds < c->timed.seconds + c->timed.runs;
+             seconds++) {
+            const double start = MPI_Wtime();
+            TRY(shared_outcome(vkmoe_mpi_layer_run(c->layer, batch, &error), &error));
+            *seconds = MPI_Wtime() - start;
+            MPI_Allreduce(MPI_IN_PLACE, seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+        }
+    } while (timing_needs_more(&c->timed));
     return EXIT_OK;
 }
 
-static void report_cell(session *work, const rank_cell *c, const vkmoe_mpi_traffic *traffic) {
+static void report_cell(job *work, const rank_cell *c, const vkmoe_mpi_traffic *traffic) {
     const line note =
         precision_line(work->device, work->given->precision, &c->subject->description, c->tokens);
-    const sample_summary summary = samples_describe(c->seconds, c->samples);
+    const timing *timed = &c->timed;
     if (!GIVEN(work->given, JSON)) {
         print_line("%s, %s a rank: %.1f us, error %.1e; %s%s%s", subject_line(c->subject).text,
-                   plural_line(c->tokens, "token").text, 1e6 * summary.median_seconds, c->error,
+                   plural_line(c->tokens, "token").text, 1e6 * timed->median_seconds, c->error,
                    rank_traffic_line(traffic).text, note.text[0] ? "; " : "", note.text);
         return;
     }
-    json_object *result = json_object_new_object();
+    json_object *result =
+        add_child(json_object_object_get(work->document, "results"), json_object_new_object());
     put_text(result, "shape", c->subject->shape.text);
     put_text(result, "type", types_line(&c->subject->description).text);
     put_count(result, "tokens", c->tokens);
     put_text(result, "status", "ok");
     put_text(result, "note", note.text[0] ? note.text : NULL);
-    put_number(result, "median_us", 1e6 * summary.median_seconds);
-    put_count(result, "samples", c->samples);
-    json_object *samples = put_child(result, "samples_us", json_object_new_array());
-    for (uint32_t i = 0; i < c->samples; i++)
-        json_object_array_add(samples, number_json(1e6 * c->seconds[i]));
-    put_flag(result, "settled", summary.settled);
+    put_number(result, "median_us", 1e6 * timed->median_seconds);
+    put_count(result, "samples", timed->samples);
+    json_object *samples = put_list(result, "samples_us");
+    for (uint32_t i = 0; i < timed->samples; i++)
+        add_child(samples, number_json(1e6 * timed->seconds[timed->first + i]));
+    put_flag(result, "settled", timed->settled);
     put_number(result, "error", c->error);
     put_child(result, "traffic", rank_traffic_json(traffic));
-    json_object_array_add(json_object_object_get(work->document, "results"), result);
     stopping_keep_json(work->document, true);
     work->reported = true;
 }
 
-static int measure_batch(session *work, rank_cell *c, const vkmoe_batch *batch) {
+static int measure_batch(job *work, rank_cell *c, const vkmoe_batch *batch) {
     vkmoe_error error;
     TRY(shared_outcome(vkmoe_mpi_layer_run(c->layer, batch, &error), &error));
     TRY(verify_ranks(work->given, c->weights, batch, CHECKED_TOKENS, &c->error));
@@ -82,19 +80,19 @@ static int measure_batch(session *work, rank_cell *c, const vkmoe_batch *batch) 
     return EXIT_OK;
 }
 
-static int measure_cell(session *work, rank_cell c) {
+static int measure_cell(job *work, rank_cell c) {
     vkmoe_error error;
     host_batch tokens;
     const uint64_t seed = work->given->seed * (uint64_t)rank_count() + (uint64_t)own_rank();
-    const bool made = batch_generate(&c.subject->description, c.tokens, seed, &tokens);
-    int code = own_outcome(made ? VKMOE_OK : batch_out_of_memory(&error), &error);
+    int code = own_outcome(batch_generate(&c.subject->description, c.tokens, seed, &tokens, &error),
+                           &error);
     if (code == EXIT_OK) code = measure_batch(work, &c, &tokens.batch);
     batch_free(&tokens);
     return code;
 }
 
 static void measure_subject(void *user, const subject *layer) {
-    session *work = user;
+    job *work = user;
     if (work->code != EXIT_OK) return;
     const options *given = work->given;
     const number_list *counts = GIVEN(given, TOKEN_LIST) ? &given->token_list : &DEFAULT_TOKENS;
@@ -129,8 +127,7 @@ static json_object *new_document(const options *given, vkmoe_device *device) {
     put_count(document, "ranks", (uint64_t)rank_count());
     const line ranks =
         line_of("%s, tokens for each", plural_line((uint32_t)rank_count(), "rank").text);
-    json_object_array_add(json_object_object_get(document, "settings"),
-                          json_object_new_string(ranks.text));
+    add_text(json_object_object_get(document, "settings"), ranks.text);
     return document;
 }
 
@@ -138,7 +135,7 @@ static int bench(const options *given) {
     subject own;
     TRY(worst_code(own_rank() ? EXIT_OK : read_subject(given, &own)));
     TRY(worst_code(own_rank() ? read_subject(given, &own) : EXIT_OK));
-    session work = {.given = given};
+    job work = {.given = given};
     work.code = open_rank_device(given, &work.device);
     if (work.code == EXIT_OK) {
         work.document = new_document(given, work.device);

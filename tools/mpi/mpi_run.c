@@ -4,9 +4,8 @@
 
 #include "common/describe.h"
 #include "common/overwrite.h"
-#include "common/precision_report.h"
-#include "ranks.h"
 #include "common/routing_options.h"
+#include "ranks.h"
 
 enum { OWN_SHARES = ROUTING_OPTION_COUNT };
 
@@ -36,9 +35,8 @@ static int check_usage(job *work) {
             return MISUSE("--shares needs a number for each of the %d ranks, not all 0",
                           rank_count());
     }
-    if (!given->output || own_rank()) return EXIT_OK;
-    TRY(overwrite_check(given->output, given->input));
-    return overwrite_check(given->output, work->routing.bias_path);
+    return own_rank() ? EXIT_OK
+                      : overwrite_check(given->output, given->input, work->routing.bias_path);
 }
 
 static int read_files(job *work) {
@@ -69,7 +67,7 @@ static int split_tokens(job *work) {
                          (int)switches->devices,
                          (int)switches->devices_kept,
                          work->routing.capacity.factor != 0};
-    for (size_t i = 0; i < COUNT(terms); i++)
+    for (size_t i = 0; i < VKMOE_COUNT(terms); i++)
         if (worst_code(terms[i]) != -worst_code(-terms[i]))
             return rank ? EXIT_FAILED
                         : FAIL("the ranks differ in their tokens, routing, --residual or --verify");
@@ -164,9 +162,9 @@ static void print_summary(const job *work, const vkmoe_mpi_traffic *traffic) {
     print_line("time    %.3f s to load, %.3f s to run once with set-up and copies",
                work->load_seconds, work->run_seconds);
     print_line("traffic %s", rank_traffic_line(traffic).text);
-    const uint64_t pairs = (uint64_t)work->load.tokens.batch.tokens * work->load.switched.top_k;
     if (work->routing.capacity.factor != 0)
-        print_line("dropped %s", drops_line(work->routing.capacity, &work->drops, pairs).text);
+        print_line("dropped %s",
+                   drops_line(work->routing.capacity, &work->drops, &work->load).text);
     if (GIVEN(given, VERIFY)) print_line("verify  passed: worst error %.1e", work->worst_error);
     if (given->output) print_line("output  %s", given->output);
 }
@@ -176,9 +174,8 @@ static void print_summary_json(const job *work, const vkmoe_mpi_traffic *traffic
     put_count(document, "ranks", (uint64_t)rank_count());
     put_count(document, "layer", work->given->layer);
     put_count(document, "tokens", work->load.tokens.batch.tokens);
-    json_object *counts = put_child(document, "rank_tokens", json_object_new_array());
-    for (int i = 0; i < rank_count(); i++)
-        json_object_array_add(counts, json_object_new_int(work->counts[i]));
+    json_object *counts = put_list(document, "rank_tokens");
+    for (int i = 0; i < rank_count(); i++) add_child(counts, json_object_new_int(work->counts[i]));
     put_number(document, "load_seconds", work->load_seconds);
     put_number(document, "run_seconds", work->run_seconds);
     put_child(document, "traffic", rank_traffic_json(traffic));
@@ -186,7 +183,6 @@ static void print_summary_json(const job *work, const vkmoe_mpi_traffic *traffic
     put_child(document, "error",
               GIVEN(work->given, VERIFY) ? number_json(work->worst_error) : NULL);
     print_json(document);
-    json_object_put(document);
 }
 
 /* Nothing is written until every rank's results have arrived. */
@@ -234,6 +230,6 @@ const command MPI_RUN_COMMAND = {
     .model = MODEL_REQUIRED,
     .accepted = WORKLOAD_OPTIONS | OPTION_BIT(OUTPUT) | OPTION_BIT(RESIDUAL) | OPTION_BIT(VERIFY),
     .own = OWN,
-    .own_count = COUNT(OWN),
+    .own_count = VKMOE_COUNT(OWN),
     .run = run,
 };

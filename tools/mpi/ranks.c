@@ -74,7 +74,7 @@ int open_rank_device(const options *given, vkmoe_device **device) {
     const line list = given->device.device ? line_of("%s", given->device.device) : best_devices();
     const line name = item_in_turn(list.text, rank_on_machine());
     vkmoe_error error = {"its device did not open"};
-    const bool opened = open_named_device(given, name.text, device) == EXIT_OK;
+    const bool opened = open_device(given, name.text, device) == EXIT_OK;
     TRY(own_outcome(opened ? VKMOE_OK : VKMOE_ERROR_DEVICE, &error));
     const vkmoe_device_info *info = vkmoe_device_get_info(*device);
     const bool fell_back = !given->device.device && info->kind == VKMOE_DEVICE_SOFTWARE;
@@ -88,12 +88,10 @@ int verify_ranks(const options *given, const vkmoe_weights *weights, const vkmoe
     vkmoe_error error;
     vkmoe_verdict verdict = {0};
     vkmoe_status status = batch_verify(weights, batch, most, given->precision, &verdict, &error);
-    if (status == VKMOE_OK && !verdict.passed) {
-        status = VKMOE_ERROR_DEVICE;
-        snprintf(error.message, sizeof error.message,
-                 "its result differs from the CPU reference: %.900s",
-                 verdict_line(&verdict, given->precision).text);
-    }
+    if (status == VKMOE_OK && !verdict.passed)
+        status =
+            VKMOE_FAIL(&error, VKMOE_ERROR_DEVICE, "its result differs from the CPU reference: %s",
+                       verdict_line(&verdict, given->precision).text);
     MPI_Allreduce(&verdict.error, worst, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
     return own_outcome(status, &error);
 }
@@ -101,7 +99,7 @@ int verify_ranks(const options *given, const vkmoe_weights *weights, const vkmoe
 vkmoe_mpi_traffic total_traffic(const vkmoe_mpi_layer *layer) {
     vkmoe_mpi_traffic total = vkmoe_mpi_layer_get_traffic(layer);
     uint64_t sums[] = {total.sent_tokens, total.sent_bytes, total.returned_bytes};
-    MPI_Allreduce(MPI_IN_PLACE, sums, COUNT(sums), MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, sums, VKMOE_COUNT(sums), MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
     MPI_Allreduce(MPI_IN_PLACE, &total.most_ranks, 1, MPI_UINT32_T, MPI_MAX, MPI_COMM_WORLD);
     total.sent_tokens = sums[0], total.sent_bytes = sums[1], total.returned_bytes = sums[2];
     return total;

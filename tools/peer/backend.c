@@ -63,10 +63,10 @@ void engine_describe(json_object *document) {
     put_text(document, "vkmoe_version", vkmoe_version());
     put_text(document, "precision", "ggml's own");
     put_text(document, "tuning", "default");
-    json_object *settings = put_child(document, "settings", json_object_new_array());
+    json_object *settings = put_list(document, "settings");
     for (char **entry = environ; *entry; entry++)
         if (starts_with(*entry, SETTING_PREFIX) && !starts_with(*entry, VISIBLE_DEVICES "="))
-            json_object_array_add(settings, json_object_new_string(line_of("%s", *entry).text));
+            add_text(settings, line_of("%s", *entry).text);
 }
 
 uint32_t engine_count_layouts(void) { return peer.wanted == GATE_UP_BEST ? 2 : 1; }
@@ -84,10 +84,5 @@ context *peer_create_context(size_t tensors) {
 vkmoe_status peer_allocate(context *tensors, ggml_backend_buffer_t *buffer, vkmoe_error *error) {
     *buffer = ggml_backend_alloc_ctx_tensors(tensors, peer.vulkan);
     return *buffer ? VKMOE_OK
-                   : peer_fail(VKMOE_ERROR_MEMORY, "ggml is out of device memory", error);
-}
-
-vkmoe_status peer_fail(vkmoe_status status, const char *message, vkmoe_error *error) {
-    snprintf(error->message, sizeof error->message, "%s", message);
-    return status;
+                   : VKMOE_FAIL(error, VKMOE_ERROR_MEMORY, "ggml is out of device memory");
 }

@@ -4,7 +4,7 @@
 
 #include <ggml-backend.h>
 
-#include "bench/engine.h"
+#include "bench/measure.h"
 
 typedef struct ggml_tensor tensor;
 typedef struct ggml_context context;
@@ -28,7 +28,5 @@ context *peer_create_context(size_t tensors);
 
 /* Gives device memory to the context's tensors. */
 vkmoe_status peer_allocate(context *tensors, ggml_backend_buffer_t *buffer, vkmoe_error *error);
-
-vkmoe_status peer_fail(vkmoe_status status, const char *message, vkmoe_error *error);
 
 #endif

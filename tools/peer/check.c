@@ -4,8 +4,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "common/batch.h"
-#include "common/describe.h"
 #include "forward.h"
 
 /* Activations of 8 bits cost about 1e-2, and sums in f16 some more. */
@@ -103,7 +101,7 @@ vkmoe_status engine_check(const chain *layers, const vkmoe_batch *batch, uint32_
                    .zeros = calloc(layer->hidden, sizeof(float))};
     const bool allocated = check.logits && check.row && check.zeros;
     vkmoe_status status = allocated ? forward_layer(layers->layers[0], batch, check.logits, error)
-                                    : batch_out_of_memory(error);
+                                    : VKMOE_FAIL_MEMORY(error);
     const size_t count = batch->tokens < most ? batch->tokens : most;
     for (size_t i = 0; allocated && status == VKMOE_OK && i < count; i++)
         status = judge_token(&check, i ? i * (batch->tokens - 1) / (count - 1) : 0, error);

@@ -21,8 +21,7 @@ static vkmoe_status begin(forward *run, const vkmoe_description *layer, uint32_t
     context *tokens = run->token_tensors = peer_create_context(2);
     run->input = ggml_new_tensor_2d(tokens, GGML_TYPE_F32, layer->hidden, batch->tokens);
     tensor *ids = run->work.token_ids = ggml_new_tensor_1d(tokens, GGML_TYPE_I32, batch->tokens);
-    const vkmoe_status status = peer_allocate(tokens, &run->token_buffer, error);
-    if (status != VKMOE_OK) return status;
+    VKMOE_TRY(peer_allocate(tokens, &run->token_buffer, error));
     ggml_backend_tensor_set(run->input, batch->input, 0, ggml_nbytes(run->input));
     if (layer->hash_rows) ggml_backend_tensor_set(ids, batch->token_ids, 0, ggml_nbytes(ids));
     return VKMOE_OK;
@@ -47,21 +46,20 @@ static tensor *keep_copy(const forward *run, tensor *step) {
 }
 
 /* llama.cpp would give the CPU what Vulkan cannot run, and that is no time of the device. */
-static vkmoe_status plan(forward *run, vkmoe_error *error) {
+static vkmoe_status schedule(forward *run, vkmoe_error *error) {
     for (int i = 0; i < ggml_graph_n_nodes(run->work.nodes); i++) {
         const tensor *node = ggml_graph_node(run->work.nodes, i);
         if (!ggml_backend_supports_op(peer.vulkan, node))
-            return peer_fail(VKMOE_ERROR_UNSUPPORTED,
-                             line_of("ggml would run %s on the CPU", ggml_op_desc(node)).text,
-                             error);
+            return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED, "ggml would run %s on the CPU",
+                              ggml_op_desc(node));
     }
     ggml_backend_t backends[] = {peer.vulkan, peer.cpu};
     run->scheduler =
-        ggml_backend_sched_new(backends, NULL, COUNT(backends), 2 * run->size, false, true);
+        ggml_backend_sched_new(backends, NULL, VKMOE_COUNT(backends), 2 * run->size, false, true);
     if (!ggml_backend_sched_alloc_graph(run->scheduler, run->work.nodes))
-        return peer_fail(VKMOE_ERROR_MEMORY, "ggml has no device memory to compute in", error);
+        return VKMOE_FAIL(error, VKMOE_ERROR_MEMORY, "ggml has no device memory to compute in");
     if (ggml_backend_sched_get_n_splits(run->scheduler) > 1)
-        return peer_fail(VKMOE_ERROR_UNSUPPORTED, "ggml would run a part on the CPU", error);
+        return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED, "ggml would run a part on the CPU");
     return VKMOE_OK;
 }
 
@@ -71,7 +69,7 @@ static vkmoe_status compute(const forward *run, vkmoe_error *error) {
         ggml_backend_sched_graph_compute(run->scheduler, run->work.nodes);
     return status == GGML_STATUS_SUCCESS
                ? VKMOE_OK
-               : peer_fail(VKMOE_ERROR_DEVICE, ggml_status_to_string(status), error);
+               : VKMOE_FAIL(error, VKMOE_ERROR_DEVICE, "%s", ggml_status_to_string(status));
 }
 
 static void download(const tensor *from, void *to) {
@@ -88,9 +86,8 @@ static vkmoe_status run_layer(forward *run, const peer_layer *layer, const vkmoe
     const routing kept = {.logits = logits ? keep_copy(run, chosen.logits) : NULL,
                           .ids = keep_copy(run, chosen.ids),
                           .weights = keep_copy(run, chosen.weights)};
-    vkmoe_status status = plan(run, error);
-    if (status == VKMOE_OK) status = compute(run, error);
-    if (status != VKMOE_OK) return status;
+    VKMOE_TRY(schedule(run, error));
+    VKMOE_TRY(compute(run, error));
     download(output, batch->output);
     download(kept.logits, logits);
     download(kept.ids, batch->expert_ids);
@@ -133,7 +130,7 @@ vkmoe_status engine_time(engine_layer *const *layers, uint32_t length, const vkm
     vkmoe_status status = begin(&run, &peer_layer_of(layers[0])->description, length, batch, error);
     if (status == VKMOE_OK) {
         output = add_chain(&run, layers, length, batch->flags & VKMOE_FORWARD_RESIDUAL);
-        status = plan(&run, error);
+        status = schedule(&run, error);
     }
     for (uint32_t i = 0; status == VKMOE_OK && i < runs; i++) {
         const int64_t start_us = ggml_time_us();
@@ -150,6 +147,6 @@ vkmoe_status engine_time_passes(engine_layer *const *layers, uint32_t length,
                                 const vkmoe_batch *batch, double *seconds, uint32_t runs,
                                 vkmoe_error *error) {
     (void)layers, (void)length, (void)batch, (void)seconds, (void)runs;
-    return peer_fail(VKMOE_ERROR_UNSUPPORTED, "ggml's steps are not vkmoe's passes", error);
+    return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED, "ggml's steps are not vkmoe's passes");
 }
 /* NOLINTEND(readability-non-const-parameter) */

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "common/batch.h"
-
 enum { MAX_TENSORS = 17 };
 
 /* Both take their names from GGUF. GGML_TYPE_COUNT where ggml has no such type. */
@@ -19,7 +17,7 @@ static enum ggml_type type_of(vkmoe_format format) {
 
 static line missing_type(const vkmoe_expert_description *kind) {
     const vkmoe_format formats[] = {kind->gate_format, kind->up_format, kind->down_format};
-    for (size_t i = 0; kind->width && i < COUNT(formats); i++)
+    for (size_t i = 0; kind->width && i < VKMOE_COUNT(formats); i++)
         if (type_of(formats[i]) == GGML_TYPE_COUNT)
             return line_of("ggml has no type %s", vkmoe_format_describe(formats[i])->name);
     return (line){""};
@@ -121,9 +119,9 @@ vkmoe_status engine_load(const chain *layers, const vkmoe_weights *weights,
     *layer = NULL;
     const bool merged = peer_is_merged(layers);
     const line why = why_unsupported(&weights->description, merged);
-    if (why.text[0]) return peer_fail(VKMOE_ERROR_UNSUPPORTED, why.text, error);
+    if (why.text[0]) return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED, "%s", why.text);
     peer_layer *made = calloc(1, sizeof *made);
-    if (!made) return batch_out_of_memory(error);
+    if (!made) return VKMOE_FAIL_MEMORY(error);
     made->description = weights->description;
     create_tensors(made, peer_layer_of(params->experts_of), merged);
     const vkmoe_status status = peer_allocate(made->tensors, &made->buffer, error);

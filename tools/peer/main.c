@@ -3,9 +3,6 @@
 
 #include "backend.h"
 #include "common/device_options.h"
-#include "common/progress.h"
-#include "common/stopping.h"
-#include "common/system.h"
 
 static const char HELP[] =
     "Usage: vkmoe-ggml [MODEL | --shape LIST | --custom SIZES | --suite] [OPTION...]\n\n"
@@ -21,7 +18,7 @@ static const char HELP[] =
 static const char *layout_name(uint32_t index) {
     static const char *const NAMES[] = {
         [GATE_UP_BEST] = "best", [GATE_UP_SEPARATE] = "separate", [GATE_UP_MERGED] = "merged"};
-    return index < COUNT(NAMES) ? NAMES[index] : NULL;
+    return index < VKMOE_COUNT(NAMES) ? NAMES[index] : NULL;
 }
 
 static int run(int count, char **arguments) {
@@ -37,18 +34,17 @@ static int run(int count, char **arguments) {
     TRY(options_parse(&own, count, arguments, &given));
     if (GIVEN(&given, HELP)) return fputs(HELP, stdout), EXIT_OK;
     uint32_t layout = GATE_UP_BEST;
-    if (given.own[0]) TRY(parse_choice(&GATE_UP, given.own[0], &layout));
+    TRY(parse_choice(&GATE_UP, given.own[0], &layout));
     peer.wanted = (gate_up)layout;
     peer.all_devices = given.device.device && !strcasecmp(given.device.device, "all");
     given.own[0] = NULL; /* bench would take it for an option of its own */
     return BENCH_COMMAND.run(&given);
 }
 
-int main(int argc, char **argv) {
-    if (!system_start(&argc, &argv)) return FAIL("out of host memory");
-    stopping_prepare();
-    const int code = run(argc, argv);
+static int run_and_hint(int count, char **arguments) {
+    const int code = run(count, arguments);
     if (code == EXIT_USAGE) complain("see 'vkmoe-ggml --help'");
-    progress_clear();
-    return fflush(stdout) || ferror(stdout) ? FAIL("cannot write to standard output") : code;
+    return code;
 }
+
+int main(int argc, char **argv) { return program_main(argc, argv, run_and_hint); }

@@ -2,9 +2,6 @@
 #include <string.h>
 
 #include "common/options.h"
-#include "common/progress.h"
-#include "common/stopping.h"
-#include "common/system.h"
 
 static const command *const COMMANDS[] = {
     &DEVICES_COMMAND,  &INSPECT_COMMAND, &RUN_COMMAND,     &BENCH_COMMAND,  &COMPARE_COMMAND,
@@ -14,7 +11,7 @@ static void print_help(FILE *stream) {
     fputs("Usage: vkmoe COMMAND [OPTION...]\n\n"
           "Runs mixture-of-experts layers on Vulkan GPUs.\n\nCommands:\n",
           stream);
-    for (size_t i = 0; i < COUNT(COMMANDS); i++)
+    for (size_t i = 0; i < VKMOE_COUNT(COMMANDS); i++)
         fprintf(stream, "  %-9s%s\n", COMMANDS[i]->name, COMMANDS[i]->summary);
     fputs("\n'vkmoe COMMAND --help' describes a command, and 'vkmoe --version' prints the "
           "version.\n\n"
@@ -32,13 +29,14 @@ static int run_command(const command *chosen, int count, char **arguments) {
 }
 
 static int dispatch(int count, char **arguments) {
-    if (count < 1) {
+    if (count < 2) {
         print_help(stderr);
         return EXIT_USAGE;
     }
-    const char *name = arguments[0];
-    for (size_t i = 0; i < COUNT(COMMANDS); i++)
-        if (!strcmp(name, COMMANDS[i]->name)) return run_command(COMMANDS[i], count, arguments);
+    const char *name = arguments[1];
+    for (size_t i = 0; i < VKMOE_COUNT(COMMANDS); i++)
+        if (!strcmp(name, COMMANDS[i]->name))
+            return run_command(COMMANDS[i], count - 1, arguments + 1);
     if (!strcmp(name, "--version")) print_line("vkmoe %s", vkmoe_version());
     else if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help"))
         print_help(stdout);
@@ -46,11 +44,4 @@ static int dispatch(int count, char **arguments) {
     return EXIT_OK;
 }
 
-int main(int argc, char **argv) {
-    if (!system_start(&argc, &argv)) return FAIL("out of host memory");
-    stopping_prepare();
-    const int code = dispatch(argc - 1, argv + 1);
-    progress_clear();
-    if (fflush(stdout) || ferror(stdout)) return FAIL("cannot write to standard output");
-    return code;
-}
+int main(int argc, char **argv) { return program_main(argc, argv, dispatch); }

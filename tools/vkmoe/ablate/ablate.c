@@ -1,9 +1,6 @@
 /* vkmoe ablate */
-#include <stdlib.h>
 
 #include "common/describe.h"
-#include "common/precision_report.h"
-#include "common/progress.h"
 #include "common/workload.h"
 
 enum { OWN_SWEEP, OWN_MASK, OWN_TOP_K, OWN_DEVICES, OWN_DEVICES_KEPT, OWN_SAMPLES, OWN_COUNT };
@@ -43,23 +40,21 @@ typedef struct job {
 static int parse_values(job *task, uint32_t id, vkmoe_sweep which, uint32_t most) {
     const char *text = task->work.given->own[id];
     task->sweeps[which].named |= text != NULL;
-    return text ? parse_set(&OWN[id], text, 1, most, &task->sweeps[which].values) : EXIT_OK;
+    return parse_set(&OWN[id], text, 1, most, &task->sweeps[which].values);
 }
 
 static int parse(job *task) {
     const char *const *own = task->work.given->own;
     TRY(workload_check_usage(task->work.given, "ablate"));
     number_list named = {0};
-    if (own[OWN_SWEEP]) TRY(parse_set(&OWN[OWN_SWEEP], own[OWN_SWEEP], 0, 0, &named));
+    TRY(parse_set(&OWN[OWN_SWEEP], own[OWN_SWEEP], 0, 0, &named));
     for (uint32_t i = 0; i < named.count; i++) task->sweeps[named.items[i]].named = true;
     TRY(parse_values(task, OWN_MASK, VKMOE_SWEEP_MASK, VKMOE_MAX_EXPERTS));
     TRY(parse_values(task, OWN_TOP_K, VKMOE_SWEEP_TOP_K, VKMOE_MAX_TOP_K));
     TRY(parse_values(task, OWN_DEVICES_KEPT, VKMOE_SWEEP_DEVICES, VKMOE_MAX_GROUPS));
-    if (own[OWN_DEVICES])
-        TRY(parse_count(&OWN[OWN_DEVICES], own[OWN_DEVICES], 1, VKMOE_MAX_GROUPS, &task->devices));
+    TRY(parse_count(&OWN[OWN_DEVICES], own[OWN_DEVICES], 1, VKMOE_MAX_GROUPS, &task->devices));
     task->samples = DEFAULT_SAMPLES;
-    if (own[OWN_SAMPLES])
-        TRY(parse_count(&OWN[OWN_SAMPLES], own[OWN_SAMPLES], 0, MOST_SAMPLES, &task->samples));
+    TRY(parse_count(&OWN[OWN_SAMPLES], own[OWN_SAMPLES], 0, MOST_SAMPLES, &task->samples));
     return EXIT_OK;
 }
 
@@ -153,14 +148,13 @@ static json_object *row_json(const job *task, uint32_t index) {
 static void print_document(const job *task) {
     json_object *document = workload_json(&task->work);
     put_count(document, "timed_tokens", task->rows[0].timed_tokens);
-    json_object *rows = put_child(document, "results", json_object_new_array());
-    for (uint32_t i = 0; i < task->row_count; i++) json_object_array_add(rows, row_json(task, i));
-    json_object *skipped = put_child(document, "skipped", json_object_new_object());
+    json_object *rows = put_list(document, "results");
+    for (uint32_t i = 0; i < task->row_count; i++) add_child(rows, row_json(task, i));
+    json_object *skipped = put_object(document, "skipped");
     for (uint32_t i = 0; i < VKMOE_SWEEP_COUNT; i++)
         if (*task->sweeps[i].why_skipped.message)
             put_text(skipped, sweep_name(i), task->sweeps[i].why_skipped.message);
     print_json(document);
-    json_object_put(document);
 }
 
 static void show_runs(void *unused, uint64_t done_runs, uint64_t total_runs) {
@@ -188,12 +182,10 @@ static int run(job *task) {
 }
 
 static int ablate(const options *given) {
-    job *task = calloc(1, sizeof *task);
-    if (!task) return FAIL("out of host memory");
-    task->work.given = given;
-    const int code = run(task);
-    workload_free(&task->work);
-    free(task);
+    static job task; /* too large for the stack */
+    task.work.given = given;
+    const int code = run(&task);
+    workload_free(&task.work);
     return code;
 }
 

@@ -1,8 +1,8 @@
-#include "report.h"
+#include "forms.h"
 
 static json_object *floats_json(const float *values, uint32_t count) {
     json_object *array = json_object_new_array();
-    for (uint32_t i = 0; i < count; i++) json_object_array_add(array, number_json(values[i]));
+    for (uint32_t i = 0; i < count; i++) add_child(array, number_json(values[i]));
     return array;
 }
 
@@ -36,7 +36,7 @@ void balance_print_json(const balance_report *report) {
     put_count(document, "top_k", report->work.switched.top_k);
     put_count(document, "devices", b->devices);
     put_count(document, "devices_kept", b->devices_kept);
-    json_object *coefficients = put_child(document, "coefficients", json_object_new_object());
+    json_object *coefficients = put_object(document, "coefficients");
     put_number(coefficients, "expert", report->params.expert_coefficient);
     put_number(coefficients, "device", report->params.device_coefficient);
     put_number(coefficients, "communication", report->params.communication_coefficient);
@@ -48,5 +48,4 @@ void balance_print_json(const balance_report *report) {
     put_child(document, "before", state_json(report, &report->states[0]));
     put_child(document, "after", control->steps ? state_json(report, &report->states[1]) : NULL);
     print_json(document);
-    json_object_put(document);
 }

@@ -1,10 +1,9 @@
 /* The balance report as one self-contained HTML page. */
-#include "report.h"
+#include "forms.h"
 
 #include <math.h>
 
 #include "common/plot.h"
-#include "compare/report.h"
 
 enum { MOST_POINTS = 1000, MOST_SPACED_COLUMNS = 100 };
 
@@ -89,7 +88,6 @@ static void add_loads(page *out, const balance_report *report, bool of_devices) 
 }
 
 int balance_write_html(const balance_report *report, const char *path) {
-    if (!report_may_write(path)) return EXIT_FAILED;
     page out = page_open("Load balance of a mixture-of-experts layer");
     add_fact(&out, "model", report->work.given->model);
     balance_describe(report, add_fact, &out);

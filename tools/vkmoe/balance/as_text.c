@@ -1,8 +1,7 @@
 /* The balance report in a terminal. */
-#include "report.h"
+#include "forms.h"
 
 #include <math.h>
-#include <string.h>
 
 enum { CHART_ROWS = 8, CHART_COLUMNS = 64, LOADS_IN_A_ROW = 8, MOST_LISTED = 512 };
 
@@ -37,9 +36,7 @@ static void print_chart(const chart *c, const char *title, const char *unit) {
             const bool gap = width > 2 && at % width == width - 1;
             line_append(&text, "%c", gap || filled <= 0 ? ' ' : filled < 0.5 ? '.' : '#');
         }
-        int end = (int)strlen(text.text);
-        while (text.text[end - 1] == ' ') end--;
-        print_line("%.*s", end, text.text);
+        print_line("%s", text.text);
     }
     const line last = line_of("%s %u", unit, c->count - 1);
     print_line("%9s  0%*s", "", (int)(columns * width) - 1, c->count > 1 ? last.text : "");

@@ -1,12 +1,10 @@
 /* vkmoe balance */
-#include "report.h"
+#include "forms.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "compare/report.h"
-#include "common/progress.h"
-#include "common/system.h"
+#include "common/page.h"
 #include "util/file.h"
 
 enum {
@@ -42,9 +40,9 @@ static int parse_coefficients(const char *text, vkmoe_balance_params *params) {
     float *const coefficients[] = {&params->expert_coefficient, &params->device_coefficient,
                                    &params->communication_coefficient,
                                    &params->sequence_coefficient};
-    for (size_t i = 0; i < COUNT(coefficients); i++) {
+    for (size_t i = 0; i < VKMOE_COUNT(coefficients); i++) {
         const size_t length = strcspn(text, ",");
-        if (!text[length] != (i + 1 == COUNT(coefficients)))
+        if (!text[length] != (i + 1 == VKMOE_COUNT(coefficients)))
             return MISUSE("--coefficients takes four: expert, device, communication and sequence");
         double value;
         TRY(parse_real(&OWN[OWN_COEFFICIENTS], line_of("%.*s", (int)length, text).text, 1e-12, 1e6,
@@ -61,40 +59,31 @@ static int parse(const options *given, job *task) {
     TRY(workload_check_usage(given, "balance"));
     TRY(routing_options_parse(given, &task->report.routing));
     double rate = VKMOE_BIAS_RATE;
-    if (own[OWN_RATE]) TRY(parse_real(&OWN[OWN_RATE], own[OWN_RATE], 1e-12, 1000, &rate));
+    TRY(parse_real(&OWN[OWN_RATE], own[OWN_RATE], 1e-12, 1000, &rate));
     *control = (vkmoe_control){.steps = DEFAULT_STEPS, .rate = (float)rate};
-    if (own[OWN_STEPS])
-        TRY(parse_count(&OWN[OWN_STEPS], own[OWN_STEPS], 0, MOST_STEPS, &control->steps));
-    if (own[OWN_STEP_TOKENS])
-        TRY(parse_count(&OWN[OWN_STEP_TOKENS], own[OWN_STEP_TOKENS], 1, UINT32_MAX,
-                        &control->step_tokens));
-    if (own[OWN_SEQUENCES])
-        TRY(parse_list(&OWN[OWN_SEQUENCES], own[OWN_SEQUENCES], 0, UINT32_MAX,
-                       &task->listed_lengths));
+    TRY(parse_count(&OWN[OWN_STEPS], own[OWN_STEPS], 0, MOST_STEPS, &control->steps));
+    TRY(parse_count(&OWN[OWN_STEP_TOKENS], own[OWN_STEP_TOKENS], 1, UINT32_MAX,
+                    &control->step_tokens));
+    TRY(parse_list(&OWN[OWN_SEQUENCES], own[OWN_SEQUENCES], 0, UINT32_MAX, &task->listed_lengths));
     return own[OWN_COEFFICIENTS]
                ? parse_coefficients(own[OWN_COEFFICIENTS], &task->report.routing.params)
                : EXIT_OK;
 }
 
-static bool is_same_file(const char *path, const char *other_path) {
-    FILE *file = vkmoe_platform_open(path, "rb"), *other = vkmoe_platform_open(other_path, "rb");
-    const bool same = file && other && system_is_same_file(file, other);
-    if (file) fclose(file);
-    if (other) fclose(other);
-    return same;
+/* Only an earlier bias of this size is replaced, which no model or file of tokens is. */
+static const char *judge_bias(const vkmoe_file_start *file, const void *experts) {
+    float bias[VKMOE_MAX_EXPERTS];
+    const vkmoe_status read = vkmoe_bias_read(file->path, *(const uint32_t *)experts, bias, NULL);
+    return read == VKMOE_OK ? NULL : "not a bias of this layer";
 }
 
-/* Only an earlier bias of this size is replaced, which no model or file of tokens is. */
 static int check_bias_target(const balance_report *report, const char *path) {
     if (vkmoe_text_ends_with(path, ".npy"))
         return MISUSE("--save-bias writes safetensors, not .npy");
-    if (vkmoe_platform_classify(path) == VKMOE_PATH_ABSENT) return EXIT_OK;
-    float bias[VKMOE_MAX_EXPERTS];
-    const char *loaded = report->routing.bias_path;
-    if (vkmoe_bias_read(path, report->work.switched.experts, bias, NULL) != VKMOE_OK)
-        return FAIL("--save-bias will not replace %s, which is not a bias of this layer", path);
-    if (loaded && is_same_file(path, loaded))
-        return FAIL("--save-bias will not replace %s, which --bias reads", path);
+    vkmoe_error error;
+    const vkmoe_file_guard guard = {
+        "--save-bias", {report->routing.bias_path}, judge_bias, &report->work.switched.experts};
+    TRY_LIBRARY(vkmoe_file_may_replace(path, &guard, &error));
     return EXIT_OK;
 }
 
@@ -125,7 +114,7 @@ static int prepare(job *task) {
     workload *work = &report->work;
     vkmoe_control *control = &report->control;
     const char *const *own = work->given->own;
-    if (work->given->html && !report_may_write(work->given->html)) return EXIT_FAILED;
+    if (work->given->html) TRY(page_check_path(work->given->html));
     TRY(routing_options_read(&report->routing, work));
     const uint32_t tokens = work->tokens.batch.tokens;
     if (work->switched.hash_rows && !own[OWN_STEPS]) control->steps = 0;
@@ -205,16 +194,14 @@ static int run(job *task) {
 }
 
 static int balance(const options *given) {
-    job *task = calloc(1, sizeof *task);
-    if (!task) return FAIL("out of host memory");
-    task->report.work.given = given;
-    const int code = run(task);
-    vkmoe_balancer_destroy(task->balancer);
-    workload_free(&task->report.work);
-    vkmoe_sequences_free(&task->file_sequences);
-    free(task->equal_lengths);
-    free(task->report.control.max_violations);
-    free(task);
+    static job task; /* too large for the stack */
+    task.report.work.given = given;
+    const int code = run(&task);
+    vkmoe_balancer_destroy(task.balancer);
+    workload_free(&task.report.work);
+    vkmoe_sequences_free(&task.file_sequences);
+    free(task.equal_lengths);
+    free(task.report.control.max_violations);
     return code;
 }
 

@@ -1,4 +1,3 @@
-/* The words and figures that every form of the balance report has. */
 #include "report.h"
 
 #include "common/describe.h"
@@ -60,8 +59,7 @@ void balance_describe(const balance_report *report,
     add(user, "control", control_line(report).text);
     const vkmoe_capacity capacity = report->routing.capacity;
     if (capacity.factor == 0) return;
-    line dropped = drops_line(capacity, &report->states[0].drops,
-                              (uint64_t)work->tokens.batch.tokens * work->switched.top_k);
+    line dropped = drops_line(capacity, &report->states[0].drops, work);
     if (report->control.steps)
         line_append(&dropped, "; %u after", report->states[1].drops.dropped_pairs);
     add(user, "dropped", dropped.text);

@@ -1,4 +1,4 @@
-/* What vkmoe balance found, and its three forms. */
+/* What vkmoe balance found, and the words and figures that every form of its report has. */
 #ifndef VKMOE_PROGRAM_BALANCE_REPORT_H
 #define VKMOE_PROGRAM_BALANCE_REPORT_H
 
@@ -42,11 +42,5 @@ void balance_describe(const balance_report *report,
 
 /* The largest load of an expert, or of a device, in any state. */
 uint32_t balance_peak_load(const balance_report *report, bool of_devices);
-
-void balance_print(const balance_report *report);
-void balance_print_json(const balance_report *report);
-
-/* Returns an exit code. */
-int balance_write_html(const balance_report *report, const char *path);
 
 #endif

@@ -1,30 +1,27 @@
 /* vkmoe bench: which cells to measure. */
 #include <math.h>
-#include <stdlib.h>
 #include <strings.h>
 
-#include "engine.h"
-#include "report.h"
-#include "common/subjects.h"
-#include "compare/report.h"
 #include "common/describe.h"
 #include "common/device_options.h"
-#include "common/progress.h"
+#include "common/page.h"
+#include "common/subjects.h"
+#include "engine.h"
+#include "report.h"
 
-static const number_list DEFAULT_TOKENS = {3, {1, 32, 512}};
 static const number_list SUITE_TOKENS = {6, {1, 4, 32, 128, 512, 4096}};
 
-typedef struct plan {
+typedef struct job {
     const options *given;
     subject own; /* the MODEL's layer, or the custom one */
     const number_list *tokens;
     vkmoe_device *device;
-    cell *best; /* for each token count */
     report results;
-} plan;
+} job;
 
 static void measure_subject(void *user, const subject *layer) {
-    plan *work = user;
+    static cell best[MAX_LIST_ITEMS]; /* for each token count */
+    job *work = user;
     const line type = types_line(&layer->description), name = subject_line(layer);
     chain layers = {.device = work->device,
                     .description = layer->description,
@@ -42,15 +39,15 @@ static void measure_subject(void *user, const subject *layer) {
                            .tokens = work->tokens->items[i],
                            .wants_passes = GIVEN(work->given, PASSES)};
             cell_measure(&layers, &result);
-            if (layers.layout) cell_keep_better(&work->best[i], &result);
-            else work->best[i] = result;
-            if (layers.layout + 1 == layouts) report_add(&work->results, &work->best[i]);
+            if (layers.layout) cell_keep_better(&best[i], &result);
+            else best[i] = result;
+            if (layers.layout + 1 == layouts) report_add(&work->results, &best[i]);
         }
         chain_unload(&layers);
     }
 }
 
-static void measure_cells(plan *work) {
+static void measure_cells(job *work) {
     const options *given = work->given;
     const bool software = vkmoe_device_get_info(work->device)->kind == VKMOE_DEVICE_SOFTWARE;
     const bool unchosen = !subjects_count(given);
@@ -65,7 +62,7 @@ static void measure_cells(plan *work) {
     } else subjects_visit_given(given, &work->own, measure_subject, work);
 }
 
-static int measure_open_device(plan *work) {
+static int measure_open_device(job *work) {
     vkmoe_error error;
     TRY(engine_open(vkmoe_device_get_info(work->device)));
     progress_show("measuring the device's ceilings");
@@ -83,17 +80,15 @@ static int measure_open_device(plan *work) {
     return EXIT_OK;
 }
 
-static int measure_device(plan *work, const char *name) {
-    TRY(open_named_device(work->given, name, &work->device));
-    work->best = calloc(MAX_LIST_ITEMS, sizeof *work->best);
-    const int code = work->best ? measure_open_device(work) : FAIL("out of host memory");
-    free(work->best);
+static int measure_device(job *work, const char *name) {
+    TRY(open_device(work->given, name, &work->device));
+    const int code = measure_open_device(work);
     close_device(work->device);
     return code;
 }
 
 /* A device that vkmoe cannot use does not keep the others from being measured. */
-static int measure_all_devices(plan *work) {
+static int measure_all_devices(job *work) {
     vkmoe_error error;
     vkmoe_device_info devices[VKMOE_MAX_DEVICES];
     uint32_t count, measured = 0;
@@ -105,11 +100,11 @@ static int measure_all_devices(plan *work) {
 }
 
 static int bench(const options *given) {
-    plan work = {.given = given, .results.given = given};
+    job work = {.given = given, .results.given = given};
     if (GIVEN(given, JSON) && GIVEN(given, FORMAT) && given->format != FORMAT_JSON)
         return MISUSE("--json and --format ask for different formats");
     TRY(subjects_read(given, "bench", &work.own));
-    if (given->html && !report_may_write(given->html)) return EXIT_FAILED;
+    if (given->html) TRY(page_check_path(given->html));
     const char *device = given->device.device;
     TRY(device && !strcasecmp(device, "all") ? measure_all_devices(&work)
                                              : measure_device(&work, device));

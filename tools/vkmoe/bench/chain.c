@@ -1,9 +1,6 @@
 #include "chain.h"
 
-#include "engine.h"
 #include "skew.h"
-#include "common/output.h"
-#include "common/progress.h"
 
 enum { FEW_TOKENS = 32, MIN_COPIES = 2, MAX_COPIES = 8 };
 
@@ -58,7 +55,7 @@ static vkmoe_status load_layer(chain *layers, uint32_t index, const vkmoe_weight
                        &layers->layers[index], error);
 }
 
-/* Trial routers borrow the first layer's experts, so that one is loaded twice. */
+/* The trials that find a bias borrow the first layer's experts, so that layer is loaded twice. */
 static vkmoe_status load_skewed(chain *layers, uint32_t index, vkmoe_weights *weights,
                                 vkmoe_error *error) {
     float passing_bias[VKMOE_MAX_EXPERTS];
@@ -78,26 +75,23 @@ static vkmoe_status add_layer(chain *layers, uint32_t index, vkmoe_error *error)
                                           .down_gain = DOWN_GAIN,
                                           .router_only = index > 0};
     vkmoe_weights *weights;
-    vkmoe_status status = vkmoe_weights_generate(&layers->description, &params, &weights, error);
-    if (status != VKMOE_OK) return status;
+    VKMOE_TRY(vkmoe_weights_generate(&layers->description, &params, &weights, error));
     if (index == 0) layers->weights = weights;
     weights->experts = layers->weights->experts;
     weights->shared = layers->weights->shared;
     weights->shared_gate = layers->weights->shared_gate;
-    status = layers->skew > 1 ? load_skewed(layers, index, weights, error)
-                              : load_layer(layers, index, weights, error);
+    const vkmoe_status status = layers->skew > 1 ? load_skewed(layers, index, weights, error)
+                                                 : load_layer(layers, index, weights, error);
     if (index > 0) vkmoe_weights_destroy(weights);
     return status;
 }
 
-/* The runtime moves what does not fit to host memory, where its time would pass for the kernels'.
- */
+/* What does not fit lies in host memory, and its time would pass for that of the kernels. */
 static vkmoe_status require_resident(const chain *layers, vkmoe_error *error) {
-    for (uint32_t i = 0; !layers->offloads && i < vkmoe_device_count_members(layers->device); i++) {
-        if (!vkmoe_device_get_fit(vkmoe_device_get_member(layers->device, i)).host_bytes) continue;
-        *error = (vkmoe_error){"the layer does not fit the device's free memory; see --memory"};
-        return VKMOE_ERROR_MEMORY;
-    }
+    for (uint32_t i = 0; !layers->offloads && i < vkmoe_device_count_members(layers->device); i++)
+        if (vkmoe_device_get_fit(vkmoe_device_get_member(layers->device, i)).host_bytes)
+            return VKMOE_FAIL(error, VKMOE_ERROR_MEMORY,
+                              "the layer does not fit the device's free memory; see --memory");
     return VKMOE_OK;
 }
 

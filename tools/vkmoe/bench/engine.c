@@ -3,7 +3,6 @@
 
 #include "common/batch.h"
 #include "common/describe.h"
-#include "common/precision_report.h"
 
 int engine_open(const vkmoe_device_info *device) {
     (void)device; /* each chain holds it */
@@ -35,14 +34,12 @@ vkmoe_status engine_route(engine_layer *layer, const vkmoe_batch *batch, vkmoe_e
 
 vkmoe_status engine_check(const chain *layers, const vkmoe_batch *batch, uint32_t most,
                           cell *result, vkmoe_error *error) {
-    vkmoe_status status = vkmoe_layer_run(layers->layers[0], batch, error);
-    if (status != VKMOE_OK) return status;
+    VKMOE_TRY(vkmoe_layer_run(layers->layers[0], batch, error));
     result->path = vkmoe_layer_get_path(layers->layers[0], batch->tokens);
     result->note =
         precision_line(layers->device, layers->precision, &layers->description, batch->tokens);
     vkmoe_verdict verdict;
-    status = batch_verify(layers->weights, batch, most, layers->precision, &verdict, error);
-    if (status != VKMOE_OK) return status;
+    VKMOE_TRY(batch_verify(layers->weights, batch, most, layers->precision, &verdict, error));
     result->error = verdict.error;
     if (!verdict.passed)
         cell_withhold_time(result, CELL_FAILED, verdict_line(&verdict, layers->precision).text);

@@ -1,9 +1,32 @@
-/* What runs bench's layers. A program links one engine: bench_engine.c is vkmoe, and tools/peer
+/* What runs bench's layers. A program links one engine: engine.c is vkmoe, and tools/peer
  * is ggml. A call without a comment has the contract of the library's call of a like name. */
 #ifndef VKMOE_PROGRAM_BENCH_ENGINE_H
 #define VKMOE_PROGRAM_BENCH_ENGINE_H
 
-#include "measure.h"
+#include "cell.h"
+
+enum { MAX_CHAIN_LAYERS = 32 };
+
+/* The type is opaque, so an engine other than vkmoe casts its own layers to it. */
+typedef vkmoe_layer engine_layer;
+
+/* The layers that are timed together. chain.h loads them. */
+typedef struct chain {
+    vkmoe_device *device;
+    vkmoe_description description;
+    vkmoe_precision precision; /* that the device was opened with */
+    uint64_t seed;
+    double skew;      /* above 1: the load of HOT_EXPERT over the mean load */
+    const char *name; /* for progress */
+    bool offloads;    /* a budget was given, so experts may lie in host memory */
+    uint32_t layout;  /* one of the engine's */
+
+    /* Set while loaded. */
+    vkmoe_weights *weights; /* of the first layer */
+    engine_layer *layers[MAX_CHAIN_LAYERS];
+    uint32_t copies;
+    float skewed_bias[VKMOE_MAX_EXPERTS]; /* the first layer's router bias, with a skew */
+} chain;
 
 /* Makes the engine use this device, until engine_close. Returns an exit code. */
 int engine_open(const vkmoe_device_info *device);

@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "engine.h"
 #include "skew.h"
 
 /* Of the router's weights and of tokens: the least that an implementation would store them in. */
@@ -47,8 +46,7 @@ vkmoe_status floor_count_work(const chain *layers, const vkmoe_batch *tokens, la
     const uint32_t length = chain_length(layers, tokens->tokens);
     double touched = 0, skew = 0;
     for (uint32_t i = 0; i < length; i++) {
-        const vkmoe_status status = engine_route(layers->layers[i], tokens, error);
-        if (status != VKMOE_OK) return status;
+        VKMOE_TRY(engine_route(layers->layers[i], tokens, error));
         touched += count_touched(layer, tokens);
         skew += skew_measure(layer, tokens);
     }

@@ -4,12 +4,6 @@
 
 #include "chain.h"
 
-/* The mean over a chain's timed layers. */
-typedef struct layer_work {
-    double bytes, flops;
-    double skew; /* as skew_measure finds it */
-} layer_work;
-
 /* The weights that one token is multiplied by, the router's included. */
 double floor_token_weights(const vkmoe_description *layer);
 

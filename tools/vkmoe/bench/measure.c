@@ -4,20 +4,14 @@
 #include <stdlib.h>
 
 #include "common/batch.h"
-#include "engine.h"
-#include "skew.h"
 #include "common/describe.h"
 #include "common/placement_report.h"
-#include "common/progress.h"
+#include "floor.h"
+#include "skew.h"
 
 enum { LEAST_CHECKED = 2, MOST_CHECKED = 16, PASS_SAMPLES = 9, SLOW_PASS_SAMPLES = 3 };
 
 #define CHECKED_WEIGHTS 2e9 /* about half a second of the CPU reference */
-
-void cell_withhold_time(cell *result, cell_status status, const char *why) {
-    result->status = status;
-    result->note = line_of("%s", why);
-}
 
 static void require_finite(const chain *layers, const vkmoe_batch *batch, cell *result) {
     const size_t count = (size_t)batch->tokens * layers->description.hidden;
@@ -31,43 +25,18 @@ static vkmoe_status check_cell(const chain *layers, const vkmoe_batch *batch, ce
                                vkmoe_error *error) {
     const double affordable = CHECKED_WEIGHTS / floor_token_weights(&layers->description);
     const uint32_t checked = (uint32_t)fmin(fmax(affordable, LEAST_CHECKED), MOST_CHECKED);
-    const vkmoe_status status = engine_check(layers, batch, checked, result, error);
-    if (status == VKMOE_OK) require_finite(layers, batch, result);
-    return status;
-}
-
-/* A call copies tokens in and out, during which clocks fall. So one call must hold the warm-up and
- * all the samples, and shorter calls only show how long it has to be. */
-static vkmoe_status take_samples(const chain *layers, uint32_t length, const vkmoe_batch *batch,
-                                 sample_summary *summary, double *kept, cell *result,
-                                 vkmoe_error *error) {
-    const uint32_t least = chain_is_on_software(layers) ? 1 : 5;
-    for (uint32_t runs = 1; runs; runs = summary->runs_needed) {
-        double *seconds = calloc(runs, sizeof *seconds);
-        if (!seconds) return batch_out_of_memory(error);
-        vkmoe_device_reset_counters(layers->device);
-        const vkmoe_status status =
-            engine_time(layers->layers, length, batch, seconds, runs, error);
-        if (placement_is_spread(layers->device))
-            result->traffic = traffic_count(layers->device),
-            result->forwards = (double)runs * length;
-        if (status == VKMOE_OK) {
-            *summary = samples_summarize(seconds, runs, least);
-            for (uint32_t i = 0; i < summary->samples; i++) kept[i] = seconds[summary->first + i];
-        }
-        free(seconds);
-        if (status != VKMOE_OK) return status;
-    }
+    VKMOE_TRY(engine_check(layers, batch, checked, result, error));
+    require_finite(layers, batch, result);
     return VKMOE_OK;
 }
 
 /* Warms up for as many runs as the whole layer did. A queue without timestamps is no failure. */
 static vkmoe_status time_passes(const chain *layers, uint32_t length, const vkmoe_batch *batch,
-                                const sample_summary *whole, cell *result, vkmoe_error *error) {
+                                const timing *whole, cell *result, vkmoe_error *error) {
     const uint32_t samples = whole->samples < PASS_SAMPLES ? SLOW_PASS_SAMPLES : PASS_SAMPLES;
     const uint32_t runs = whole->first + samples;
     double *seconds = calloc(runs, VKMOE_PASS_COUNT * sizeof *seconds);
-    if (!seconds) return batch_out_of_memory(error);
+    if (!seconds) return VKMOE_FAIL_MEMORY(error);
     const vkmoe_status status =
         engine_time_passes(layers->layers, length, batch, seconds, runs, error);
     result->has_passes = status == VKMOE_OK;
@@ -75,7 +44,7 @@ static vkmoe_status time_passes(const chain *layers, uint32_t length, const vkmo
         double times[PASS_SAMPLES];
         for (uint32_t i = 0; i < samples; i++)
             times[i] = seconds[(whole->first + i) * VKMOE_PASS_COUNT + pass];
-        result->passes_us[pass] = 1e6 * samples_describe(times, samples).median_seconds / length;
+        result->passes_us[pass] = 1e6 * median_sort(times, samples) / length;
     }
     free(seconds);
     if (status != VKMOE_ERROR_UNSUPPORTED) return status;
@@ -83,14 +52,13 @@ static vkmoe_status time_passes(const chain *layers, uint32_t length, const vkmo
     return VKMOE_OK;
 }
 
-static void record_time(const chain *layers, uint32_t length, const sample_summary *summary,
-                        const double *seconds, cell *result) {
-    result->median_us = 1e6 * summary->median_seconds / length;
-    result->p95_us = 1e6 * summary->p95_seconds / length;
-    result->samples = summary->samples;
-    for (uint32_t i = 0; i < summary->samples; i++)
-        result->samples_us[i] = 1e6 * seconds[i] / length;
-    result->settled = summary->settled;
+static void record_time(const chain *layers, uint32_t length, const timing *timed, cell *result) {
+    result->median_us = 1e6 * timed->median_seconds / length;
+    result->p95_us = 1e6 * timed->p95_seconds / length;
+    result->samples = timed->samples;
+    for (uint32_t i = 0; i < timed->samples; i++)
+        result->samples_us[i] = 1e6 * timed->seconds[timed->first + i] / length;
+    result->settled = timed->settled;
     result->chain_layers = length;
     result->weight_copies = layers->copies;
     const line traffic = traffic_line(&result->traffic, result->forwards);
@@ -111,30 +79,31 @@ static vkmoe_status time_cell(const chain *layers, const vkmoe_batch *tokens, ce
                                .token_ids = tokens->token_ids,
                                .output = tokens->output};
     const uint32_t length = chain_length(layers, batch.tokens);
-    sample_summary summary = {0};
-    double seconds[MAX_SAMPLES];
     layer_work work;
-    vkmoe_status status = floor_count_work(layers, tokens, &work, error);
-    if (status == VKMOE_OK)
-        status = take_samples(layers, length, &batch, &summary, seconds, result, error);
-    if (status != VKMOE_OK) return status;
+    VKMOE_TRY(floor_count_work(layers, tokens, &work, error));
+    timing timed = timing_start(BENCH_TIMING(chain_is_on_software(layers) ? 1 : 5));
+    do {
+        vkmoe_device_reset_counters(layers->device);
+        VKMOE_TRY(engine_time(layers->layers, length, &batch, timed.seconds, timed.runs, error));
+    } while (timing_needs_more(&timed));
+    if (placement_is_spread(layers->device))
+        result->traffic = traffic_count(layers->device),
+        result->forwards = (double)timed.runs * length;
     require_finite(layers, &batch, result);
     if (result->status != CELL_OK) return VKMOE_OK;
-    if (result->wants_passes) status = time_passes(layers, length, &batch, &summary, result, error);
-    if (status != VKMOE_OK) return status;
+    if (result->wants_passes) VKMOE_TRY(time_passes(layers, length, &batch, &timed, result, error));
     result->work = work;
-    record_time(layers, length, &summary, seconds, result);
+    record_time(layers, length, &timed, result);
     return VKMOE_OK;
 }
 
 static vkmoe_status attempt(chain *layers, uint32_t copies, const vkmoe_batch *batch, cell *result,
                             vkmoe_error *error) {
     const line name = line_of("%s, %s", layers->name, plural_line(batch->tokens, "token").text);
-    vkmoe_status status = chain_load(layers, copies, error);
-    if (status != VKMOE_OK) return status;
+    VKMOE_TRY(chain_load(layers, copies, error));
     progress_show(line_of("%s: checking", name.text).text);
-    status = check_cell(layers, batch, result, error);
-    if (status != VKMOE_OK || result->status != CELL_OK) return status;
+    VKMOE_TRY(check_cell(layers, batch, result, error));
+    if (result->status != CELL_OK) return VKMOE_OK;
     progress_show(line_of("%s: timing", name.text).text);
     return time_cell(layers, batch, result, error);
 }
@@ -142,8 +111,9 @@ static vkmoe_status attempt(chain *layers, uint32_t copies, const vkmoe_batch *b
 /* Other programs may hold device memory, so running out is answered with one copy fewer. */
 static vkmoe_status measure(chain *layers, uint32_t copies, cell *result, vkmoe_error *error) {
     host_batch tokens;
-    vkmoe_status status = batch_out_of_memory(error);
-    if (batch_generate(&layers->description, result->tokens, layers->seed, &tokens))
+    vkmoe_status status = VKMOE_ERROR_MEMORY;
+    if (batch_generate(&layers->description, result->tokens, layers->seed, &tokens, error) ==
+        VKMOE_OK)
         for (; copies && status == VKMOE_ERROR_MEMORY; copies--)
             status = attempt(layers, copies, &tokens.batch, result, error);
     batch_free(&tokens);
@@ -155,7 +125,7 @@ void cell_measure(chain *layers, cell *result) {
     result->error = result->median_us = result->p95_us = NAN;
     result->work = (layer_work){NAN, NAN, NAN};
     if (vkmoe_description_validate(&layers->description, &error) != VKMOE_OK ||
-        !skew_is_possible(layers, &error)) {
+        skew_validate(layers, &error) != VKMOE_OK) {
         cell_withhold_time(result, CELL_SKIPPED, error.message);
         return;
     }

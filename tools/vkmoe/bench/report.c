@@ -2,12 +2,12 @@
 
 #include <math.h>
 
-#include "engine.h"
-#include "table.h"
-#include "compare/report.h"
 #include "common/describe.h"
 #include "common/placement_report.h"
 #include "common/stopping.h"
+#include "compare/report.h"
+#include "floor.h"
+#include "table.h"
 
 /* Rises when a key goes or changes its meaning, not when one is added. */
 enum { FORMAT_VERSION = 1 };
@@ -36,11 +36,9 @@ static json_object *settings_json(const options *given, vkmoe_device *device) {
     json_object *settings = json_object_new_array();
     for (uint32_t i = 1; i < vkmoe_device_count_members(device); i++) {
         const char *name = vkmoe_device_get_info(vkmoe_device_get_member(device, i))->name;
-        json_object_array_add(settings, json_object_new_string(line_of("with %s", name).text));
+        add_text(settings, line_of("with %s", name).text);
     }
-    if (given->memory_text)
-        json_object_array_add(
-            settings, json_object_new_string(line_of("memory %s", given->memory_text).text));
+    if (given->memory_text) add_text(settings, line_of("memory %s", given->memory_text).text);
     return settings;
 }
 
@@ -56,7 +54,7 @@ json_object *report_document(const options *given, vkmoe_device *opened) {
     put_count(document, "seed", given->seed);
     put_number(document, "skew", fmax(given->skew, 1));
     put_child(document, "ceilings", NULL);
-    put_child(document, "results", json_object_new_array());
+    put_list(document, "results");
     return document;
 }
 
@@ -72,7 +70,8 @@ void report_begin_device(report *results, vkmoe_device *opened, const vkmoe_ceil
 static void write_page(report *results) {
     const char *page = results->given->html;
     if (page)
-        results->page_failed = !report_write_html(page, results->documents, NULL, results->devices);
+        results->page_failed =
+            report_write_html(page, results->documents, results->devices) != EXIT_OK;
 }
 
 static void put_times(json_object *object, const cell *result) {
@@ -81,7 +80,7 @@ static void put_times(json_object *object, const cell *result) {
     json_object *samples =
         put_child(object, "samples_us", result->samples ? json_object_new_array() : NULL);
     for (uint32_t i = 0; i < result->samples; i++)
-        json_object_array_add(samples, number_json(result->samples_us[i]));
+        add_child(samples, number_json(result->samples_us[i]));
     put_flag(object, "settled", result->settled);
     json_object *passes =
         put_child(object, "passes_us", result->has_passes ? json_object_new_object() : NULL);
@@ -103,8 +102,8 @@ static void put_rates(json_object *object, const cell *result, const vkmoe_ceili
 void report_add(report *results, const cell *result) {
     const table shown = table_of(results);
     const bool timed = result->status == CELL_OK;
-    json_object *object = json_object_new_object();
-    json_object_array_add(json_object_object_get(shown.document, "results"), object);
+    json_object *object =
+        add_child(json_object_object_get(shown.document, "results"), json_object_new_object());
     put_text(object, "shape", result->shape);
     put_text(object, "type", result->type);
     put_count(object, "tokens", result->tokens);

@@ -2,8 +2,8 @@
 #ifndef VKMOE_PROGRAM_BENCH_REPORT_H
 #define VKMOE_PROGRAM_BENCH_REPORT_H
 
-#include "measure.h"
 #include "common/options.h"
+#include "measure.h"
 
 /* Starts as zeros, but for `given`. */
 typedef struct report {

@@ -3,22 +3,20 @@
 #include <string.h>
 
 #include "common/batch.h"
-#include "engine.h"
 
 enum { TRIAL_TOKENS = 2048, TRIALS = 10 };
 
 #define MOST_BIAS 8.0F /* against logits of variance 1 */
 
-bool skew_is_possible(const chain *layers, vkmoe_error *error) {
+vkmoe_status skew_validate(const chain *layers, vkmoe_error *error) {
     const vkmoe_description *layer = &layers->description;
     const double most = (double)layer->experts / layer->top_k;
     if (layers->skew > 1 && layer->hash_rows)
-        *error = (vkmoe_error){"a router cannot skew a hash layer"};
-    else if (layers->skew > most)
-        snprintf(error->message, sizeof error->message,
-                 "an expert with every token has only %.4g times the mean load", most);
-    else return true;
-    return false;
+        return VKMOE_REFUSE(error, "a router cannot skew a hash layer");
+    if (layers->skew > most)
+        return VKMOE_REFUSE(error, "an expert with every token has only %.4g times the mean load",
+                            most);
+    return VKMOE_OK;
 }
 
 void skew_attach_bias(vkmoe_weights *weights, float *bias) {
@@ -41,9 +39,8 @@ static vkmoe_status route(const chain *layers, const vkmoe_weights *weights,
                           const vkmoe_batch *batch, vkmoe_error *error) {
     const vkmoe_layer_params borrowing = {.experts_of = layers->layers[0]};
     engine_layer *trial;
-    vkmoe_status status = engine_load(layers, weights, &borrowing, &trial, error);
-    if (status != VKMOE_OK) return status;
-    status = engine_route(trial, batch, error);
+    VKMOE_TRY(engine_load(layers, weights, &borrowing, &trial, error));
+    const vkmoe_status status = engine_route(trial, batch, error);
     engine_destroy(trial);
     return status;
 }
@@ -52,9 +49,8 @@ static vkmoe_status route(const chain *layers, const vkmoe_weights *weights,
 vkmoe_status skew_tune_bias(const chain *layers, const vkmoe_weights *weights, float *bias,
                             vkmoe_error *error) {
     host_batch tokens;
-    vkmoe_status status = batch_generate(&layers->description, TRIAL_TOKENS, layers->seed, &tokens)
-                              ? VKMOE_OK
-                              : batch_out_of_memory(error);
+    vkmoe_status status =
+        batch_generate(&layers->description, TRIAL_TOKENS, layers->seed, &tokens, error);
     float step = MOST_BIAS / 2;
     bias[HOT_EXPERT] = 0;
     for (int trial = 0; status == VKMOE_OK && trial < TRIALS; trial++) {

@@ -2,12 +2,11 @@
 #ifndef VKMOE_PROGRAM_BENCH_SKEW_H
 #define VKMOE_PROGRAM_BENCH_SKEW_H
 
-#include "chain.h"
+#include "engine.h"
 
 enum { HOT_EXPERT = 0 };
 
-/* Words the reason if not. */
-bool skew_is_possible(const chain *layers, vkmoe_error *error);
+vkmoe_status skew_validate(const chain *layers, vkmoe_error *error);
 
 /* Moves the router's bias, or zeros if it has none, into `bias`, which `weights` then borrows. */
 void skew_attach_bias(vkmoe_weights *weights, float *bias);

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "common/describe.h"
-#include "common/progress.h"
 
 /* Where a value is: in the result, or else in the document. */
 typedef struct column {
@@ -53,8 +52,8 @@ static const char *text_of(table shown, const char *key) {
 
 /* The columns above, then the passes. False past the last. */
 static bool column_at(table shown, size_t index, column *found) {
-    if (index < COUNT(COLUMNS)) return *found = COLUMNS[index], true;
-    index -= COUNT(COLUMNS);
+    if (index < VKMOE_COUNT(COLUMNS)) return *found = COLUMNS[index], true;
+    index -= VKMOE_COUNT(COLUMNS);
     const char *pass = vkmoe_pass_name((vkmoe_pass)index);
     *found = (column){"passes_us", pass, pass, 9};
     return shown.passes && pass;
@@ -153,9 +152,7 @@ static void print_row(table shown, json_object *result) {
     const line remarks = result ? remarks_line(result) : line_of("note");
     if (markdown) line_append(&row, "| %s |", markdown_line(remarks.text).text);
     else line_append(&row, "%s", remarks.text);
-    size_t length = strlen(row.text);
-    while (length && row.text[length - 1] == ' ') length--;
-    print_line("%.*s", (int)length, row.text);
+    print_line("%s", row.text);
     if (markdown && !result) print_line("%s|---|", rule.text);
 }
 
@@ -170,7 +167,7 @@ static void print_ceilings(table shown) {
                                            {"matrix_tflop_s", "matrix TFLOP/s"},
                                            {"dispatch_us", "us a dispatch"}};
     line known = {""};
-    for (size_t i = 0; i < COUNT(UNITS); i++) {
+    for (size_t i = 0; i < VKMOE_COUNT(UNITS); i++) {
         json_object *value = member(member(shown.document, "ceilings"), UNITS[i][0]);
         if (value)
             line_add_item(&known, ", ",

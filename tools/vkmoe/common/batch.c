@@ -3,30 +3,40 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/error.h"
+
 /* Every array has items of 4 bytes. The spare row keeps zero tokens from looking like a failure. */
 static void *allocate_rows(uint32_t tokens, uint32_t columns) {
     return calloc((size_t)tokens + 1, columns * sizeof(float));
 }
 
-bool batch_borrow(const vkmoe_description *layer, const vkmoe_batch *tokens, host_batch *made) {
+static vkmoe_status out_of_memory(uint32_t tokens, vkmoe_error *error) {
+    return VKMOE_FAIL(error, VKMOE_ERROR_MEMORY, "out of host memory for %u tokens", tokens);
+}
+
+vkmoe_status batch_borrow(const vkmoe_description *layer, const vkmoe_batch *tokens,
+                          host_batch *made, vkmoe_error *error) {
     *made = (host_batch){.batch = *tokens};
     vkmoe_batch *batch = &made->batch;
     batch->output = allocate_rows(batch->tokens, layer->hidden);
     batch->expert_ids = allocate_rows(batch->tokens, layer->top_k);
     batch->expert_weights = allocate_rows(batch->tokens, layer->top_k);
-    return batch->output && batch->expert_ids && batch->expert_weights;
+    return batch->output && batch->expert_ids && batch->expert_weights
+               ? VKMOE_OK
+               : out_of_memory(batch->tokens, error);
 }
 
-static bool allocate(const vkmoe_description *layer, uint32_t tokens, host_batch *made) {
-    if (!batch_borrow(layer, &(vkmoe_batch){.tokens = tokens}, made)) return false;
+static vkmoe_status allocate(const vkmoe_description *layer, uint32_t tokens, host_batch *made,
+                             vkmoe_error *error) {
+    VKMOE_TRY(batch_borrow(layer, &(vkmoe_batch){.tokens = tokens}, made, error));
     made->batch.input = made->input = allocate_rows(tokens, layer->hidden);
     made->batch.token_ids = made->token_ids = allocate_rows(tokens, 1);
-    return made->input && made->token_ids;
+    return made->input && made->token_ids ? VKMOE_OK : out_of_memory(tokens, error);
 }
 
-bool batch_generate(const vkmoe_description *layer, uint32_t tokens, uint64_t seed,
-                    host_batch *made) {
-    if (!allocate(layer, tokens, made)) return false;
+vkmoe_status batch_generate(const vkmoe_description *layer, uint32_t tokens, uint64_t seed,
+                            host_batch *made, vkmoe_error *error) {
+    VKMOE_TRY(allocate(layer, tokens, made, error));
     vkmoe_values_generate(seed, made->input, (size_t)tokens * layer->hidden);
     for (size_t token = 0; layer->hash_rows && token < tokens; token++) {
         /* Multiplying by 2^64 over the golden ratio spreads a random value's bits evenly. */
@@ -35,7 +45,7 @@ bool batch_generate(const vkmoe_description *layer, uint32_t tokens, uint64_t se
         made->token_ids[token] =
             (int32_t)((bits * UINT64_C(0x9e3779b97f4a7c15) >> 32) % layer->hash_rows);
     }
-    return true;
+    return VKMOE_OK;
 }
 
 static void copy_row(void *to, size_t to_row, const void *from, size_t from_row, size_t columns) {
@@ -44,9 +54,8 @@ static void copy_row(void *to, size_t to_row, const void *from, size_t from_row,
 }
 
 /* Copies evenly spaced tokens, the first and the last included, with their results. */
-static bool sample(const vkmoe_description *layer, const vkmoe_batch *all, uint32_t count,
-                   host_batch *made) {
-    if (!allocate(layer, count, made)) return false;
+static void sample(const vkmoe_description *layer, const vkmoe_batch *all, host_batch *made) {
+    const size_t count = made->batch.tokens;
     made->batch.flags = all->flags;
     for (size_t row = 0; row < count; row++) {
         const size_t token = row ? row * (all->tokens - 1) / (count - 1) : 0;
@@ -56,7 +65,6 @@ static bool sample(const vkmoe_description *layer, const vkmoe_batch *all, uint3
         copy_row(made->batch.expert_ids, row, all->expert_ids, token, layer->top_k);
         copy_row(made->batch.expert_weights, row, all->expert_weights, token, layer->top_k);
     }
-    return true;
 }
 
 vkmoe_status batch_verify(const vkmoe_weights *weights, const vkmoe_batch *all, uint32_t most,
@@ -64,17 +72,13 @@ vkmoe_status batch_verify(const vkmoe_weights *weights, const vkmoe_batch *all, 
     if (all->tokens <= most)
         return vkmoe_reference_verify_at(weights, all, precision, verdict, error);
     host_batch sampled;
-    const vkmoe_status status =
-        sample(&weights->description, all, most, &sampled)
-            ? vkmoe_reference_verify_at(weights, &sampled.batch, precision, verdict, error)
-            : batch_out_of_memory(error);
+    vkmoe_status status = allocate(&weights->description, most, &sampled, error);
+    if (status == VKMOE_OK) {
+        sample(&weights->description, all, &sampled);
+        status = vkmoe_reference_verify_at(weights, &sampled.batch, precision, verdict, error);
+    }
     batch_free(&sampled);
     return status;
-}
-
-vkmoe_status batch_out_of_memory(vkmoe_error *error) {
-    *error = (vkmoe_error){"out of host memory"};
-    return VKMOE_ERROR_MEMORY;
 }
 
 void batch_free(host_batch *made) {

@@ -1,4 +1,4 @@
-/* The host arrays of a forward. Each call that allocates returns false where memory runs out. */
+/* The host arrays of a forward. Free them after a failed call too. */
 #ifndef VKMOE_PROGRAM_BATCH_H
 #define VKMOE_PROGRAM_BATCH_H
 
@@ -12,21 +12,18 @@ typedef struct host_batch {
 } host_batch;
 
 /* Borrows the input of `tokens`, and adds arrays for the results. */
-bool batch_borrow(const vkmoe_description *layer, const vkmoe_batch *tokens, host_batch *made);
+vkmoe_status batch_borrow(const vkmoe_description *layer, const vkmoe_batch *tokens,
+                          host_batch *made, vkmoe_error *error);
 
 /* Random tokens of variance 1, with random ids for a hash layer. */
-bool batch_generate(const vkmoe_description *layer, uint32_t tokens, uint64_t seed,
-                    host_batch *made);
+vkmoe_status batch_generate(const vkmoe_description *layer, uint32_t tokens, uint64_t seed,
+                            host_batch *made, vkmoe_error *error);
 
 /* Judges up to `most` evenly spaced tokens of a finished batch by the CPU reference. A batch with
  * switches must be judged whole. */
 vkmoe_status batch_verify(const vkmoe_weights *weights, const vkmoe_batch *all, uint32_t most,
                           vkmoe_precision precision, vkmoe_verdict *verdict, vkmoe_error *error);
 
-/* Words the error for a call that returned false. */
-vkmoe_status batch_out_of_memory(vkmoe_error *error);
-
-/* Also frees what a failed call left. */
 void batch_free(host_batch *made);
 
 #endif

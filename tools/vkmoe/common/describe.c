@@ -26,12 +26,12 @@ json_object *device_json(const vkmoe_device_info *device) {
 
 const char *feature_name(uint32_t index) {
     static const char *const NAMES[] = {"matrix", "int8-dot", "float16", "subgroups"};
-    return index < COUNT(NAMES) ? NAMES[index] : NULL;
+    return index < VKMOE_COUNT(NAMES) ? NAMES[index] : NULL;
 }
 
 const char *precision_name(uint32_t index) {
     static const char *const NAMES[] = {"default", "fast"};
-    return index < COUNT(NAMES) ? NAMES[index] : NULL;
+    return index < VKMOE_COUNT(NAMES) ? NAMES[index] : NULL;
 }
 
 line features_line(uint32_t features) {
@@ -44,13 +44,12 @@ line features_line(uint32_t features) {
 json_object *features_json(uint32_t features) {
     json_object *names = json_object_new_array();
     for (uint32_t i = 0; feature_name(i); i++)
-        if (features >> i & 1)
-            json_object_array_add(names, json_object_new_string(feature_name(i)));
+        if (features >> i & 1) add_text(names, feature_name(i));
     return names;
 }
 
 void put_kernels(json_object *device, const vkmoe_kernel_report *report) {
-    json_object *kernels = put_child(device, "kernels", json_object_new_object());
+    json_object *kernels = put_object(device, "kernels");
     put_text(kernels, "few_tokens", report->few_tokens);
     put_text(kernels, "many_tokens", report->many_tokens);
     put_count(kernels, "subgroup_size", report->subgroup_size);
@@ -107,15 +106,23 @@ line types_line(const vkmoe_description *layer) {
     const vkmoe_format formats[] = {routed->gate_format, routed->up_format, routed->down_format,
                                     shared->gate_format, shared->up_format, shared->down_format};
     line names = {""};
-    uint32_t seen = 0;
-    for (size_t i = 0; i < COUNT(formats); i++) {
-        if (!(seen >> formats[i] & 1))
-            line_add_item(&names, "+", vkmoe_format_describe(formats[i])->name);
-        seen |= 1U << formats[i];
+    bool seen[VKMOE_FORMAT_COUNT] = {false};
+    for (size_t i = 0; i < VKMOE_COUNT(formats); i++) {
+        if (!seen[formats[i]]) line_add_item(&names, "+", vkmoe_format_describe(formats[i])->name);
+        seen[formats[i]] = true;
     }
     return names;
 }
 
-line plural_line(uint32_t count, const char *noun) {
-    return line_of("%u %s%s", count, noun, count == 1 ? "" : "s");
+line precision_line(const vkmoe_device *device, vkmoe_precision precision,
+                    const vkmoe_description *layer, uint32_t tokens) {
+    const char *why =
+        precision == VKMOE_PRECISION_FAST ? vkmoe_device_why_not_fast(device, layer, tokens) : NULL;
+    return why ? line_of("the fast precision has no effect: %s", why) : (line){""};
+}
+
+void precision_complain(const vkmoe_device *device, vkmoe_precision precision,
+                        const vkmoe_description *layer, uint32_t tokens) {
+    const line text = precision_line(device, precision, layer, tokens);
+    if (text.text[0]) complain("%s", text.text);
 }

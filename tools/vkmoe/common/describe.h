@@ -37,7 +37,12 @@ line verdict_line(const vkmoe_verdict *verdict, vkmoe_precision precision);
 /* The types of a layer's experts: "q4_k", or "q4_k+q6_k" for a mix. */
 line types_line(const vkmoe_description *layer);
 
-/* "1 token", "2 tokens" */
-line plural_line(uint32_t count, const char *noun);
+/* Says why the fast precision has no effect, or else is empty. See vkmoe_device_why_not_fast. */
+line precision_line(const vkmoe_device *device, vkmoe_precision precision,
+                    const vkmoe_description *layer, uint32_t tokens);
+
+/* The same on standard error. */
+void precision_complain(const vkmoe_device *device, vkmoe_precision precision,
+                        const vkmoe_description *layer, uint32_t tokens);
 
 #endif

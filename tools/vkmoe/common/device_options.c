@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "progress.h"
-
 void warn_of_software(const vkmoe_device_info *device) {
     if (device->kind == VKMOE_DEVICE_SOFTWARE)
         complain("no usable GPU was found, so this runs on the CPU, in %s; see 'vkmoe devices', or "
@@ -23,7 +21,7 @@ vkmoe_status open_bare_device(const options *given, const char *name, vkmoe_devi
     return status;
 }
 
-int open_named_device(const options *given, const char *name, vkmoe_device **device) {
+int open_device(const options *given, const char *name, vkmoe_device **device) {
     vkmoe_error error;
     progress_show("opening the device");
     TRY_LIBRARY(open_bare_device(given, name, device, &error));
@@ -33,10 +31,6 @@ int open_named_device(const options *given, const char *name, vkmoe_device **dev
             *device, strcmp(given->tuning, "none") ? given->tuning : NULL, &error);
     if (status != VKMOE_OK) complain("ignoring %s; 'vkmoe tune' makes a new one", error.message);
     return EXIT_OK;
-}
-
-int open_device(const options *given, vkmoe_device **device) {
-    return open_named_device(given, given->device.device, device);
 }
 
 void close_device(vkmoe_device *device) {

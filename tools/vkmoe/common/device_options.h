@@ -15,9 +15,8 @@ void warn_of_software(const vkmoe_device_info *device);
 vkmoe_status open_bare_device(const options *given, const char *name, vkmoe_device **device,
                               vkmoe_error *error);
 
-/* The same with the user's pipelines and tuning. Each returns an exit code. */
-int open_named_device(const options *given, const char *name, vkmoe_device **device);
-int open_device(const options *given, vkmoe_device **device);
+/* The same with the user's pipelines and tuning. Returns an exit code. */
+int open_device(const options *given, const char *name, vkmoe_device **device);
 
 /* First tells the user of any kernel that could not be built. Accepts NULL. */
 void close_device(vkmoe_device *device);

@@ -1,4 +1,4 @@
-/* A MoE layer's description, as inspect shows it. */
+/* A MoE layer's description, as inspect and segment show it. */
 #ifndef VKMOE_PROGRAM_LAYER_REPORT_H
 #define VKMOE_PROGRAM_LAYER_REPORT_H
 
@@ -20,5 +20,10 @@ void totals_print(const totals *sums);
 json_object *layer_json(const vkmoe_description *layer);
 
 void layer_print(const vkmoe_description *layer);
+
+/* How many sets of experts a token can be given, which is the DeepSeekMoE paper's measure of
+ * flexibility: "4,426,165,368", or "about 1.975e414" if that is too long. It ignores group limits.
+ */
+line combinations_line(const vkmoe_description *layer);
 
 #endif

@@ -10,6 +10,7 @@
 
 int parse_number(const option_row *option, const char *text, uint64_t least, uint64_t most,
                  uint64_t *number) {
+    if (!text) return EXIT_OK;
     char *end;
     errno = 0;
     *number = strtoull(text, &end, 10);
@@ -21,6 +22,7 @@ int parse_number(const option_row *option, const char *text, uint64_t least, uin
 
 int parse_count(const option_row *option, const char *text, uint32_t least, uint32_t most,
                 uint32_t *count) {
+    if (!text) return EXIT_OK;
     uint64_t number;
     TRY(parse_number(option, text, least, most, &number));
     *count = (uint32_t)number;
@@ -29,6 +31,7 @@ int parse_count(const option_row *option, const char *text, uint32_t least, uint
 
 int parse_real(const option_row *option, const char *text, double least, double most,
                double *number) {
+    if (!text) return EXIT_OK;
     char *end;
     *number = strtod(text, &end);
     if (!text[strspn(text, "0123456789.eE-")] && !*end && *number >= least && *number <= most)
@@ -37,6 +40,7 @@ int parse_real(const option_row *option, const char *text, double least, double 
 }
 
 int parse_choice(const option_row *option, const char *text, uint32_t *index) {
+    if (!text) return EXIT_OK;
     line names = {""};
     const char *name;
     for (*index = 0; (name = option->choices(*index)); ++*index) {
@@ -86,6 +90,7 @@ static int parse_item(const listing *in, const line *item) {
 }
 
 static int parse_items(listing in, const char *text) {
+    if (!text) return EXIT_OK;
     for (in.list->count = 0;; text++) {
         const size_t length = strcspn(text, ",");
         const line item = line_of("%.*s", (int)length, text);

@@ -1,4 +1,5 @@
-/* Reading an option's value. Each call returns an exit code, and names the option if it fails. */
+/* Reading an option's value. Each call returns an exit code, and names the option if it fails. A
+ * NULL text, of an option that was not given, leaves the result as it is. */
 #ifndef VKMOE_PROGRAM_OPTION_VALUES_H
 #define VKMOE_PROGRAM_OPTION_VALUES_H
 

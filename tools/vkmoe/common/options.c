@@ -4,8 +4,10 @@
 #include <string.h>
 #include <strings.h>
 
-#include "shapes.h"
 #include "describe.h"
+#include "shapes.h"
+#include "stopping.h"
+#include "system.h"
 
 enum {
     MAX_TOKENS = 1 << 24,
@@ -22,47 +24,11 @@ static const char *format_name(uint32_t index) {
 
 static const char *output_format_name(uint32_t index) {
     static const char *const NAMES[] = {"table", "markdown", "csv", "json"};
-    return index < COUNT(NAMES) ? NAMES[index] : NULL;
+    return index < VKMOE_COUNT(NAMES) ? NAMES[index] : NULL;
 }
 
-static const option_row TABLE[OPTION_COUNT] = {
-    [OPTION_LAYER] = {"layer", "N", "the layer, counted from 0 with dense layers included", NULL},
-    [OPTION_INPUT] = {"input", "FILE",
-                      "tokens, as .npy or the tensor `input` of a safetensors file", NULL},
-    [OPTION_OUTPUT] = {"output", "FILE", "write the result as safetensors, or as .npy", NULL},
-    [OPTION_SHAPE] = {"shape", "LIST", "named layers:", shape_name},
-    [OPTION_CUSTOM] = {"custom", "SIZES", "a layer of HIDDEN,WIDTH,EXPERTS,K[,SHARED_WIDTH]", NULL},
-    [OPTION_TYPE] = {"type", "LIST",
-                     "weight types (default q4_0 or f16, or the model's):", format_name},
-    [OPTION_TOKENS] = {"tokens", "N", "run N random tokens", NULL},
-    [OPTION_TOKEN_LIST] = {"tokens", "LIST", "token counts (default 1,32,512, or the suite's)",
-                           NULL},
-    [OPTION_SUITE] = {"suite", NULL, "six real layers at 1, 4, 32, 128, 512 and 4096 tokens", NULL},
-    [OPTION_SEED] = {"seed", "N", "the seed of all that is random (default 0)", NULL},
-    [OPTION_SKEW] = {"skew", "F", "give one expert F times the mean load", NULL},
-    [OPTION_PASSES] = {"passes", NULL, "also time each pass, by the device's clock", NULL},
-    [OPTION_RESIDUAL] = {"residual", NULL, "add the input to the output", NULL},
-    [OPTION_VERIFY] = {"verify", NULL, "check the result against the CPU reference", NULL},
-    [OPTION_GROUPS] = {"groups", "G,K|none",
-                       "route within the best K of G groups, or without groups", NULL},
-    [OPTION_DEVICE] = {"device", "DEVICE", "an index or part of a name (default: the best GPU)",
-                       NULL},
-    [OPTION_DISABLE] = {"disable", "LIST", "features to hide from kernel choice:", feature_name},
-    [OPTION_PRECISION] = {"precision", "NAME",
-                          "'fast' may round activations to 8 bits:", precision_name},
-    [OPTION_TUNING] = {"tuning", "FILE|none", "another tuning than the one stored for the device",
-                       NULL},
-    [OPTION_MEMORY] = {"memory", "SIZE", "device memory for weights: 12G, or 25% of the experts",
-                       NULL},
-    [OPTION_THRESHOLD] = {"threshold", "N",
-                          "call a change of up to N percent the same (default 10)", NULL},
-    [OPTION_FAIL_IF_SLOWER] = {"fail-if-slower", NULL, "exit with 1 if a cell got slower or failed",
-                               NULL},
-    [OPTION_HTML] = {"html", "FILE", "write a page with charts", NULL},
-    [OPTION_FORMAT] = {"format", "NAME", "how to print the results:", output_format_name},
-    [OPTION_JSON] = {"json", NULL, "print JSON", NULL},
-    [OPTION_HELP] = {"help", NULL, "print this help", NULL},
-};
+#define OPTION_ROW(id, ...) {__VA_ARGS__},
+static const option_row TABLE[OPTION_COUNT] = {COMMON_OPTIONS(OPTION_ROW)};
 
 /* A command's own options follow the common ones. NULL for one that it does not take. */
 static const option_row *row_of(const command *chosen, uint32_t id) {
@@ -207,4 +173,12 @@ void command_print_help(const command *chosen) {
     for (uint32_t id = 0; id < OPTION_COUNT; id++)
         if (row_of(chosen, id)) print_option(&TABLE[id]);
     printf("\nExample:\n  vkmoe %s %s\n", chosen->name, chosen->example);
+}
+
+int program_main(int count, char **arguments, int (*run)(int count, char **arguments)) {
+    if (!system_start(&count, &arguments)) return FAIL("out of host memory");
+    stopping_prepare();
+    const int code = run(count, arguments);
+    progress_clear();
+    return fflush(stdout) || ferror(stdout) ? FAIL("cannot write to standard output") : code;
 }

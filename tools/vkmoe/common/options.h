@@ -7,35 +7,38 @@
 #include "option_values.h"
 #include "output.h"
 
-typedef enum option_id {
-    OPTION_LAYER,
-    OPTION_INPUT,
-    OPTION_OUTPUT,
-    OPTION_SHAPE,
-    OPTION_CUSTOM,
-    OPTION_TYPE,
-    OPTION_TOKENS,
-    OPTION_TOKEN_LIST,
-    OPTION_SUITE,
-    OPTION_SEED,
-    OPTION_SKEW,
-    OPTION_PASSES,
-    OPTION_RESIDUAL,
-    OPTION_VERIFY,
-    OPTION_GROUPS,
-    OPTION_DEVICE,
-    OPTION_DISABLE,
-    OPTION_PRECISION,
-    OPTION_TUNING,
-    OPTION_MEMORY,
-    OPTION_THRESHOLD,
-    OPTION_FAIL_IF_SLOWER,
-    OPTION_HTML,
-    OPTION_FORMAT,
-    OPTION_JSON,
-    OPTION_HELP,
-    OPTION_COUNT
-} option_id;
+/* The options that commands share: an id, and then the fields of an option_row. */
+#define COMMON_OPTIONS(X)                                                                          \
+    X(LAYER, "layer", "N", "the layer, counted from 0 with dense layers included", NULL)           \
+    X(INPUT, "input", "FILE", "tokens, as .npy or the tensor `input` of a safetensors file", NULL) \
+    X(OUTPUT, "output", "FILE", "write the result as safetensors, or as .npy", NULL)               \
+    X(SHAPE, "shape", "LIST", "named layers:", shape_name)                                         \
+    X(CUSTOM, "custom", "SIZES", "a layer of HIDDEN,WIDTH,EXPERTS,K[,SHARED_WIDTH]", NULL)         \
+    X(TYPE, "type", "LIST", "weight types (default q4_0 or f16, or the model's):", format_name)    \
+    X(TOKENS, "tokens", "N", "run N random tokens", NULL)                                          \
+    X(TOKEN_LIST, "tokens", "LIST", "token counts (default 1,32,512, or the suite's)", NULL)       \
+    X(SUITE, "suite", NULL, "six real layers at 1, 4, 32, 128, 512 and 4096 tokens", NULL)         \
+    X(SEED, "seed", "N", "the seed of all that is random (default 0)", NULL)                       \
+    X(SKEW, "skew", "F", "give one expert F times the mean load", NULL)                            \
+    X(PASSES, "passes", NULL, "also time each pass, by the device's clock", NULL)                  \
+    X(RESIDUAL, "residual", NULL, "add the input to the output", NULL)                             \
+    X(VERIFY, "verify", NULL, "check the result against the CPU reference", NULL)                  \
+    X(GROUPS, "groups", "G,K|none", "route within the best K of G groups, or without groups",      \
+      NULL)                                                                                        \
+    X(DEVICE, "device", "DEVICE", "an index or part of a name (default: the best GPU)", NULL)      \
+    X(DISABLE, "disable", "LIST", "features to hide from kernel choice:", feature_name)            \
+    X(PRECISION, "precision", "NAME", "'fast' may round activations to 8 bits:", precision_name)   \
+    X(TUNING, "tuning", "FILE|none", "another tuning than the one stored for the device", NULL)    \
+    X(MEMORY, "memory", "SIZE", "device memory for weights: 12G, or 25% of the experts", NULL)     \
+    X(THRESHOLD, "threshold", "N", "call a change of up to N percent the same (default 10)", NULL) \
+    X(FAIL_IF_SLOWER, "fail-if-slower", NULL, "exit with 1 if a cell got slower or failed", NULL)  \
+    X(HTML, "html", "FILE", "write a page with charts", NULL)                                      \
+    X(FORMAT, "format", "NAME", "how to print the results:", output_format_name)                   \
+    X(JSON, "json", NULL, "print JSON", NULL)                                                      \
+    X(HELP, "help", NULL, "print this help", NULL)
+
+#define OPTION_ID(id, ...) OPTION_##id,
+typedef enum option_id { COMMON_OPTIONS(OPTION_ID) OPTION_COUNT } option_id;
 
 #define OPTION_BIT(name) (1U << OPTION_##name)
 #define GIVEN(options, name) (((options)->given & OPTION_BIT(name)) != 0)
@@ -82,5 +85,8 @@ extern const command DEVICES_COMMAND, INSPECT_COMMAND, RUN_COMMAND, BENCH_COMMAN
 int options_parse(const command *chosen, int count, char **arguments, options *parsed);
 
 void command_print_help(const command *chosen);
+
+/* What the main of each program does around its own `run`, which gets the arguments in UTF-8. */
+int program_main(int count, char **arguments, int (*run)(int count, char **arguments));
 
 #endif

@@ -3,9 +3,10 @@
 #include <math.h>
 #include <stdarg.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "progress.h"
 #include "system.h"
+#include "util/clock.h"
 
 static void hide_unprintable(char *text) {
     while (*text) {
@@ -55,9 +56,50 @@ line count_line(uint64_t count) {
     return scaled_line((double)count, 1000, UNITS);
 }
 
+line plural_line(uint32_t count, const char *noun) {
+    return line_of("%u %s%s", count, noun, count == 1 ? "" : "s");
+}
+
+#define QUIET_SECONDS 1.0
+#define LOG_SECONDS 5.0
+
+enum { MAX_COLUMNS = 79 }; /* a line that wraps cannot be rewritten */
+
+/* There is one standard error. */
+static double due_seconds;
+static int shown_columns;
+
+double seconds_now(void) { return vkmoe_now(); }
+
+void progress_clear(void) {
+    if (shown_columns) fprintf(stderr, "\r%*s\r", shown_columns, "");
+    shown_columns = 0;
+}
+
+void progress_show(const char *activity) {
+    const double now = seconds_now();
+    if (due_seconds == 0) due_seconds = now + QUIET_SECONDS;
+    if (now < due_seconds) return;
+    if (isatty(STDERR_FILENO)) {
+        progress_clear();
+        shown_columns = fprintf(stderr, "%.*s", MAX_COLUMNS, activity);
+    } else {
+        fprintf(stderr, "%s\n", activity);
+        due_seconds = now + LOG_SECONDS;
+    }
+}
+
+void progress_show_bytes(void *activity, uint64_t done_bytes, uint64_t total_bytes) {
+    const line text = line_of("%s: %s of %s", (const char *)activity, bytes_line(done_bytes).text,
+                              bytes_line(total_bytes).text);
+    progress_show(text.text);
+}
+
 void print_line(const char *format, ...) {
     line made = {""};
     APPEND_ARGUMENTS(&made, format);
+    size_t length = strlen(made.text);
+    while (length && made.text[length - 1] == ' ') made.text[--length] = '\0';
     progress_clear();
     puts(made.text);
     fflush(stdout);
@@ -81,6 +123,21 @@ json_object *put_child(json_object *object, const char *key, json_object *child)
     json_object_object_add(object, key, child);
     return child;
 }
+
+json_object *put_object(json_object *object, const char *key) {
+    return put_child(object, key, json_object_new_object());
+}
+
+json_object *put_list(json_object *object, const char *key) {
+    return put_child(object, key, json_object_new_array());
+}
+
+json_object *add_child(json_object *list, json_object *child) {
+    json_object_array_add(list, child);
+    return child;
+}
+
+void add_text(void *list, const char *text) { add_child(list, json_object_new_string(text)); }
 
 void put_text(json_object *object, const char *key, const char *text) {
     put_child(object, key, text ? json_object_new_string(line_of("%s", text).text) : NULL);
@@ -111,4 +168,5 @@ const char *json_text(json_object *document) {
 void print_json(json_object *document) {
     progress_clear();
     puts(json_text(document));
+    json_object_put(document);
 }

@@ -5,11 +5,8 @@
 #include <json.h>
 #include <stdint.h>
 #include <stdio.h>
-#include <vkmoe/status.h>
 
-#include "util/printf.h"
-
-#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#include "util/error.h"
 
 enum { EXIT_OK = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
@@ -30,7 +27,23 @@ void line_add_item(line *list, const char *separator, const char *item);
 line bytes_line(uint64_t bytes);
 line count_line(uint64_t count);
 
-/* One line to standard output. */
+/* "1 token", "2 tokens" */
+line plural_line(uint32_t count, const char *noun);
+
+/* Counted from an arbitrary moment. */
+double seconds_now(void);
+
+/* Says on standard error what the program is doing, once work has taken a while. A terminal gets
+ * one line that rewrites itself, and a log a whole line now and then. `activity` is printable. */
+void progress_show(const char *activity);
+
+/* The same as a vkmoe_layer_params callback. */
+void progress_show_bytes(void *activity, uint64_t done_bytes, uint64_t total_bytes);
+
+/* Takes the line off a terminal, so that other text can follow. */
+void progress_clear(void);
+
+/* One line to standard output, without the spaces at its end. */
 void print_line(const char *format, ...) VKMOE_PRINTF(1);
 
 /* One line to standard error, after the program's name. */
@@ -64,12 +77,19 @@ void put_flag(json_object *object, const char *key, int flag);
 
 json_object *number_json(double number);
 
-/* Returns `child`, which `object` now owns. */
+/* Each returns the child, which its parent now owns. */
 json_object *put_child(json_object *object, const char *key, json_object *child);
+json_object *put_object(json_object *object, const char *key);
+json_object *put_list(json_object *object, const char *key);
+json_object *add_child(json_object *list, json_object *child);
+
+/* `list` is a json_object. It is untyped so that this can be a callback. */
+void add_text(void *list, const char *text);
 
 /* The text lasts until the document is changed or printed. */
 const char *json_text(json_object *document);
 
+/* Also frees the document. */
 void print_json(json_object *document);
 
 #endif

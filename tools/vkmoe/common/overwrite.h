@@ -2,7 +2,7 @@
 #ifndef VKMOE_PROGRAM_OVERWRITE_H
 #define VKMOE_PROGRAM_OVERWRITE_H
 
-/* Fails if `output` exists and must not be replaced. `input` may be NULL. Returns an exit code. */
-int overwrite_check(const char *output, const char *input);
+/* Fails if `output` exists and must not be replaced. Each may be NULL. Returns an exit code. */
+int overwrite_check(const char *output, const char *input, const char *bias);
 
 #endif

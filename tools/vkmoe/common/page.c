@@ -2,9 +2,24 @@
 
 #include <stdarg.h>
 #include <string.h>
+#include <strings.h>
 
-#include "compare/charts.h"
 #include "util/file.h"
+
+#define PAGE_DOCTYPE "<!DOCTYPE html"
+
+static const char *judge_page(const vkmoe_file_start *file, const void *unused) {
+    (void)unused;
+    const bool is_page = !strncasecmp(file->text, PAGE_DOCTYPE, strlen(PAGE_DOCTYPE));
+    return is_page || !file->size ? NULL : "not an HTML page";
+}
+
+int page_check_path(const char *path) {
+    vkmoe_error error;
+    const vkmoe_file_guard guard = {.writer = "--html", .judge = judge_page};
+    TRY_LIBRARY(vkmoe_file_may_replace(path, &guard, &error));
+    return EXIT_OK;
+}
 
 static void append(page *out, const char *bytes, size_t count) {
     if (!out->bytes || printbuf_memappend(out->bytes, bytes, (int)count) < 0)
@@ -43,12 +58,13 @@ page page_open(const char *title) {
                           "<meta name='viewport' content='width=device-width,initial-scale=1'>\n"
                           "<title>%s</title><style>\n",
              title);
-    page_raw(&out, REPORT_STYLE);
+    page_raw(&out, PAGE_STYLE);
     page_add(&out, "</style></head><body><h1>%s</h1>\n", title);
     return out;
 }
 
 static int write_page(const page *made, const char *path) {
+    TRY(page_check_path(path));
     if (made->incomplete) return FAIL("out of host memory");
     vkmoe_error error;
     const vkmoe_bytes bytes = {(const uint8_t *)made->bytes->buf, (size_t)made->bytes->bpos};

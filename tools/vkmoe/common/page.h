@@ -11,7 +11,11 @@ typedef struct page {
     bool incomplete; /* something could not be added */
 } page;
 
-#define PAGE_DOCTYPE "<!DOCTYPE html"
+extern const char PAGE_STYLE[];
+
+/* Fails if `path` exists and is not an HTML page, which keeps a slip from destroying results or a
+ * model. page_save checks too, but only after the work. Returns an exit code. */
+int page_check_path(const char *path);
 
 /* Starts a page that can neither run nor load anything, up to its heading. `title` is markup. */
 page page_open(const char *title);

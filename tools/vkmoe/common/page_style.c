@@ -1,8 +1,8 @@
-#include "compare/charts.h"
+#include "page.h"
 
 /* Runs (--c) have hues that colour-blind readers can tell apart. Passes (--p) have other, duller
  * ones, so that a pass is not taken for a run. */
-const char REPORT_STYLE[] =
+const char PAGE_STYLE[] =
     ":root{color-scheme:light dark;--paper:#fff;--ink:#1b1f24;--quiet:#555e69;--rule:#d9dde2;\n"
     "--c0:#0072b2;--c1:#d55e00;--c2:#009e73;--c3:#b8609a;--c4:#b98200;--c5:#3a9bd1;\n"
     "--p0:#a8457c;--p1:#5d7f2b;--p2:#7a5230;--p3:#5b5696;--p4:#a88a3a;--p5:#28727a;--p6:#777}\n"

@@ -99,8 +99,7 @@ json_object *placement_json(vkmoe_device *device) {
         const vkmoe_device *member = vkmoe_device_get_member(device, i);
         const vkmoe_fit fit = vkmoe_device_get_fit(member);
         const vkmoe_counters counted = vkmoe_device_get_counters(member);
-        json_object *entry = json_object_new_object();
-        json_object_array_add(members, entry);
+        json_object *entry = add_child(members, json_object_new_object());
         put_child(entry, "device", device_json(vkmoe_device_get_info(member)));
         put_child(entry, "fit", fit_json(&fit));
         put_child(entry, "traffic", traffic_json(&counted, 1));

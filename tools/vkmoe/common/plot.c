@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "compare/describe_runs.h"
-
 enum {
     LEFT = 58,
     RIGHT = PLOT_WIDTH - 18,
@@ -132,11 +130,12 @@ void figure_close(page *out) { page_raw(out, "</svg></figure>\n"); }
 
 void plot_open_series(page *out, size_t run) {
     page_add(out, "<g class='series' data-run='%c' style='color:var(--c%d)' stroke-dasharray='%s'>",
-             run_letter(run), (int)(run % COLOURS), DASHES[run % COUNT(DASHES)]);
+             run_letter(run), (int)(run % COLOURS), DASHES[run % VKMOE_COUNT(DASHES)]);
 }
 
 void plot_marker(page *out, size_t run, double x, double y, const char *tip) {
-    page_add(out, "<path class='marker' d='M%.1f %.1f%s'>", x, y, MARKERS[run % COUNT(MARKERS)]);
+    page_add(out, "<path class='marker' d='M%.1f %.1f%s'>", x, y,
+             MARKERS[run % VKMOE_COUNT(MARKERS)]);
     page_text(out, "<title>", tip, "</title></path>\n");
 }
 

@@ -19,6 +19,9 @@ typedef struct plot {
     axis x, y;
 } plot;
 
+/* A, B, C...: tells runs apart even if all else is equal. */
+static inline char run_letter(size_t run) { return (char)('A' + run); }
+
 /* Passes over NAN. */
 void axis_include(axis *range, double value);
 

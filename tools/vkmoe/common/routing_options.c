@@ -4,7 +4,7 @@ static const option_row ROWS[ROUTING_OPTION_COUNT] = {ROUTING_OPTION_ROWS};
 
 const char *capacity_holder_name(uint32_t index) {
     static const char *const NAMES[] = {"expert", "device"};
-    return index < COUNT(NAMES) ? NAMES[index] : NULL;
+    return index < VKMOE_COUNT(NAMES) ? NAMES[index] : NULL;
 }
 
 static int parse_devices(const options *given, uint32_t id, uint32_t *devices, uint32_t *kept) {
@@ -24,7 +24,7 @@ static int parse_capacity(const options *given, vkmoe_capacity *capacity) {
     if (!factor) return per ? MISUSE("--capacity-per goes with --capacity") : EXIT_OK;
     uint32_t holder = 0;
     TRY(parse_real(&ROWS[ROUTING_CAPACITY], factor, 1e-6, VKMOE_MAX_EXPERTS, &capacity->factor));
-    if (per) TRY(parse_choice(&ROWS[ROUTING_CAPACITY_PER], per, &holder));
+    TRY(parse_choice(&ROWS[ROUTING_CAPACITY_PER], per, &holder));
     capacity->per_device = holder != 0;
     return EXIT_OK;
 }
@@ -35,10 +35,8 @@ int routing_options_parse(const options *given, routing_options *parsed) {
                                 .no_shared = own[ROUTING_NO_SHARED] != NULL,
                                 .bias_path = own[ROUTING_BIAS]};
     vkmoe_switches *s = &parsed->switches;
-    if (own[ROUTING_TOP_K])
-        TRY(parse_count(&ROWS[ROUTING_TOP_K], own[ROUTING_TOP_K], 1, VKMOE_MAX_TOP_K, &s->top_k));
-    if (own[ROUTING_MASK])
-        TRY(parse_count(&ROWS[ROUTING_MASK], own[ROUTING_MASK], 0, VKMOE_MAX_EXPERTS, &s->masked));
+    TRY(parse_count(&ROWS[ROUTING_TOP_K], own[ROUTING_TOP_K], 1, VKMOE_MAX_TOP_K, &s->top_k));
+    TRY(parse_count(&ROWS[ROUTING_MASK], own[ROUTING_MASK], 0, VKMOE_MAX_EXPERTS, &s->masked));
     TRY(parse_devices(given, ROUTING_DEVICE_LIMIT, &s->devices, &s->devices_kept));
     parsed->switched = s->top_k || s->masked || s->devices;
     TRY(parse_devices(given, ROUTING_LOGICAL_DEVICES, &parsed->params.devices,
@@ -92,7 +90,8 @@ int routing_options_run(const routing_options *routing, workload *work, vkmoe_dr
     return EXIT_OK;
 }
 
-line drops_line(vkmoe_capacity capacity, const vkmoe_drops *drops, uint64_t pairs) {
+line drops_line(vkmoe_capacity capacity, const vkmoe_drops *drops, const workload *work) {
+    const uint64_t pairs = (uint64_t)work->tokens.batch.tokens * work->switched.top_k;
     return line_of("%u of %llu pairs, at a capacity of %u for each %s", drops->dropped_pairs,
                    (unsigned long long)pairs, drops->capacity,
                    capacity_holder_name(capacity.per_device));
@@ -100,8 +99,7 @@ line drops_line(vkmoe_capacity capacity, const vkmoe_drops *drops, uint64_t pair
 
 json_object *counts_json(const uint32_t *counts, uint32_t count) {
     json_object *array = json_object_new_array();
-    for (uint32_t i = 0; i < count; i++)
-        json_object_array_add(array, json_object_new_int64(counts[i]));
+    for (uint32_t i = 0; i < count; i++) add_child(array, json_object_new_int64(counts[i]));
     return array;
 }
 

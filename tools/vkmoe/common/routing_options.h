@@ -54,7 +54,7 @@ void routing_leave_experts_out(vkmoe_weights *weights);
 int routing_options_run(const routing_options *routing, workload *work, vkmoe_drops *drops);
 
 /* What a capacity did. */
-line drops_line(vkmoe_capacity capacity, const vkmoe_drops *drops, uint64_t pairs);
+line drops_line(vkmoe_capacity capacity, const vkmoe_drops *drops, const workload *work);
 
 /* NULL without a capacity. */
 json_object *drops_json(vkmoe_capacity capacity, const vkmoe_drops *drops);

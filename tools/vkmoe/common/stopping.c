@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "output.h"
-#include "progress.h"
 
 static volatile sig_atomic_t deferred, caught_signal;
 
@@ -59,7 +58,7 @@ void stopping_prepare(void) {
     writer = pthread_self();
     static const int STOP_SIGNALS[] = {SIGINT, SIGTERM, SIGHUP};
     const struct sigaction stopping = {.sa_handler = pass_on, .sa_flags = SA_RESTART};
-    for (size_t i = 0; i < COUNT(STOP_SIGNALS); i++) {
+    for (size_t i = 0; i < VKMOE_COUNT(STOP_SIGNALS); i++) {
         struct sigaction before;
         sigaction(STOP_SIGNALS[i], NULL, &before);
         /* One that is ignored, as under nohup, stays so. */

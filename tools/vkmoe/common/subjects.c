@@ -2,8 +2,10 @@
 
 #include <string.h>
 
-#include "shapes.h"
 #include "describe.h"
+#include "shapes.h"
+
+const number_list DEFAULT_TOKENS = {3, {1, 32, 512}};
 
 line subject_line(const subject *layer) {
     return line_of("%s %s", layer->shape.text, types_line(&layer->description).text);

@@ -13,6 +13,8 @@ typedef struct subject {
     vkmoe_description description;
 } subject;
 
+extern const number_list DEFAULT_TOKENS;
+
 typedef void subject_visitor(void *user, const subject *layer);
 
 /* "SHAPE TYPE" */

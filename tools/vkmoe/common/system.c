@@ -6,7 +6,6 @@
 
 #ifdef _WIN32
 
-#include <io.h>
 #include <stdlib.h>
 #include <windows.h>
 
@@ -43,17 +42,6 @@ size_t system_printable_bytes(const char *text) {
     return 0;
 }
 
-static bool identify(FILE *file, BY_HANDLE_FILE_INFORMATION *about) {
-    return GetFileInformationByHandle((HANDLE)_get_osfhandle(_fileno(file)), about);
-}
-
-bool system_is_same_file(FILE *one, FILE *other) {
-    BY_HANDLE_FILE_INFORMATION a, b;
-    return identify(one, &a) && identify(other, &b) &&
-           a.dwVolumeSerialNumber == b.dwVolumeSerialNumber &&
-           a.nFileIndexHigh == b.nFileIndexHigh && a.nFileIndexLow == b.nFileIndexLow;
-}
-
 /* GetVersionEx tells a program without a manifest that every later Windows is 8. */
 void system_describe(char *text, size_t bytes) {
     typedef LONG WINAPI get_version(OSVERSIONINFOW *);
@@ -71,7 +59,6 @@ void system_describe(char *text, size_t bytes) {
 
 #include <limits.h>
 #include <locale.h>
-#include <sys/stat.h>
 #include <sys/utsname.h>
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): written on Windows */
@@ -89,12 +76,6 @@ size_t system_printable_bytes(const char *text) {
     wchar_t character;
     const size_t left = strnlen(text, MB_LEN_MAX), bytes = mbrtowc(&character, text, left, &state);
     return bytes <= left && iswprint((wint_t)character) ? bytes : 0;
-}
-
-bool system_is_same_file(FILE *one, FILE *other) {
-    struct stat a, b;
-    return !fstat(fileno(one), &a) && !fstat(fileno(other), &b) && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
 }
 
 void system_describe(char *text, size_t bytes) {

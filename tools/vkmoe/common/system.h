@@ -11,8 +11,6 @@ bool system_start(int *count, char ***arguments);
 /* The length of the character that `text` starts with, or 0 if it is broken or unprintable. */
 size_t system_printable_bytes(const char *text);
 
-bool system_is_same_file(FILE *one, FILE *other);
-
 /* The operating system and the processor's kind, for a bug report. */
 void system_describe(char *text, size_t bytes);
 

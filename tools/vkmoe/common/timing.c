@@ -1,60 +1,84 @@
 #include "timing.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "median.h"
-
-#define WARM_UP_SECONDS 0.4 /* on idle clocks, kernels run up to five times slower */
-#define SAMPLING_SECONDS 0.3
-#define SETTLING_SECONDS 1.0
 #define SETTLED_WIDTH 0.04
-#define SHORTEST_SECONDS 1e-6 /* bounds the number of runs, whatever the clock says */
+#define SHORTEST_SECONDS                                                                           \
+    1e-6 /* keeps a warm-up of 0.4 s below MAX_RUNS, whatever the clock says                       \
+          */
 
-enum { LEAST_SETTLED = 5, USUAL_SAMPLES = 41 };
+enum { LEAST_SETTLED = 5, USUAL_SAMPLES = 41, MAX_RUNS = 1 << 20 };
 
-static double duration(double seconds) {
-    return seconds > SHORTEST_SECONDS ? seconds : SHORTEST_SECONDS;
+static int ascending(const void *left, const void *right) {
+    const double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+double median_sort(double *samples, size_t count) {
+    qsort(samples, count, sizeof *samples, ascending);
+    return (samples[(count - 1) / 2] + samples[count / 2]) / 2;
+}
+
+/* How many samples fall below the true median is binomial, with deviation sqrt(count) / 2, whatever
+ * their distribution. 1.96 deviations give 95% confidence. */
+size_t median_samples_outside(size_t count) {
+    return (size_t)fmax(0, (double)count / 2 - 0.98 * sqrt((double)count));
+}
+
+timing timing_start(timing_rule rule) {
+    /* It is not allocated, since one MPI rank must not fail while the others run. */
+    static double seconds[MAX_RUNS];
+    return (timing){.rule = rule,
+                    .seconds = seconds,
+                    .runs = rule.warm_up_seconds > 0 ? 1 : 1 + rule.least_samples};
+}
+
+static double duration(const timing *timed, uint32_t run) {
+    return fmax(timed->seconds[run], SHORTEST_SECONDS);
 }
 
 /* Allows for runs that get half as fast again once the device is warm. */
-static uint32_t estimate_runs(const double *seconds, uint32_t runs, uint32_t least_samples) {
-    double fastest = seconds[0];
-    for (uint32_t i = 1; i < runs; i++) fastest = seconds[i] < fastest ? seconds[i] : fastest;
-    const double per_second = 1.5 / duration(fastest);
-    uint32_t samples = 1 + (uint32_t)(SAMPLING_SECONDS * per_second);
-    samples = samples < least_samples   ? least_samples
-              : samples > USUAL_SAMPLES ? USUAL_SAMPLES
-                                        : samples;
-    const uint32_t estimate = 1 + (uint32_t)(WARM_UP_SECONDS * per_second) + samples;
-    return estimate > runs ? estimate : 2 * runs;
+static uint32_t estimate_runs(const timing *timed) {
+    double fastest = INFINITY;
+    for (uint32_t run = 0; run < timed->runs; run++) fastest = fmin(fastest, duration(timed, run));
+    const timing_rule *rule = &timed->rule;
+    const double per_second = 1.5 / fastest;
+    const double samples = fmin(1 + rule->sampling_seconds * per_second, USUAL_SAMPLES);
+    const uint32_t estimate = 1 + (uint32_t)(rule->warm_up_seconds * per_second) +
+                              (uint32_t)fmax(samples, rule->least_samples);
+    return estimate > timed->runs ? estimate : 2 * timed->runs;
 }
 
-sample_summary samples_describe(const double *seconds, uint32_t samples) {
+static void find_figures(timing *timed) {
+    const size_t samples = timed->samples, low = median_samples_outside(samples);
     double sorted[MAX_SAMPLES];
-    const double median = median_sort(memcpy(sorted, seconds, samples * sizeof *sorted), samples);
-    const size_t low = median_samples_outside(samples);
-    return (sample_summary){.samples = samples,
-                            .median_seconds = median,
-                            .p95_seconds = sorted[(95 * samples - 1) / 100],
-                            .settled =
-                                samples >= LEAST_SETTLED &&
-                                sorted[samples - 1 - low] - sorted[low] <= SETTLED_WIDTH * median};
+    memcpy(sorted, timed->seconds + timed->first, samples * sizeof *sorted);
+    timed->median_seconds = median_sort(sorted, samples);
+    timed->p95_seconds = sorted[(95 * samples - 1) / 100];
+    timed->settled = samples >= LEAST_SETTLED && sorted[samples - 1 - low] - sorted[low] <=
+                                                     SETTLED_WIDTH * timed->median_seconds;
 }
 
-sample_summary samples_summarize(const double *seconds, uint32_t runs, uint32_t least_samples) {
-    uint32_t first = 0, samples = 0;
-    double warm_up = 0, sampled = 0;
-    while (first < runs && warm_up < WARM_UP_SECONDS) warm_up += duration(seconds[first++]);
-    while (first + samples < runs && samples < MAX_SAMPLES)
-        sampled += duration(seconds[first + samples++]);
-    if (samples < least_samples || (samples < USUAL_SAMPLES && sampled < SAMPLING_SECONDS))
-        return (sample_summary){.runs_needed = estimate_runs(seconds, runs, least_samples)};
-    sample_summary summary = samples_describe(seconds + first, samples);
-    summary.first = first;
-    /* Each further call repeats the warm-up, so the next aims a little past the bound. */
-    if (!summary.settled && samples < MAX_SAMPLES && sampled < SETTLING_SECONDS)
-        summary.runs_needed =
-            first + 1 + (uint32_t)(1.2 * fmin(samples * SETTLING_SECONDS / sampled, MAX_SAMPLES));
-    return summary;
+bool timing_needs_more(timing *timed) {
+    const timing_rule *rule = &timed->rule;
+    uint32_t first = 1, samples = 0;
+    double warm_up = duration(timed, 0), sampled = 0;
+    while (first < timed->runs && warm_up < rule->warm_up_seconds)
+        warm_up += duration(timed, first++);
+    while (first + samples < timed->runs && samples < MAX_SAMPLES)
+        sampled += duration(timed, first + samples++);
+    if (samples < rule->least_samples ||
+        (samples < USUAL_SAMPLES && sampled < rule->sampling_seconds)) {
+        timed->runs = estimate_runs(timed);
+        return true;
+    }
+    timed->first = first, timed->samples = samples;
+    find_figures(timed);
+    if (timed->settled || samples == MAX_SAMPLES || sampled >= rule->settling_seconds) return false;
+    /* Each further series repeats the warm-up, so the next aims a little past the bound. */
+    timed->runs =
+        first + 1 + (uint32_t)(1.2 * fmin(samples * rule->settling_seconds / sampled, MAX_SAMPLES));
+    return true;
 }

@@ -1,7 +1,6 @@
 #include "workload.h"
 
 #include "describe.h"
-#include "progress.h"
 
 int workload_check_usage(const options *given, const char *command_name) {
     if (!GIVEN(given, LAYER))
@@ -30,9 +29,9 @@ int workload_read_tokens(workload *work) {
     const vkmoe_description *layer = &work->switched;
     if (given->input)
         TRY_LIBRARY(vkmoe_tokens_read(given->input, layer, &work->file_tokens, &error));
-    if (given->input ? !batch_borrow(layer, &work->file_tokens, &work->tokens)
-                     : !batch_generate(layer, given->tokens, given->seed, &work->tokens))
-        return FAIL("out of host memory for %u tokens", work->tokens.batch.tokens);
+    TRY_LIBRARY(given->input
+                    ? batch_borrow(layer, &work->file_tokens, &work->tokens, &error)
+                    : batch_generate(layer, given->tokens, given->seed, &work->tokens, &error));
     work->tokens.batch.flags = GIVEN(given, RESIDUAL) ? VKMOE_FORWARD_RESIDUAL : 0;
     return EXIT_OK;
 }
@@ -41,7 +40,7 @@ int workload_load(workload *work) {
     vkmoe_error error;
     line activity = line_of("loading layer %u", work->given->layer);
     const vkmoe_layer_params params = {.progress = progress_show_bytes, .user = activity.text};
-    TRY(open_device(work->given, &work->device));
+    TRY(open_device(work->given, work->given->device.device, &work->device));
     const double opened = seconds_now();
     TRY_LIBRARY(vkmoe_layer_load(work->device, &work->weights, &params, &work->layer, &error));
     work->load_seconds = seconds_now() - opened;

@@ -24,7 +24,7 @@ static void include_run(plot *frame, const result_run *run) {
         axis_include(&frame->y, gflop_s(cell));
     }
     const double peaks[] = {1000 * run->plain_tflop_s, 1000 * run->matrix_tflop_s};
-    for (size_t i = 0; i < COUNT(peaks); i++) {
+    for (size_t i = 0; i < VKMOE_COUNT(peaks); i++) {
         const double ridge = peaks[i] / run->read_gb_s;
         if (isnan(ridge)) continue;
         /* Room for some of the slope, and for the label above the roof. */

@@ -2,8 +2,8 @@
 #ifndef VKMOE_PROGRAM_COMPARE_CHARTS_H
 #define VKMOE_PROGRAM_COMPARE_CHARTS_H
 
-#include "describe_runs.h"
 #include "common/plot.h"
+#include "describe_runs.h"
 
 /* These take one layer: the rows from `first` to before `end`. */
 void chart_time(page *out, const comparison *all, size_t first, size_t end);
@@ -15,7 +15,5 @@ void chart_pass_patterns(page *out);
 
 /* A section with a figure for each run, all on the same axes. */
 void chart_rooflines(page *out, const comparison *all);
-
-extern const char REPORT_STYLE[];
 
 #endif

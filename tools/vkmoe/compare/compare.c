@@ -1,6 +1,8 @@
 /* vkmoe compare */
 #include "common/options.h"
 #include "describe_runs.h"
+#include "print.h"
+#include "report.h"
 
 /* With nothing in common there is nothing that could be slower, which must not pass for success. */
 static int check_regressions(const comparison *all) {

@@ -38,9 +38,4 @@ size_t comparison_layer_end(const comparison *all, size_t first);
 
 void comparison_release(comparison *all);
 
-/* The three ways to show one. */
-void comparison_print_text(const comparison *all);
-void comparison_print_json(const comparison *all);
-int comparison_write_html(const comparison *all, const char *path);
-
 #endif

@@ -3,8 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-char run_letter(size_t run) { return (char)('A' + run); }
-
 static void add_names(line *label, const char *prefix, json_object *names) {
     for (size_t i = 0; names && i < json_object_array_length(names); i++) {
         const char *name = json_object_get_string(json_object_array_get_idx(names, i));
@@ -71,8 +69,8 @@ line run_outcome(const comparison *all, size_t run) {
     line mean = line_of("geometric mean");
     for (size_t other = 1; other < all->run_count; other++)
         if (all->summaries[other].compared != all->common_rows)
-            mean = line_of("geometric mean of the %u cell%s that every run timed", all->common_rows,
-                           all->common_rows == 1 ? "" : "s");
+            mean = line_of("geometric mean of the %s that every run timed",
+                           plural_line(all->common_rows, "cell").text);
     return line_of("%c takes %s times as long as A (%s): %s", run_letter(run),
                    figure_line(summary->geometric_mean).text, mean.text, counts.text);
 }
@@ -92,7 +90,7 @@ static void note_settings(const comparison *all, size_t index, note_taker *take,
     } settings[] = {{"skew", skews[0].text, skews[1].text},
                     {"precision", base->precision, run->precision},
                     {"seed", base->seed, run->seed}};
-    for (size_t i = 0; i < COUNT(settings); i++)
+    for (size_t i = 0; i < VKMOE_COUNT(settings); i++)
         if (strcmp(settings[i].base, settings[i].own) != 0)
             take(context, line_of("The %s differs: %s in A, %s in %c.", settings[i].name,
                                   *settings[i].base ? settings[i].base : "unknown",
@@ -124,8 +122,8 @@ void comparison_notes(const comparison *all, note_taker *take, void *context) {
     for (const compared_row *row = all->rows; row < all->rows + all->row_count; row++) {
         const line gaps = row_gaps(all, row);
         if (gaps.text[0])
-            take(context, line_of("%s %s at %u token%s: %s.", row->key->shape, row->key->type,
-                                  row->key->tokens, row->key->tokens == 1 ? "" : "s", gaps.text)
+            take(context, line_of("%s %s at %s: %s.", row->key->shape, row->key->type,
+                                  plural_line(row->key->tokens, "token").text, gaps.text)
                               .text);
         for (size_t run = 0; run < all->run_count; run++)
             unsettled |= row->cells[run] && row->cells[run]->unsettled;

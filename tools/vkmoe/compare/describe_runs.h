@@ -2,10 +2,8 @@
 #ifndef VKMOE_PROGRAM_COMPARE_DESCRIBE_RUNS_H
 #define VKMOE_PROGRAM_COMPARE_DESCRIBE_RUNS_H
 
+#include "common/plot.h"
 #include "comparison.h"
-
-/* A, B, C...: tells runs apart even if all else is equal. */
-char run_letter(size_t run);
 
 /* The device, whether it is software, any other program, hidden features and settings. */
 line run_label(const result_run *run);

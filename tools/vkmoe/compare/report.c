@@ -1,10 +1,8 @@
 #include "report.h"
 
 #include <math.h>
-#include <strings.h>
 
 #include "charts.h"
-#include "util/file.h"
 
 static void add_runs(page *out, const comparison *all) {
     for (size_t run = 0; run < all->run_count; run++) {
@@ -96,36 +94,21 @@ static void add_page(page *out, const comparison *all) {
     add_table(out, all);
 }
 
-/* Judging by content protects the inputs under any name and through any link. */
-bool report_may_write(const char *path) {
-    const vkmoe_path_kind kind = vkmoe_platform_classify(path);
-    if (kind == VKMOE_PATH_ABSENT) return true;
-    FILE *file = kind == VKMOE_PATH_FILE ? vkmoe_platform_open(path, "rb") : NULL;
-    char start[sizeof PAGE_DOCTYPE] = "";
-    const bool replaceable =
-        file && (!fread(start, 1, sizeof start - 1, file) || !strcasecmp(start, PAGE_DOCTYPE));
-    if (file) fclose(file);
-    if (!replaceable) complain("--html will not replace %s, which is not an HTML page", path);
-    return replaceable;
-}
-
 int comparison_write_html(const comparison *all, const char *path) {
-    if (!report_may_write(path)) return EXIT_FAILED;
     page out = page_open("Mixture-of-experts layer benchmark");
     add_page(&out, all);
     return page_save(&out, path);
 }
 
-bool report_write_html(const char *path, struct json_object *const *files,
-                       const char *const *labels, size_t count) {
+int report_write_html(const char *path, json_object *const *documents, size_t count) {
     comparison all = {0};
     int code = EXIT_OK;
     for (size_t i = 0; code == EXIT_OK && i < count; i++)
-        code = comparison_add(&all, files[i], labels && labels[i] ? labels[i] : "vkmoe bench");
+        code = comparison_add(&all, documents[i], "vkmoe bench");
     if (code == EXIT_OK) {
         comparison_judge(&all, DEFAULT_THRESHOLD_PERCENT);
         code = comparison_write_html(&all, path);
     }
     comparison_release(&all);
-    return code == EXIT_OK;
+    return code;
 }

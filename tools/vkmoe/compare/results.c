@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/timing.h"
 #include "util/json.h"
-#include "verdict.h"
 
-enum { FORMAT_VERSION = 1 };
+enum { FORMAT_VERSION = 1, LEAST_SAMPLES = 3 };
 
 /* Each cell is compared with the others by its texts, and each chart repeats the run's. */
 enum { MAX_NAMES = 256, MAX_TEXT_BYTES = 2048 };
@@ -79,6 +79,17 @@ static double figure(const reader *in, const char *key) {
     return figure_of(in, key, json_object_object_get(in->object, key));
 }
 
+/* Sets the cell's median and, given enough samples, its bounds. */
+static void bound_median(double *samples, size_t count, result_cell *cell) {
+    cell->median_us = median_sort(samples, count);
+    if (count < LEAST_SAMPLES) return;
+    size_t outside = median_samples_outside(count);
+    /* Samples that never settled are not independent, so more of them prove no more. */
+    if (cell->unsettled && outside > count / 4) outside = count / 4;
+    cell->low_us = samples[outside];
+    cell->high_us = samples[count - 1 - outside];
+}
+
 /* A sample that is no time puts the others in doubt, so the cell keeps its stated median alone. */
 static void read_samples(const reader *in, result_cell *cell) {
     json_object *list = optional(in, "samples_us", json_type_array);
@@ -91,7 +102,7 @@ static void read_samples(const reader *in, result_cell *cell) {
         samples[i] = figure_of(in, "samples_us", json_object_array_get_idx(list, i));
         usable = !isnan(samples[i]);
     }
-    if (usable) verdict_bound_median(samples, count, cell);
+    if (usable) bound_median(samples, count, cell);
     free(samples);
 }
 

@@ -3,21 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "common/median.h"
-
-enum { LEAST_SAMPLES = 3 };
-
 const char *const VERDICT_NAMES[VERDICT_COUNT] = {NULL, "faster", "slower", "same", "too noisy"};
-
-void verdict_bound_median(double *samples, size_t count, result_cell *cell) {
-    cell->median_us = median_sort(samples, count);
-    if (count < LEAST_SAMPLES) return;
-    size_t outside = median_samples_outside(count);
-    /* Samples that never settled are not independent, so more of them prove no more. */
-    if (cell->unsettled && outside > count / 4) outside = count / 4;
-    cell->low_us = samples[outside];
-    cell->high_us = samples[count - 1 - outside];
-}
 
 /* fmax passes over the NAN of a ceiling that is unknown. */
 static double widen(double drift, double one, double other) {

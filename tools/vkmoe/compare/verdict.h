@@ -23,9 +23,6 @@ typedef struct judgement {
     double ratio, low, high; /* of times, so above 1 is slower */
 } judgement;
 
-/* Sets the cell's median and, given enough samples, its bounds. Sorts the samples. */
-void verdict_bound_median(double *samples, size_t count, result_cell *cell);
-
 /* By what factor, at least 1, the device itself changed speed between two runs on it. */
 double verdict_drift(const result_run *base, const result_run *other);
 

@@ -1,7 +1,6 @@
 /* vkmoe devices */
 #include "common/describe.h"
 #include "common/device_options.h"
-#include "common/precision_report.h"
 
 /* Prints, or adds to `list` if there is one. A device that did not open has a `problem` instead. */
 static void report_device(const options *given, const vkmoe_device_info *info,
@@ -11,8 +10,7 @@ static void report_device(const options *given, const vkmoe_device_info *info,
     const line unhelped = device ? precision_line(device, given->precision, NULL, 0) : (line){""};
     const char *note = unhelped.text[0] ? unhelped.text : NULL;
     if (list) {
-        json_object *entry = device_json(info);
-        json_object_array_add(list, entry);
+        json_object *entry = add_child(list, device_json(info));
         put_text(entry, "problem", problem);
         put_text(entry, "note", note);
         if (device) put_kernels(entry, &kernels);
@@ -55,11 +53,10 @@ static int report_all(const options *given, json_object *list) {
 
 static int devices(const options *given) {
     json_object *document = json_object_new_object();
-    json_object *list =
-        GIVEN(given, JSON) ? put_child(document, "devices", json_object_new_array()) : NULL;
+    json_object *list = GIVEN(given, JSON) ? put_list(document, "devices") : NULL;
     const int code = GIVEN(given, DEVICE) ? report_named(given, list) : report_all(given, list);
     if (list && code == EXIT_OK) print_json(document);
-    json_object_put(document);
+    else json_object_put(document);
     return code;
 }
 

@@ -9,50 +9,43 @@
 /* More than any released model has layers. Each may cost the parsing of a damaged shard. */
 enum { MAX_UNREADABLE_LAYERS = 128 };
 
-/* Layers that are alike. Quantised files alternate a few kinds, so they need not be neighbours. */
-typedef struct kind {
-    vkmoe_description description;
-    json_object *json, *layers;
-} kind;
-
-typedef struct survey {
+typedef struct contents {
     const vkmoe_checkpoint_info *info;
-    json_object *dense_layers, *unreadable;
-    kind *kinds;
-    json_object *kind_indices; /* by their JSON as text */
-    uint32_t kind_count, moe_layer_count;
+    json_object *document, *dense_layers, *unreadable, *moe; /* the document and its lists */
+    /* `moe` has an item for each kind of layer. Quantised files alternate a few kinds, so layers
+     * that are alike need not be neighbours. */
+    vkmoe_description *kinds;
+    json_object *layers_by_kind; /* each kind's list of layers, under its JSON as text */
+    vkmoe_description *layers;   /* those with experts that can be read */
+    uint32_t moe_layer_count;
     totals sums;
-    vkmoe_description *layers; /* those with experts that can be read */
-    const char *budget;        /* NULL without one, and then there is no fit */
-    vkmoe_fit fit;
-    bool fits;
-    vkmoe_error why_not;
-} survey;
+    line fit; /* with --memory */
+} contents;
 
-static kind *find_kind(survey *found, const vkmoe_description *description) {
-    json_object *json = layer_json(description);
-    const char *text = json_object_to_json_string(json);
-    json_object *index = json_object_object_get(found->kind_indices, text);
-    if (index) {
-        json_object_put(json);
-        return &found->kinds[json_object_get_int(index)];
+static json_object *layers_of_kind(contents *found, const vkmoe_description *description) {
+    json_object *kind = layer_json(description);
+    const char *text = json_object_to_json_string(kind);
+    json_object *layers = json_object_object_get(found->layers_by_kind, text);
+    if (!layers) {
+        layers = put_list(found->layers_by_kind, text);
+        found->kinds[json_object_array_length(found->moe)] = *description;
+        put_child(add_child(found->moe, json_object_get(kind)), "layers", json_object_get(layers));
     }
-    put_count(found->kind_indices, text, found->kind_count);
-    found->kinds[found->kind_count] = (kind){*description, json, json_object_new_array()};
-    return &found->kinds[found->kind_count++];
+    json_object_put(kind);
+    return layers;
 }
 
-static uint32_t unreadable_count(const survey *found) {
+static uint32_t unreadable_count(const contents *found) {
     return (uint32_t)json_object_array_length(found->unreadable);
 }
 
-static const char *unreadable_text(const survey *found, uint32_t index, const char *key) {
+static const char *unreadable_text(const contents *found, uint32_t index, const char *key) {
     const json_object *entry = json_object_array_get_idx(found->unreadable, index);
     return json_object_get_string(json_object_object_get(entry, key));
 }
 
-static void add_moe_layer(survey *found, uint32_t layer, const vkmoe_description *description) {
-    json_object_array_add(find_kind(found, description)->layers, json_object_new_int64(layer));
+static void add_moe_layer(contents *found, uint32_t layer, const vkmoe_description *description) {
+    add_child(layers_of_kind(found, description), json_object_new_int64(layer));
     const totals sums = layer_totals(description);
     found->sums.parameters += sums.parameters;
     found->sums.active_parameters += sums.active_parameters;
@@ -60,10 +53,10 @@ static void add_moe_layer(survey *found, uint32_t layer, const vkmoe_description
     found->layers[found->moe_layer_count++] = *description;
 }
 
-static int survey_layers(vkmoe_checkpoint *checkpoint, survey *found) {
+static int read_layers(vkmoe_checkpoint *checkpoint, contents *found) {
     for (uint32_t layer = 0; layer < found->info->layers; layer++) {
         if (!vkmoe_checkpoint_is_moe(checkpoint, layer)) {
-            json_object_array_add(found->dense_layers, json_object_new_int64(layer));
+            add_child(found->dense_layers, json_object_new_int64(layer));
             continue;
         }
         vkmoe_error error;
@@ -77,21 +70,22 @@ static int survey_layers(vkmoe_checkpoint *checkpoint, survey *found) {
         if ((status != VKMOE_ERROR_FILE && status != VKMOE_ERROR_UNSUPPORTED) ||
             unreadable_count(found) == MAX_UNREADABLE_LAYERS)
             return FAIL("%s", error.message);
-        json_object *entry = json_object_new_object();
+        json_object *entry = add_child(found->unreadable, json_object_new_object());
         put_count(entry, "layer", layer);
         put_text(entry, "problem", error.message);
-        json_object_array_add(found->unreadable, entry);
     }
     return found->moe_layer_count ? EXIT_OK : FAIL("%s", unreadable_text(found, 0, "problem"));
 }
 
-static void estimate_fit(const options *given, survey *found) {
+static void estimate_fit(const options *given, contents *found) {
     vkmoe_fit fit = {0};
     vkmoe_error error = {"there is no estimate, since some layers cannot be read"};
-    found->fits = !unreadable_count(found) &&
-                  vkmoe_fit_estimate(found->layers, found->moe_layer_count, &given->memory, NULL, 1,
-                                     &fit, &error) == VKMOE_OK;
-    found->budget = given->memory_text, found->fit = fit, found->why_not = error;
+    const bool fits = !unreadable_count(found) &&
+                      vkmoe_fit_estimate(found->layers, found->moe_layer_count, &given->memory,
+                                         NULL, 1, &fit, &error) == VKMOE_OK;
+    put_text(put_child(found->document, "fit", fit_json(&fit)), "problem",
+             fits ? NULL : error.message);
+    found->fit = fits ? fit_line(&fit) : line_of("%s", error.message);
 }
 
 static long long layer_at(const json_object *layers, size_t index) {
@@ -115,7 +109,7 @@ static void print_heading(const char *text) {
     print_line("%s", text);
 }
 
-static void print_survey(const survey *found) {
+static void print_contents(const options *given, const contents *found) {
     const vkmoe_checkpoint_info *info = found->info;
     print_line("%s: %s, %u with experts", info->family, plural_line(info->layers, "layer").text,
                found->moe_layer_count + unreadable_count(found));
@@ -126,12 +120,13 @@ static void print_survey(const survey *found) {
                    info->fp8_block_columns);
     if (json_object_array_length(found->dense_layers))
         print_heading(line_of("%s: dense", layers_line(found->dense_layers).text).text);
-    for (uint32_t i = 0; i < found->kind_count; i++) {
-        const json_object *layers = found->kinds[i].layers;
+    for (size_t i = 0; i < json_object_array_length(found->moe); i++) {
+        const json_object *layers =
+            json_object_object_get(json_object_array_get_idx(found->moe, i), "layers");
         print_heading(line_of("%s%s:", layers_line(layers).text,
                               json_object_array_length(layers) > 1 ? ", each" : "")
                           .text);
-        layer_print(&found->kinds[i].description);
+        layer_print(&found->kinds[i]);
     }
     if (unreadable_count(found)) putchar('\n');
     for (uint32_t i = 0; i < unreadable_count(found); i++)
@@ -141,56 +136,45 @@ static void print_survey(const survey *found) {
                           unreadable_count(found) ? "Only the readable" : "All")
                       .text);
     totals_print(&found->sums);
-    if (!found->budget) return;
-    print_heading(line_of("With --memory %s:", found->budget).text);
-    print_line("  %s", found->fits ? fit_line(&found->fit).text : found->why_not.message);
+    if (!GIVEN(given, MEMORY)) return;
+    print_heading(line_of("With --memory %s:", given->memory_text).text);
+    print_line("  %s", found->fit.text);
 }
 
-static void print_survey_json(const survey *found) {
-    json_object *document = json_object_new_object();
+static int report(const options *given, vkmoe_checkpoint *checkpoint, contents *found) {
+    json_object *document = found->document;
     put_text(document, "family", found->info->family);
     put_flag(document, "has_weights", found->info->has_weights);
     put_count(document, "fp8_block_rows", found->info->fp8_block_rows);
     put_count(document, "fp8_block_columns", found->info->fp8_block_columns);
     put_count(document, "layer_count", found->info->layers);
-    put_child(document, "dense_layers", json_object_get(found->dense_layers));
-    put_child(document, "unreadable", json_object_get(found->unreadable));
-    json_object *moe = put_child(document, "moe", json_object_new_array());
-    for (uint32_t i = 0; i < found->kind_count; i++) {
-        put_child(found->kinds[i].json, "layers", json_object_get(found->kinds[i].layers));
-        json_object_array_add(moe, json_object_get(found->kinds[i].json));
-    }
+    found->dense_layers = put_list(document, "dense_layers");
+    found->unreadable = put_list(document, "unreadable");
+    found->moe = put_list(document, "moe");
+    TRY(read_layers(checkpoint, found));
     totals_put(document, &found->sums);
-    json_object *fit = put_child(document, "fit", found->budget ? fit_json(&found->fit) : NULL);
-    if (fit) put_text(fit, "problem", found->fits ? NULL : found->why_not.message);
-    print_json(document);
-    json_object_put(document);
+    if (GIVEN(given, MEMORY)) estimate_fit(given, found);
+    else put_child(document, "fit", NULL);
+    if (GIVEN(given, JSON)) print_json(json_object_get(document));
+    else print_contents(given, found);
+    return EXIT_OK;
 }
 
 static int inspect(const options *given) {
     vkmoe_error error;
     vkmoe_checkpoint *checkpoint;
     TRY_LIBRARY(vkmoe_checkpoint_open(given->model, &given->checkpoint, &checkpoint, &error));
-    survey found = {.info = vkmoe_checkpoint_get_info(checkpoint),
-                    .dense_layers = json_object_new_array(),
-                    .unreadable = json_object_new_array(),
-                    .kind_indices = json_object_new_object()};
+    contents found = {.info = vkmoe_checkpoint_get_info(checkpoint),
+                      .document = json_object_new_object(),
+                      .layers_by_kind = json_object_new_object()};
     found.kinds = calloc(found.info->layers, sizeof *found.kinds);
     found.layers = calloc(found.info->layers, sizeof *found.layers);
-    const int code = found.kinds && found.layers ? survey_layers(checkpoint, &found)
+    const int code = found.kinds && found.layers ? report(given, checkpoint, &found)
                                                  : FAIL("out of host memory");
-    if (code == EXIT_OK && GIVEN(given, MEMORY)) estimate_fit(given, &found);
-    if (code == EXIT_OK) (GIVEN(given, JSON) ? print_survey_json : print_survey)(&found);
-
-    for (uint32_t i = 0; i < found.kind_count; i++) {
-        json_object_put(found.kinds[i].json);
-        json_object_put(found.kinds[i].layers);
-    }
     free(found.kinds);
     free(found.layers);
-    json_object_put(found.dense_layers);
-    json_object_put(found.unreadable);
-    json_object_put(found.kind_indices);
+    json_object_put(found.layers_by_kind);
+    json_object_put(found.document);
     vkmoe_checkpoint_close(checkpoint);
     return code;
 }

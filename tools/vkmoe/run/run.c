@@ -2,8 +2,6 @@
 #include "common/describe.h"
 #include "common/overwrite.h"
 #include "common/placement_report.h"
-#include "common/precision_report.h"
-#include "common/progress.h"
 #include "common/routing_options.h"
 
 static const option_row OWN[] = {ROUTING_OPTION_ROWS};
@@ -39,9 +37,9 @@ static void print_summary(const job *work, const char *written) {
                plural_line(work->load.tokens.batch.tokens, "token").text, work->path);
     print_line("time    %.3f s to load, %.3f s to run once with set-up and copies",
                work->load.load_seconds, work->run_seconds);
-    const uint64_t pairs = (uint64_t)work->load.tokens.batch.tokens * work->load.switched.top_k;
     if (work->routing.capacity.factor != 0)
-        print_line("dropped %s", drops_line(work->routing.capacity, &work->drops, pairs).text);
+        print_line("dropped %s",
+                   drops_line(work->routing.capacity, &work->drops, &work->load).text);
     if (GIVEN(work->load.given, VERIFY))
         print_line("verify  %s: %s", work->verdict.passed ? "passed" : "FAILED",
                    verdict_line(&work->verdict, work->load.given->precision).text);
@@ -58,7 +56,6 @@ static void print_summary_json(const job *work) {
     put_child(document, "drops", drops_json(work->routing.capacity, &work->drops));
     put_child(document, "placement", placement_json(work->load.device));
     print_json(document);
-    json_object_put(document);
 }
 
 static int finish(job *work) {
@@ -86,8 +83,7 @@ static int run(const options *given) {
     job work = {.load.given = given};
     TRY(workload_check_usage(given, "run"));
     TRY(routing_options_parse(given, &work.routing));
-    if (given->output) TRY(overwrite_check(given->output, given->input));
-    if (given->output) TRY(overwrite_check(given->output, work.routing.bias_path));
+    TRY(overwrite_check(given->output, given->input, work.routing.bias_path));
     int code = run_on_device(&work);
     if (code == EXIT_OK) code = finish(&work);
     workload_free(&work.load);
@@ -99,13 +95,13 @@ const command RUN_COMMAND = {
     .summary = "Run one MoE layer of a model",
     .usage = WORKLOAD_USAGE,
     .details = "MODEL is a Hugging Face folder, any file in one, or any part of a GGUF.\n"
-               "The input is [tokens, hidden] in F32, F16 or BF16; a hash layer also reads\n"
+               "The input is [tokens, hidden] in F32, F16, BF16 or F64; a hash layer also reads\n"
                "`token_ids`. The result holds `output`, `expert_ids` and `expert_weights`.\n"
                "'--device 0,1' shares the routed experts among devices.",
     .example = "DeepSeek-V2-Lite/ --layer 1 --tokens 32 --verify --output y.safetensors",
     .model = MODEL_REQUIRED,
     .accepted = WORKLOAD_OPTIONS | OPTION_BIT(OUTPUT) | OPTION_BIT(RESIDUAL) | OPTION_BIT(VERIFY),
     .own = OWN,
-    .own_count = COUNT(OWN),
+    .own_count = VKMOE_COUNT(OWN),
     .run = run,
 };

@@ -1,9 +1,7 @@
 /* vkmoe segment */
 #include "common/layer_report.h"
 #include "common/options.h"
-#include "common/progress.h"
 #include "common/stopping.h"
-#include "common/combinations.h"
 
 enum { FACTOR, OUTPUT, SHARED };
 
@@ -43,8 +41,8 @@ static void print_layer(const char *label, const vkmoe_description *layer) {
 }
 
 static void print_result(const vkmoe_segment_params *params, const vkmoe_segment_result *result) {
-    print_line("Wrote %s: %u MoE block%s, %s of tensors", model_path(params, result).text,
-               result->blocks, result->blocks == 1 ? "" : "s",
+    print_line("Wrote %s: %s, %s of tensors", model_path(params, result).text,
+               plural_line(result->blocks, "MoE block").text,
                bytes_line(result->tensor_bytes).text);
     print_layer("before", &result->before);
     print_layer("after", &result->after);
@@ -64,19 +62,16 @@ static void print_result_json(const vkmoe_segment_params *params,
     put_text(document, "compensation", COMPENSATIONS[result->compensation].name);
     put_flag(document, "changes_function", result->changes_function);
     put_flag(document, "needs_vkmoe", result->needs_vkmoe);
-    json_object *notes = put_child(document, "notes", json_object_new_array());
-    for (uint32_t i = 0; i < result->note_count; i++)
-        json_object_array_add(notes, json_object_new_string(result->notes[i]));
+    json_object *notes = put_list(document, "notes");
+    for (uint32_t i = 0; i < result->note_count; i++) add_text(notes, result->notes[i]);
     print_json(document);
-    json_object_put(document);
 }
 
 static int read_params(const options *given, vkmoe_segment_params *params) {
     if (!given->own[FACTOR] || !given->own[OUTPUT])
         return MISUSE("segment needs --factor M and --output DIR");
     params->output = given->own[OUTPUT];
-    if (given->own[SHARED])
-        TRY(parse_count(&OWN[SHARED], given->own[SHARED], 0, VKMOE_MAX_EXPERTS, &params->shared));
+    TRY(parse_count(&OWN[SHARED], given->own[SHARED], 0, VKMOE_MAX_EXPERTS, &params->shared));
     return parse_count(&OWN[FACTOR], given->own[FACTOR], params->shared ? 1 : 2, VKMOE_MAX_EXPERTS,
                        &params->factor);
 }
@@ -109,6 +104,6 @@ const command SEGMENT_COMMAND = {
     .model = MODEL_REQUIRED,
     .accepted = OPTION_BIT(GROUPS),
     .own = OWN,
-    .own_count = COUNT(OWN),
+    .own_count = VKMOE_COUNT(OWN),
     .run = segment,
 };

@@ -65,8 +65,9 @@ vkmoe_status test_batch_check(const test_batch *test, vkmoe_layer *layer,
                               const vkmoe_weights *weights, vkmoe_precision precision,
                               vkmoe_verdict *verdict, vkmoe_error *error) {
     host_batch made;
-    vkmoe_status status = batch_out_of_memory(error);
-    if (batch_generate(&weights->description, test->tokens, test->tokens, &made)) {
+    vkmoe_status status =
+        batch_generate(&weights->description, test->tokens, test->tokens, &made, error);
+    if (status == VKMOE_OK) {
         made.batch.flags = test->flags;
         if (test->flags & VKMOE_FORWARD_GIVEN_ROUTING) route_to_every_tile(&made.batch);
         status = vkmoe_layer_run(layer, &made.batch, error);

@@ -1,11 +1,10 @@
 /* vkmoe selftest: which ways of opening a device to check, and the report. */
 #include <string.h>
 
+#include "checks.h"
 #include "common/describe.h"
 #include "common/device_options.h"
 #include "common/options.h"
-#include "common/progress.h"
-#include "checks.h"
 #include "common/system.h"
 
 static const vkmoe_precision_params FAST = {{VKMOE_EXTENSION_PRECISION, NULL},
@@ -28,7 +27,7 @@ typedef struct run {
     bool json;
     json_object *document, *checks; /* the latter of the current variant */
     vkmoe_precision precision;      /* that the current check is held to */
-    vkmoe_kernel_report checked[COUNT(VARIANTS)];
+    vkmoe_kernel_report checked[VKMOE_COUNT(VARIANTS)];
     uint32_t checked_count, passed, failed;
 } run;
 
@@ -46,10 +45,10 @@ static json_object *record(run *work, const char *problem, const vkmoe_verdict *
     if (!work->json)
         print_line("%s: %s", passed ? "ok" : "FAILED",
                    problem ? problem : verdict_line(verdict, work->precision).text);
-    json_object *check = problem ? json_object_new_object() : verdict_json(verdict);
+    json_object *check =
+        add_child(work->checks, problem ? json_object_new_object() : verdict_json(verdict));
     put_flag(check, "passed", passed);
     put_text(check, "problem", problem);
-    json_object_array_add(work->checks, check);
     return check;
 }
 
@@ -124,7 +123,7 @@ static void check_variant(run *work, vkmoe_device_params params, json_object *va
     put_flag(variant, "unprobed", params.unprobed);
     put_flag(variant, "skipped", false);
     put_child(variant, "kernels", NULL);
-    work->checks = put_child(variant, "checks", json_object_new_array());
+    work->checks = put_list(variant, "checks");
     line name = line_of("%s", params.unprobed ? "Without the probe" : "");
     if (params.disabled)
         line_add_item(&name, ", ",
@@ -172,14 +171,12 @@ static int selftest(const options *given) {
     run work = {.given = given, .json = GIVEN(given, JSON)};
     const double start = seconds_now();
     TRY(begin_report(&work));
-    json_object *variants = put_child(work.document, "variants", json_object_new_array());
-    for (size_t i = 0; i < COUNT(VARIANTS); i++) {
+    json_object *variants = put_list(work.document, "variants");
+    for (size_t i = 0; i < VKMOE_COUNT(VARIANTS); i++) {
         vkmoe_device_params params = VARIANTS[i];
         params.device = given->device.device;
         params.disabled |= given->device.disabled;
-        json_object *variant = json_object_new_object();
-        json_object_array_add(variants, variant);
-        check_variant(&work, params, variant);
+        check_variant(&work, params, add_child(variants, json_object_new_object()));
     }
     put_count(work.document, "passed", work.passed);
     put_count(work.document, "failed", work.failed);
@@ -188,8 +185,8 @@ static int selftest(const options *given) {
         putchar('\n');
         print_line("%s passed and %u failed, in %.0f s", plural_line(work.passed, "check").text,
                    work.failed, seconds_now() - start);
+        json_object_put(work.document);
     }
-    json_object_put(work.document);
     if (!work.failed) return EXIT_OK;
     return FAIL("%s failed: please send the whole report with your bug report",
                 plural_line(work.failed, "check").text);

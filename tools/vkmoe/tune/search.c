@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "common/output.h"
-#include "common/progress.h"
 #include "trial.h"
 
 #define LEAST_SPEEDUP 1.03
@@ -30,7 +29,7 @@ static void choose_tokens(search *s) {
     else if (s->knob == VKMOE_KNOB_SELECT_APART) memcpy(s->tokens, SELECT, sizeof SELECT);
     else {
         const double most = chain_is_on_software(s->layers) ? MOST_SOFTWARE_TOKENS : MOST_TOKENS;
-        for (size_t i = 0; i < COUNT(EXPERT_LOADS); i++)
+        for (size_t i = 0; i < VKMOE_COUNT(EXPERT_LOADS); i++)
             s->tokens[i] = (uint32_t)fmin(
                 fmax((double)EXPERT_LOADS[i] * layer->experts / layer->top_k, 65), most);
     }
@@ -50,10 +49,9 @@ static uint32_t resolved_value(const search *s, const vkmoe_tuning *tuning) {
 }
 
 static vkmoe_status check_all(const search *s, const vkmoe_tuning *tuning) {
-    vkmoe_status status = VKMOE_OK;
-    for (const uint32_t *tokens = s->tokens; *tokens && status == VKMOE_OK; tokens++)
-        status = trial_check(s->layers, tuning, *tokens, s->error);
-    return status;
+    for (const uint32_t *tokens = s->tokens; *tokens; tokens++)
+        VKMOE_TRY(trial_check(s->layers, tuning, *tokens, s->error));
+    return VKMOE_OK;
 }
 
 /* The geometric mean over the token counts. NaN after a failure. */
@@ -80,8 +78,7 @@ static bool is_sound(const search *s, const vkmoe_tuning *candidate) {
 /* Of the knob's sound values, the one whose single timing was the shortest. */
 static vkmoe_status nominate_value(search *s, uint32_t usual, uint32_t *nominee) {
     const vkmoe_knob_info *info = vkmoe_knob_describe(s->knob);
-    const vkmoe_status status = check_all(s, &s->found->tuning);
-    if (status != VKMOE_OK) return status;
+    VKMOE_TRY(check_all(s, &s->found->tuning));
     double shortest = INFINITY;
     for (const uint32_t *value = info->values; value < info->values + info->value_count; value++) {
         const vkmoe_tuning candidate = with_value(s, *value);
@@ -123,7 +120,7 @@ static vkmoe_status judge(const search *s, uint32_t nominee, knob_result *result
     const vkmoe_tuning rivals[] = {s->found->tuning, with_value(s, nominee)};
     double least[] = {INFINITY, INFINITY}, most[] = {0, 0}, speedup = INFINITY;
     for (uint32_t round = 0; round < ROUNDS && (round < 2 || speedup > LEAST_SPEEDUP); round++) {
-        for (size_t i = 0; i < COUNT(rivals); i++) {
+        for (size_t i = 0; i < VKMOE_COUNT(rivals); i++) {
             const double seconds = time_all(s, &rivals[i]);
             if (isnan(seconds)) return VKMOE_ERROR_DEVICE;
             least[i] = fmin(least[i], seconds), most[i] = fmax(most[i], seconds);
@@ -157,11 +154,9 @@ vkmoe_status search_knobs(const chain *layers, search_result *found, vkmoe_error
         if (!usual) continue;
         choose_tokens(&s);
         uint32_t nominee = 0;
-        vkmoe_status status =
-            (s.knob == VKMOE_KNOB_FEW_TOKENS ? nominate_crossing : nominate_value)(&s, usual,
-                                                                                   &nominee);
-        if (status == VKMOE_OK && nominee) status = judge(&s, nominee, result);
-        if (status != VKMOE_OK) return status;
+        VKMOE_TRY((s.knob == VKMOE_KNOB_FEW_TOKENS ? nominate_crossing : nominate_value)(&s, usual,
+                                                                                         &nominee));
+        if (nominee) VKMOE_TRY(judge(&s, nominee, result));
         if (result->noisy) keep_earlier(&s);
         noisy += result->noisy;
     }

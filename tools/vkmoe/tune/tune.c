@@ -1,10 +1,8 @@
 /* vkmoe tune: which layers to tune, and the report. */
-#include "common/subjects.h"
 #include "common/describe.h"
 #include "common/device_options.h"
-#include "common/precision_report.h"
-#include "common/progress.h"
 #include "common/stopping.h"
+#include "common/subjects.h"
 #include "search.h"
 
 typedef struct job {
@@ -33,12 +31,11 @@ static json_object *layer_json(const subject *layer, const search_result *found)
     put_text(object, "type", types_line(&layer->description).text);
     put_count(object, "candidates", found->tried);
     put_count(object, "left_out", found->rejected);
-    json_object *knobs = put_child(object, "knobs", json_object_new_object());
+    json_object *knobs = put_object(object, "knobs");
     for (uint32_t knob = 0; knob < VKMOE_KNOB_COUNT; knob++) {
         const knob_result *result = &found->knobs[knob];
         if (!result->usual) continue;
-        json_object *entry =
-            put_child(knobs, vkmoe_knob_describe((vkmoe_knob)knob)->name, json_object_new_object());
+        json_object *entry = put_object(knobs, vkmoe_knob_describe((vkmoe_knob)knob)->name);
         put_count(entry, "default", result->usual);
         put_count(entry, "best", result->best);
         put_number(entry, "speedup", result->speedup);
@@ -81,7 +78,7 @@ static void tune_subject(void *user, const subject *layer) {
     if (code != EXIT_OK) work->code = code;
     else if (!work->layers) print_layer(name.text, &found);
     else {
-        json_object_array_add(work->layers, layer_json(layer, &found));
+        add_child(work->layers, layer_json(layer, &found));
         stopping_keep_json(work->document, false);
     }
 }
@@ -109,7 +106,7 @@ static int tune_device(job *work, const subject *own) {
     json_object *document = work->document = json_object_new_object();
     put_child(document, "device", device_json(info));
     put_text(document, "file", path);
-    if (GIVEN(given, JSON)) work->layers = put_child(document, "layers", json_object_new_array());
+    if (GIVEN(given, JSON)) work->layers = put_list(document, "layers");
     else print_line("%s", device_line(info).text);
     tune_layers(work, own);
     if (work->layers) stopping_print_json(document);
@@ -142,6 +139,6 @@ const command TUNE_COMMAND = {
     .model = MODEL_OPTIONAL,
     .accepted = SUBJECT_OPTIONS | (DEVICE_OPTIONS & ~(OPTION_BIT(TUNING) | OPTION_BIT(MEMORY))),
     .own = OWN,
-    .own_count = COUNT(OWN),
+    .own_count = VKMOE_COUNT(OWN),
     .run = tune,
 };

@@ -1,0 +1,43 @@
+/* What is measured of one cell: a shape in a type at a token count. */
+#ifndef VKMOE_PROGRAM_BENCH_CELL_H
+#define VKMOE_PROGRAM_BENCH_CELL_H
+
+#include <vkmoe/vkmoe.h>
+
+#include "common/output.h"
+#include "common/timing.h"
+
+/* The mean over a chain's timed layers. */
+typedef struct layer_work {
+    double bytes, flops;
+    double skew; /* as skew_measure finds it */
+} layer_work;
+
+typedef enum cell_status { CELL_OK, CELL_SKIPPED, CELL_FAILED, CELL_STATUS_COUNT } cell_status;
+
+typedef struct cell {
+    const char *shape, *type;
+    uint32_t tokens;
+    bool wants_passes;
+
+    cell_status status;
+    line note;        /* why there is no time, or what to know about it */
+    const char *path; /* NULL if nothing ran */
+    double error;     /* NaN if nothing was checked */
+
+    /* For one layer. NaN or 0 unless the status is CELL_OK. */
+    double median_us, p95_us, samples_us[MAX_SAMPLES];
+    double passes_us[VKMOE_PASS_COUNT];
+    layer_work work;
+    vkmoe_counters traffic; /* of `forwards` in all. They are 0 unless the layer is spread */
+    double forwards;
+    uint32_t chain_layers, weight_copies, samples;
+    bool settled, has_passes;
+} cell;
+
+static inline void cell_withhold_time(cell *result, cell_status status, const char *why) {
+    result->status = status;
+    result->note = line_of("%s", why);
+}
+
+#endif
