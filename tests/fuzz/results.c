@@ -1,5 +1,6 @@
 /* A file of bench's results, through to the verdicts and all three ways of showing them. */
-#include "compare/comparison.h"
+#include "compare/print.h"
+#include "compare/report.h"
 #include "fuzz.h"
 
 #include <string.h>
