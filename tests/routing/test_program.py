@@ -53,7 +53,7 @@ class BalanceTest(ProgramTest):
         text = self.vkmoe(*tokens, "--steps", 9, "--save-bias", again).stdout
         for words in "Load, before", "Load, after", "MaxVio by step", "sequence loss (V3)":
             self.assertIn(words, text)
-        self.refused("which --bias reads", *tokens, "--bias", saved, "--save-bias", saved)
+        self.refused("which is the input", *tokens, "--bias", saved, "--save-bias", saved)
 
     def test_sequences_come_from_the_option_a_tensor_or_the_shape(self):
         rows = read_rows(V3_FILE)["input"][:6]
