@@ -1,16 +1,14 @@
 /* The ablation sweeps. A row is a sweep's index and a value, or None for the layer as it is. */
-#include "native.h"
+#include "layer.h"
 
-PyObject *native_list_sweeps(PyObject *module, PyObject *args) {
-    (void)module, (void)args;
+PyObject *native_list_sweeps(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
     PyObject *list = PyList_New(VKMOE_SWEEP_COUNT);
     for (int i = 0; list && i < VKMOE_SWEEP_COUNT; i++)
         list_put(&list, i, PyUnicode_FromString(vkmoe_sweep_name((vkmoe_sweep)i)));
     return list;
 }
 
-PyObject *native_suggest_values(PyObject *module, PyObject *args) {
-    (void)module;
+PyObject *native_suggest_values(PyObject *Py_UNUSED(module), PyObject *args) {
     layer_handle *handle;
     uint32_t sweep, devices, values[VKMOE_MAX_SWEEP_VALUES], count;
     vkmoe_error error;
@@ -54,16 +52,16 @@ static PyObject *ablate(const layer_handle *handle, const vkmoe_batch *batch, ui
     for (uint32_t i = 0; list && i < count; i++) {
         const vkmoe_ablation *row = &rows[i];
         const vkmoe_switches *s = &row->switches;
+        PyObject *seconds = samples ? PyFloat_FromDouble(row->seconds) : Py_NewRef(Py_None);
         list_put(&list, i,
-                 Py_BuildValue("(IIII)NddddI", s->top_k, s->masked, s->devices, s->devices_kept,
+                 Py_BuildValue("(IIII)NdddNI", s->top_k, s->masked, s->devices, s->devices_kept,
                                PyBool_FromLong(!row->no_shared), row->change, row->worst_change,
-                               row->experts_kept, row->seconds, row->timed_tokens));
+                               row->experts_kept, seconds, row->timed_tokens));
     }
     return list;
 }
 
-PyObject *native_ablate(PyObject *module, PyObject *args) {
-    (void)module;
+PyObject *native_ablate(PyObject *Py_UNUSED(module), PyObject *args) {
     layer_handle *handle;
     PyObject *batch, *tuple, *progress;
     uint32_t devices, samples;

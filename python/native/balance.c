@@ -1,5 +1,6 @@
 /* A layer's statistics, its bias and the controller. */
-#include "native.h"
+#include "layer.h"
+#include "util/file.h"
 
 static bool are_same(const vkmoe_balance_params *a, const vkmoe_balance_params *b) {
     return a->devices == b->devices && a->devices_kept == b->devices_kept &&
@@ -63,8 +64,7 @@ static PyObject *balance(layer_handle *handle, const held_batch *held,
     return layer_leave(handle, thread, status, &error) ? results_of(&statistics, &drops) : NULL;
 }
 
-PyObject *native_balance(PyObject *module, PyObject *args) {
-    (void)module;
+PyObject *native_balance(PyObject *Py_UNUSED(module), PyObject *args) {
     layer_handle *handle;
     PyObject *batch, *lengths;
     vkmoe_balance_params p = {0};
@@ -101,8 +101,7 @@ static bool control(layer_handle *handle, const held_batch *held, const vkmoe_co
     return layer_leave(handle, thread, status, &error);
 }
 
-PyObject *native_control(PyObject *module, PyObject *args) {
-    (void)module;
+PyObject *native_control(PyObject *Py_UNUSED(module), PyObject *args) {
     layer_handle *handle;
     PyObject *batch;
     vkmoe_control asked = {0};
@@ -119,64 +118,52 @@ PyObject *native_control(PyObject *module, PyObject *args) {
     return result;
 }
 
-/* Sets the bias where `from` is given, and else gets it. */
-static bool copy_bias(const layer_handle *handle, const float *from, float *to) {
-    if (!device_enter(handle->device)) return false;
-    vkmoe_error error;
-    PyThreadState *thread = PyEval_SaveThread();
-    const vkmoe_status status = from ? vkmoe_layer_set_bias(handle->layer, from, &error)
-                                     : vkmoe_layer_get_bias(handle->layer, to, &error);
-    return layer_leave(handle, thread, status, &error);
-}
-
-PyObject *native_get_bias(PyObject *module, PyObject *args) {
-    (void)module;
-    layer_handle *handle;
-    if (!PyArg_ParseTuple(args, "O&", to_layer, &handle)) return NULL;
-    float *bias;
-    PyObject *result = new_floats(handle->description.experts, &bias);
-    if (result && !copy_bias(handle, NULL, bias)) Py_CLEAR(result);
-    return result;
-}
-
-PyObject *native_set_bias(PyObject *module, PyObject *args) {
-    (void)module;
+PyObject *native_copy_bias(PyObject *Py_UNUSED(module), PyObject *args) {
     layer_handle *handle;
     Py_buffer bias;
-    if (!PyArg_ParseTuple(args, "O&y*", to_layer, &handle, &bias)) return NULL;
-    const bool set = view_is_packed("bias", &bias, handle->description.experts, sizeof(float)) &&
-                     copy_bias(handle, bias.buf, NULL);
-    views_release(&bias, 1);
-    return set ? Py_NewRef(Py_None) : NULL;
-}
-
-PyObject *native_read_bias(PyObject *module, PyObject *args) {
-    (void)module;
-    const char *path;
-    uint32_t experts;
-    if (!PyArg_ParseTuple(args, "yO&", &path, to_count, &experts)) return NULL;
-    float *bias;
-    PyObject *result = new_floats(experts, &bias);
-    if (!result) return NULL;
-    vkmoe_error error;
-    listener to = listener_start(Py_None);
-    if (!listener_finish(&to, vkmoe_bias_read(path, experts, bias, &error), &error))
-        Py_CLEAR(result);
-    return result;
-}
-
-PyObject *native_write_bias(PyObject *module, PyObject *args) {
-    (void)module;
-    const char *path;
-    Py_buffer bias;
-    if (!PyArg_ParseTuple(args, "yy*", &path, &bias)) return NULL;
-    const uint32_t experts = (uint32_t)(bias.len / sizeof(float));
-    bool written = view_is_packed("bias", &bias, experts, sizeof(float));
-    if (written) {
+    int to_device;
+    if (!PyArg_ParseTuple(args, "O&w*p", to_layer, &handle, &bias, &to_device)) return NULL;
+    bool copied = view_is_packed("bias", &bias, handle->description.experts, sizeof(float)) &&
+                  device_enter(handle->device);
+    if (copied) {
         vkmoe_error error;
-        listener to = listener_start(Py_None);
-        written = listener_finish(&to, vkmoe_bias_write(path, experts, bias.buf, &error), &error);
+        PyThreadState *thread = PyEval_SaveThread();
+        const vkmoe_status status = to_device
+                                        ? vkmoe_layer_set_bias(handle->layer, bias.buf, &error)
+                                        : vkmoe_layer_get_bias(handle->layer, bias.buf, &error);
+        copied = layer_leave(handle, thread, status, &error);
     }
     views_release(&bias, 1);
-    return written ? Py_NewRef(Py_None) : NULL;
+    return copied ? Py_NewRef(Py_None) : NULL;
+}
+
+static const char *judge_bias(const vkmoe_file_start *file, const void *experts) {
+    float bias[VKMOE_MAX_EXPERTS];
+    const vkmoe_status read = vkmoe_bias_read(file->path, *(const uint32_t *)experts, bias, NULL);
+    return read == VKMOE_OK || !file->size ? NULL : "not a bias of this layer";
+}
+
+static vkmoe_status save_bias(const char *path, uint32_t experts, const float *bias,
+                              vkmoe_error *error) {
+    const vkmoe_file_guard guard = {.writer = "save_bias", .judge = judge_bias, .user = &experts};
+    VKMOE_TRY(vkmoe_file_may_replace(path, &guard, error));
+    return vkmoe_bias_write(path, experts, bias, error);
+}
+
+PyObject *native_copy_bias_file(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *path;
+    Py_buffer bias;
+    int to_file;
+    if (!PyArg_ParseTuple(args, "yw*p", &path, &bias, &to_file)) return NULL;
+    const uint32_t experts = (uint32_t)(bias.len / sizeof(float));
+    bool copied = view_is_packed("bias", &bias, experts, sizeof(float));
+    if (copied) {
+        vkmoe_error error;
+        listener to = listener_start(Py_None);
+        const vkmoe_status status = to_file ? save_bias(path, experts, bias.buf, &error)
+                                            : vkmoe_bias_read(path, experts, bias.buf, &error);
+        copied = listener_finish(&to, status, &error);
+    }
+    views_release(&bias, 1);
+    return copied ? Py_NewRef(Py_None) : NULL;
 }

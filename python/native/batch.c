@@ -1,5 +1,4 @@
-/* A call's arrays and switches as the library's batch. */
-#include "native.h"
+#include "batch.h"
 
 enum { INPUT, OUTPUT, TOKEN_IDS, EXPERT_IDS, EXPERT_WEIGHTS };
 

@@ -1,6 +1,7 @@
-/* Checkpoints. Calls on an open one keep the GIL, which so keeps it to one thread; they only read
- * headers, and the views that they return never move. */
-#include "native.h"
+#include "checkpoint.h"
+
+#include "description.h"
+#include "layer.h"
 
 #define CHECKPOINT "vkmoe.checkpoint"
 
@@ -20,8 +21,7 @@ static PyObject *list_layers(const vkmoe_checkpoint *checkpoint) {
     return list;
 }
 
-PyObject *native_open_checkpoint(PyObject *module, PyObject *args) {
-    (void)module;
+PyObject *native_open_checkpoint(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *path;
     vkmoe_checkpoint_params params = {0};
     if (!PyArg_ParseTuple(args, "y(O&O&)", &path, to_count, &params.groups, to_count,
@@ -29,10 +29,9 @@ PyObject *native_open_checkpoint(PyObject *module, PyObject *args) {
         return NULL;
     vkmoe_checkpoint *checkpoint;
     vkmoe_error error;
-    PyThreadState *thread = PyEval_SaveThread();
-    const vkmoe_status status = vkmoe_checkpoint_open(path, &params, &checkpoint, &error);
-    PyEval_RestoreThread(thread);
-    if (status != VKMOE_OK) return raise_status(status, error.message);
+    listener to = listener_start(Py_None);
+    if (!listener_finish(&to, vkmoe_checkpoint_open(path, &params, &checkpoint, &error), &error))
+        return NULL;
     PyObject *capsule = PyCapsule_New(checkpoint, CHECKPOINT, close_checkpoint);
     if (capsule)
         return Py_BuildValue("NsN", capsule, vkmoe_checkpoint_get_info(checkpoint)->family,
@@ -41,61 +40,46 @@ PyObject *native_open_checkpoint(PyObject *module, PyObject *args) {
     return NULL;
 }
 
-PyObject *native_describe(PyObject *module, PyObject *args) {
-    (void)module;
+PyObject *native_describe(PyObject *Py_UNUSED(module), PyObject *args) {
     vkmoe_checkpoint *checkpoint;
     uint32_t index;
     if (!PyArg_ParseTuple(args, "O&O&", to_checkpoint, &checkpoint, to_count, &index)) return NULL;
     vkmoe_description description;
     vkmoe_error error;
     const vkmoe_status status = vkmoe_checkpoint_describe(checkpoint, index, &description, &error);
-    return status == VKMOE_OK ? description_to_dict(&description)
-                              : raise_status(status, error.message);
+    return succeeded(status, &error) ? description_to_dict(&description) : NULL;
 }
 
-static const vkmoe_weights *get_weights(vkmoe_checkpoint *checkpoint, uint32_t index) {
-    const vkmoe_weights *weights;
-    vkmoe_error error;
-    const vkmoe_status status = vkmoe_checkpoint_get_weights(checkpoint, index, &weights, &error);
-    if (status == VKMOE_OK) return weights;
-    raise_status(status, error.message);
-    return NULL;
-}
-
-PyObject *native_read_router(PyObject *module, PyObject *args) {
-    (void)module;
+/* For "O&", from a `_Weights` of _native.pyi. */
+static int to_weights(PyObject *tuple, void *to) {
     vkmoe_checkpoint *checkpoint;
     uint32_t index;
-    if (!PyArg_ParseTuple(args, "O&O&", to_checkpoint, &checkpoint, to_count, &index)) return NULL;
-    const vkmoe_weights *weights = get_weights(checkpoint, index);
-    if (!weights) return NULL;
-    const vkmoe_matrix *router = &weights->router;
+    PyObject *rules;
+    const vkmoe_weights *stored;
+    vkmoe_error error;
+    if (!PyArg_ParseTuple(tuple, "O&O&O", to_checkpoint, &checkpoint, to_count, &index, &rules) ||
+        !succeeded(vkmoe_checkpoint_get_weights(checkpoint, index, &stored, &error), &error))
+        return 0;
+    vkmoe_weights *weights = to;
+    *weights = *stored;
+    return rules == Py_None || description_take_rules(rules, &weights->description);
+}
+
+PyObject *native_read_router(PyObject *Py_UNUSED(module), PyObject *args) {
+    vkmoe_weights weights;
+    if (!PyArg_ParseTuple(args, "O&", to_weights, &weights)) return NULL;
+    const vkmoe_matrix *router = &weights.router;
     float *values;
     PyObject *bytes = new_floats((size_t)router->rows * router->columns, &values);
     for (uint32_t row = 0; bytes && row < router->rows; row++)
         vkmoe_matrix_decode_row(router, row, values + (size_t)row * router->columns);
     vkmoe_error error;
     /* The file may have changed meanwhile. */
-    if (bytes && !succeeded(vkmoe_weights_validate(weights, &error), &error)) Py_CLEAR(bytes);
+    if (bytes && !succeeded(vkmoe_weights_validate(&weights, &error), &error)) Py_CLEAR(bytes);
     return bytes;
 }
 
-/* Of a checkpoint, a layer's index, and the rules that replace its own or None. */
-static int to_weights(PyObject *tuple, void *weights) {
-    vkmoe_checkpoint *checkpoint;
-    uint32_t index;
-    PyObject *rules;
-    if (!PyArg_ParseTuple(tuple, "O&O&O", to_checkpoint, &checkpoint, to_count, &index, &rules))
-        return 0;
-    const vkmoe_weights *stored = get_weights(checkpoint, index);
-    if (!stored) return 0;
-    vkmoe_weights *copy = weights;
-    *copy = *stored;
-    return rules == Py_None || description_take_rules(rules, &copy->description);
-}
-
-PyObject *native_load_checkpoint(PyObject *module, PyObject *args) {
-    (void)module;
+PyObject *native_load_checkpoint(PyObject *Py_UNUSED(module), PyObject *args) {
     vkmoe_weights weights;
     PyObject *options;
     if (!PyArg_ParseTuple(args, "O&O", to_weights, &weights, &options)) return NULL;
@@ -117,8 +101,7 @@ static PyObject *verify(vkmoe_weights *weights, const Py_buffer *bias, const vkm
                          v.first_misrouted);
 }
 
-PyObject *native_verify(PyObject *module, PyObject *args) {
-    (void)module;
+PyObject *native_verify(PyObject *Py_UNUSED(module), PyObject *args) {
     vkmoe_weights weights;
     PyObject *bias, *batch;
     int precision;

@@ -1,5 +1,4 @@
-/* Descriptions as Python's keywords. */
-#include "native.h"
+#include "description.h"
 
 static const char *const SCORINGS[] = {[VKMOE_SCORING_SOFTMAX] = "softmax",
                                        [VKMOE_SCORING_SIGMOID] = "sigmoid",

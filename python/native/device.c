@@ -1,5 +1,4 @@
-/* Devices, and the lock that keeps each to one thread. The GIL guards the rest of a handle. */
-#include "native.h"
+#include "device.h"
 
 #ifndef _WIN32
 #include <pthread.h>
@@ -41,16 +40,13 @@ static PyObject *info_to_tuple(const vkmoe_device_info *info) {
                          (unsigned long long)info->memory_bytes);
 }
 
-PyObject *native_list_devices(PyObject *module, PyObject *args) {
-    (void)module, (void)args;
+PyObject *native_list_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
     if (forked && !may_use_vulkan()) return NULL;
     vkmoe_device_info infos[VKMOE_MAX_DEVICES];
     uint32_t count;
     vkmoe_error error;
-    PyThreadState *thread = PyEval_SaveThread();
-    const vkmoe_status status = vkmoe_devices_list(infos, &count, &error);
-    PyEval_RestoreThread(thread);
-    if (status != VKMOE_OK) return raise_status(status, error.message);
+    listener to = listener_start(Py_None);
+    if (!listener_finish(&to, vkmoe_devices_list(infos, &count, &error), &error)) return NULL;
     PyObject *list = PyList_New(count);
     for (uint32_t i = 0; list && i < count; i++) list_put(&list, i, info_to_tuple(&infos[i]));
     return list;
@@ -90,8 +86,7 @@ static PyObject *open_members(const vkmoe_device_params *members, uint32_t count
     return raise_status(status, error.message);
 }
 
-PyObject *native_open_device(PyObject *module, PyObject *args) {
-    (void)module;
+PyObject *native_open_device(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *names;
     vkmoe_memory_params budget;
     unsigned disabled;
@@ -115,8 +110,7 @@ PyObject *native_open_device(PyObject *module, PyObject *args) {
     return open_members(members, (uint32_t)count);
 }
 
-PyObject *native_use_storage(PyObject *module, PyObject *args) {
-    (void)module;
+PyObject *native_use_storage(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *device, *file;
     int stored;
     const char *path = NULL;

@@ -1,5 +1,6 @@
-/* Loading and running layers, with the GIL released. */
-#include "native.h"
+#include "layer.h"
+
+#include "description.h"
 
 #define LAYER "vkmoe.layer"
 
@@ -80,8 +81,7 @@ bool layer_leave(const layer_handle *handle, PyThreadState *thread, vkmoe_status
     return succeeded(status, error);
 }
 
-PyObject *native_run(PyObject *module, PyObject *args) {
-    (void)module;
+PyObject *native_run(PyObject *Py_UNUSED(module), PyObject *args) {
     layer_handle *handle;
     PyObject *batch;
     if (!PyArg_ParseTuple(args, "O&O", to_layer, &handle, &batch)) return NULL;
@@ -92,8 +92,7 @@ PyObject *native_run(PyObject *module, PyObject *args) {
     return result;
 }
 
-PyObject *native_get_path(PyObject *module, PyObject *args) {
-    (void)module;
+PyObject *native_get_path(PyObject *Py_UNUSED(module), PyObject *args) {
     layer_handle *handle;
     uint32_t tokens;
     if (!PyArg_ParseTuple(args, "O&O&", to_layer, &handle, to_count, &tokens) ||

@@ -1,44 +1,19 @@
-/* The module's table of functions, and its exceptions. */
+/* The module's table of functions and its constants. _native.pyi gives their types. */
 #include "native.h"
 
-PyObject *raise_status(vkmoe_status status, const char *message) {
-    static const char *const names[] = {[VKMOE_ERROR_ARGUMENT] = "ArgumentError",
-                                        [VKMOE_ERROR_FILE] = "FileError",
-                                        [VKMOE_ERROR_UNSUPPORTED] = "UnsupportedError",
-                                        [VKMOE_ERROR_MEMORY] = "OutOfMemoryError",
-                                        [VKMOE_ERROR_DEVICE] = "DeviceError"};
-    PyObject *errors = PyImport_ImportModule("vkmoe._errors");
-    PyObject *type = errors ? PyObject_GetAttrString(errors, names[status]) : NULL;
-    if (type) PyErr_Format(type, "%s", message);
-    Py_XDECREF(type);
-    Py_XDECREF(errors);
-    return NULL;
-}
+// clang-format off
+#define NATIVE_FUNCTIONS(X) \
+    X(list_devices) X(open_device) X(use_storage) \
+    X(open_checkpoint) X(describe) X(read_router) X(verify) X(segment) \
+    X(load_checkpoint) X(load_arrays) X(run) X(get_path) \
+    X(balance) X(control) X(copy_bias) X(copy_bias_file) \
+    X(list_sweeps) X(suggest_values) X(ablate) \
+    X(get_members) X(reset_counters) X(get_seats) X(estimate) \
+    X(digest) X(watch_pages) X(are_pages_untouched)
+// clang-format on
 
-PyObject *raise_argument(const char *format, ...) {
-    vkmoe_error error;
-    va_list values;
-    va_start(values, format);
-    vsnprintf(error.message, sizeof error.message, format, values);
-    va_end(values);
-    return raise_status(VKMOE_ERROR_ARGUMENT, error.message);
-}
-
-bool succeeded(vkmoe_status status, const vkmoe_error *error) {
-    return status == VKMOE_OK || raise_status(status, error->message);
-}
-
-int to_count(PyObject *object, void *count) {
-    const long long value = PyLong_AsLongLong(object);
-    *(uint32_t *)count = (uint32_t)value;
-    if (value >= 0 && value <= UINT32_MAX) return 1;
-    if (!PyErr_Occurred()) raise_argument("%lld is no count from 0 to %u", value, UINT32_MAX);
-    return 0;
-}
-
-void list_put(PyObject **list, Py_ssize_t index, PyObject *item) {
-    if (!item || PyList_SetItem(*list, index, item)) Py_CLEAR(*list);
-}
+#define DECLARE(name) PyObject *native_##name(PyObject *module, PyObject *args);
+NATIVE_FUNCTIONS(DECLARE)
 
 #define FUNCTION(name) {#name, native_##name, METH_VARARGS, NULL},
 static PyMethodDef functions[] = {NATIVE_FUNCTIONS(FUNCTION){0}};

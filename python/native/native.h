@@ -1,6 +1,5 @@
-/* vkmoe._native, whose functions _native.pyi declares. The package converts and explains; this
- * level keeps memory safe. Handles are capsules, which the cycle collector cannot clear, so a
- * layer's reference to its device holds until the layer is gone. */
+/* What every function of vkmoe._native uses to pass values, exceptions and the GIL between Python
+ * and the library. The package converts and explains; this level keeps memory safe. */
 #ifndef VKMOE_PYTHON_NATIVE_H
 #define VKMOE_PYTHON_NATIVE_H
 
@@ -18,10 +17,8 @@ PyObject *raise_argument(const char *format, ...);
 bool succeeded(vkmoe_status status, const vkmoe_error *error);
 
 /* Converters for "O&". */
-int to_count(PyObject *object, void *count);            /* uint32_t */
-int to_budget(PyObject *text, void *budget);            /* vkmoe_memory_params, from None too */
-int to_checkpoint(PyObject *capsule, void *checkpoint); /* vkmoe_checkpoint * */
-int to_layer(PyObject *capsule, void *handle);          /* layer_handle * */
+int to_count(PyObject *object, void *count); /* uint32_t */
+int to_budget(PyObject *text, void *budget); /* vkmoe_memory_params, from None too */
 
 /* Steals `item`. If that is NULL, the list is cleared. */
 void list_put(PyObject **list, Py_ssize_t index, PyObject *item);
@@ -51,67 +48,5 @@ bool view_as_matrix(const char *name, const Py_buffer *view, uint32_t stacked, u
 
 /* That a view is absent, or packed, aligned, and of exactly this many values of this size. */
 bool view_is_packed(const char *name, const Py_buffer *view, size_t count, size_t value_bytes);
-
-enum { BATCH_ARRAYS = 5 };
-
-/* A `_Batch` of _native.pyi. It points into itself, and so cannot be copied. */
-typedef struct held_batch {
-    vkmoe_batch batch;
-    vkmoe_switches switches;
-    vkmoe_matrix input;
-    void *output;
-    Py_buffer views[BATCH_ARRAYS];
-} held_batch;
-
-/* For vkmoe_layer_run_view, and for the calls that take packed f32. Release it after a failure too.
- */
-bool batch_hold_view(PyObject *tuple, const vkmoe_description *layer, held_batch *held);
-bool batch_hold(PyObject *tuple, const vkmoe_description *layer, held_batch *held);
-void batch_release(held_batch *held);
-
-PyObject *description_to_dict(const vkmoe_description *description);
-
-/* Sets those fields of a description that say nothing of its weights' sizes. */
-bool description_take_rules(PyObject *rules, vkmoe_description *description);
-
-typedef struct layer_handle {
-    vkmoe_layer *layer;
-    PyObject *device;
-    vkmoe_description description;
-    vkmoe_balancer *balancer; /* may be NULL. The device's lock guards it and its params */
-    vkmoe_balance_params balancer_params;
-    struct layer_handle *next_dropped;
-} layer_handle;
-
-/* Waits for a device's lock. NULL, with an exception, where the wait would never end. */
-vkmoe_device *device_enter(PyObject *device);
-void device_leave(PyObject *device);
-
-/* Takes the GIL back after a call on a layer, leaves its device, and raises any failure. */
-bool layer_leave(const layer_handle *handle, PyThreadState *thread, vkmoe_status status,
-                 const vkmoe_error *error);
-
-/* A list with an item for each of the device's members. */
-PyObject *device_ask_members(PyObject *device, PyObject *(*of_member)(const vkmoe_device *));
-
-/* Destroys and frees the layer now, or when its device is next left. Never waits. */
-void device_drop_layer(layer_handle *handle);
-
-/* Returns the new layer's handle and description. `options` is a `_Loading` of _native.pyi. */
-PyObject *layer_load(const vkmoe_weights *stored, PyObject *options);
-
-// clang-format off
-#define NATIVE_FUNCTIONS(X) \
-    X(list_devices) X(open_device) X(use_storage) \
-    X(open_checkpoint) X(describe) X(read_router) X(verify) X(segment) \
-    X(load_checkpoint) X(load_arrays) X(run) X(get_path) \
-    X(balance) X(control) X(get_bias) X(set_bias) X(read_bias) X(write_bias) \
-    X(list_sweeps) X(suggest_values) X(ablate) \
-    X(get_fits) X(get_rooms) X(get_counters) X(reset_counters) X(get_seats) X(estimate) \
-    X(digest) X(watch_pages) X(are_pages_untouched)
-// clang-format on
-
-#define DECLARE_NATIVE(name) PyObject *native_##name(PyObject *module, PyObject *args);
-NATIVE_FUNCTIONS(DECLARE_NATIVE)
 
 #endif

@@ -1,13 +1,6 @@
 /* Budgets, where weights lie, and what a device's members have done. */
-#include "native.h"
-
-int to_budget(PyObject *text, void *budget) {
-    *(vkmoe_memory_params *)budget = (vkmoe_memory_params){.head.type = VKMOE_EXTENSION_MEMORY};
-    const char *chars;
-    vkmoe_error error;
-    return PyArg_Parse(text, "z", &chars) &&
-           (!chars || succeeded(vkmoe_memory_parse(chars, budget, &error), &error));
-}
+#include "checkpoint.h"
+#include "layer.h"
 
 #define FIELD(from, name) #name, (unsigned long long)(from).name
 
@@ -16,45 +9,23 @@ static PyObject *fit_to_dict(vkmoe_fit fit) {
                          FIELD(fit, host_bytes), FIELD(fit, resident_experts), FIELD(fit, experts));
 }
 
-static PyObject *fit_of(const vkmoe_device *member) {
-    return fit_to_dict(vkmoe_device_get_fit(member));
-}
-
-static PyObject *counters_of(const vkmoe_device *member) {
+static PyObject *state_of(const vkmoe_device *member) {
+    const vkmoe_room room = vkmoe_device_get_room(member);
     const vkmoe_counters c = vkmoe_device_get_counters(member);
-    return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsKsK}", FIELD(c, hits), FIELD(c, misses),
+    return Py_BuildValue("N {sKsK} {sKsKsKsKsKsKsKsKsKsKsK}",
+                         fit_to_dict(vkmoe_device_get_fit(member)), FIELD(room, device_bytes),
+                         FIELD(room, host_bytes), FIELD(c, hits), FIELD(c, misses),
                          FIELD(c, missed_bytes), FIELD(c, promotions), FIELD(c, moved_bytes),
                          FIELD(c, readback_waits), FIELD(c, tokens), FIELD(c, most_members),
                          FIELD(c, sent_bytes), FIELD(c, returned_bytes), FIELD(c, submissions));
 }
 
-static PyObject *room_of(const vkmoe_device *member) {
-    const vkmoe_room room = vkmoe_device_get_room(member);
-    return Py_BuildValue("{sKsK}", FIELD(room, device_bytes), FIELD(room, host_bytes));
-}
-
-static PyObject *ask(PyObject *args, PyObject *(*of_member)(const vkmoe_device *)) {
+PyObject *native_get_members(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *device;
-    return PyArg_ParseTuple(args, "O", &device) ? device_ask_members(device, of_member) : NULL;
+    return PyArg_ParseTuple(args, "O", &device) ? device_ask_members(device, state_of) : NULL;
 }
 
-PyObject *native_get_fits(PyObject *module, PyObject *args) {
-    (void)module;
-    return ask(args, fit_of);
-}
-
-PyObject *native_get_counters(PyObject *module, PyObject *args) {
-    (void)module;
-    return ask(args, counters_of);
-}
-
-PyObject *native_get_rooms(PyObject *module, PyObject *args) {
-    (void)module;
-    return ask(args, room_of);
-}
-
-PyObject *native_reset_counters(PyObject *module, PyObject *args) {
-    (void)module;
+PyObject *native_reset_counters(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *device;
     vkmoe_device *entered = PyArg_ParseTuple(args, "O", &device) ? device_enter(device) : NULL;
     if (!entered) return NULL;
@@ -63,8 +34,7 @@ PyObject *native_reset_counters(PyObject *module, PyObject *args) {
     return Py_NewRef(Py_None);
 }
 
-PyObject *native_get_seats(PyObject *module, PyObject *args) {
-    (void)module;
+PyObject *native_get_seats(PyObject *Py_UNUSED(module), PyObject *args) {
     layer_handle *handle;
     if (!PyArg_ParseTuple(args, "O&", to_layer, &handle) || !device_enter(handle->device))
         return NULL;
@@ -112,8 +82,7 @@ static PyObject *estimate(const vkmoe_description *layers, uint32_t count,
     return Py_BuildValue("Nz", list, status == VKMOE_OK ? NULL : error.message);
 }
 
-PyObject *native_estimate(PyObject *module, PyObject *args) {
-    (void)module;
+PyObject *native_estimate(PyObject *Py_UNUSED(module), PyObject *args) {
     vkmoe_checkpoint *checkpoint;
     PyObject *indices, *rooms;
     vkmoe_memory_params budget;

@@ -1,5 +1,5 @@
 /* Segmentation. It runs without the GIL, and so on a checkpoint that no other call can reach. */
-#include "native.h"
+#include "description.h"
 
 /* Taking the GIL from a busy thread costs milliseconds, which is longer than a MiB takes. */
 enum { BYTES_BETWEEN_CALLS = 16 << 20 };
@@ -37,8 +37,7 @@ static PyObject *result_to_dict(const vkmoe_segment_result *r) {
     // clang-format on
 }
 
-PyObject *native_segment(PyObject *module, PyObject *args) {
-    (void)module;
+PyObject *native_segment(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *path;
     PyObject *progress;
     pacer pace = {0};

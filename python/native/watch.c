@@ -23,8 +23,7 @@ static uint64_t digest(const char *bytes, size_t size) {
     return result;
 }
 
-PyObject *native_digest(PyObject *module, PyObject *args) {
-    (void)module;
+PyObject *native_digest(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_buffer view;
     if (!PyArg_ParseTuple(args, "y*", &view)) return NULL;
     PyThreadState *thread = PyEval_SaveThread();
@@ -73,8 +72,7 @@ static void drop_watch(PyObject *capsule) {
 
 /* The kernel itself lifts the protection from a page that is written, so no write waits or fails.
  * It gives a page to one descriptor at a time, so no watch can wipe what another has seen. */
-PyObject *native_watch_pages(PyObject *module, PyObject *args) {
-    (void)module;
+PyObject *native_watch_pages(PyObject *Py_UNUSED(module), PyObject *args) {
     unsigned long long start, size;
     if (!PyArg_ParseTuple(args, "KK", &start, &size)) return NULL;
     watch made = {
@@ -101,8 +99,7 @@ PyObject *native_watch_pages(PyObject *module, PyObject *args) {
     return PyErr_NoMemory();
 }
 
-PyObject *native_are_pages_untouched(PyObject *module, PyObject *args) {
-    (void)module;
+PyObject *native_are_pages_untouched(PyObject *Py_UNUSED(module), PyObject *args) {
     unsigned long long start, end;
     if (!PyArg_ParseTuple(args, "KK", &start, &end)) return NULL;
     uint64_t region[3];
@@ -121,13 +118,11 @@ PyObject *native_are_pages_untouched(PyObject *module, PyObject *args) {
     return PyBool_FromLong(untouched);
 }
 #else
-PyObject *native_watch_pages(PyObject *module, PyObject *args) {
-    (void)module, (void)args;
+PyObject *native_watch_pages(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
     return Py_NewRef(Py_None);
 }
 
-PyObject *native_are_pages_untouched(PyObject *module, PyObject *args) {
-    (void)module, (void)args;
+PyObject *native_are_pages_untouched(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
     return Py_NewRef(Py_False);
 }
 #endif

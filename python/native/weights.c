@@ -1,5 +1,6 @@
 /* A layer's weights from arrays, whose shapes give its description. */
-#include "native.h"
+#include "description.h"
+#include "layer.h"
 
 enum { GATE, UP, DOWN, GATE_BIAS, UP_BIAS, DOWN_BIAS, EXPERT_ARRAYS };
 enum {
@@ -82,8 +83,7 @@ static PyObject *load(const Py_buffer *views, uint32_t top_k, PyObject *rules, P
     return layer;
 }
 
-PyObject *native_load_arrays(PyObject *module, PyObject *args) {
-    (void)module;
+PyObject *native_load_arrays(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *tuple, *rules, *options, *arrays[ARRAY_COUNT];
     uint32_t top_k;
     if (!PyArg_ParseTuple(args, "OO&OO", &tuple, to_count, &top_k, &rules, &options)) return NULL;

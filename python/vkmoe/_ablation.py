@@ -98,18 +98,7 @@ class Ablating(Forward):
             self._handle, batch, tuple(asked), count, check_count("samples", samples), progress
         )
         made = [
-            Ablation(
-                *label,
-                _switches_of(*counts),
-                shared,
-                change,
-                worst,
-                kept,
-                seconds if samples else None,
-                timed,
-            )
-            for label, (counts, shared, change, worst, kept, seconds, timed) in zip(
-                labels, results, strict=True
-            )
+            Ablation(*label, _switches_of(*row[0]), *row[1:])
+            for label, row in zip(labels, results, strict=True)
         ]
         return Ablations(tuple(made), skipped)

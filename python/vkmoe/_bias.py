@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._arrays import Numbers, vector
-from ._errors import ArgumentError, FileError, UnsupportedError
+from ._errors import ArgumentError, UnsupportedError
 from ._forward import Array, Forward, Progress
 from ._options import check_count, optional_count, optional_real
 from ._switches import Switches, switch_counts
@@ -25,25 +25,24 @@ class Biasing(Forward):
     def get_bias(self) -> NDArray[np.float32]:
         """A copy, [experts]."""
         self._need_bias()
-        return np.frombuffer(_native.get_bias(self._handle), np.float32)
+        bias = np.empty(self.description.experts, np.float32)
+        _native.copy_bias(self._handle, bias, False)
+        return bias
 
     def set_bias(self, bias: Numbers) -> None:
         self._need_own_bias()
-        _native.set_bias(self._handle, vector("bias", bias, self.description.experts, np.float32))
+        values = vector("bias", bias, self.description.experts, np.float32)
+        _native.copy_bias(self._handle, values, True)
 
     def load_bias(self, path: str | os.PathLike[str]) -> None:
         """From a file of `save_bias` or `vkmoe balance --save-bias`, or from a .npy."""
-        self.set_bias(self._read_bias(path))
+        bias = np.empty(self.description.experts, np.float32)
+        _native.copy_bias_file(os.fsencode(path), bias, False)
+        self.set_bias(bias)
 
     def save_bias(self, path: str | os.PathLike[str]) -> None:
         """As safetensors. It replaces only an empty file or an earlier bias of this size."""
-        bias = self.get_bias()
-        if os.path.exists(path) and os.path.getsize(path):
-            try:
-                self._read_bias(path)
-            except FileError as error:
-                raise FileError(f"save_bias replaces only a bias of this layer: {error}") from None
-        _native.write_bias(os.fsencode(path), bias)
+        _native.copy_bias_file(os.fsencode(path), self.get_bias(), True)
 
     def control(
         self,
@@ -77,10 +76,6 @@ class Biasing(Forward):
             if progress is not None:
                 progress(first + count, steps)
         return np.frombuffer(violations, np.float32)
-
-    def _read_bias(self, path: str | os.PathLike[str]) -> NDArray[np.float32]:
-        read = _native.read_bias(os.fsencode(path), self.description.experts)
-        return np.frombuffer(read, np.float32)
 
     def _need_own_bias(self) -> None:
         self._need_bias()

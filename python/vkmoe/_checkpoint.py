@@ -36,9 +36,8 @@ class Checkpoint:
     def read_router(self, layer: int) -> NDArray[np.float32]:
         """A copy of the layer's router, [experts, hidden]."""
         hidden = self.describe(layer).hidden
-        return np.frombuffer(_native.read_router(self._handle, layer), np.float32).reshape(
-            -1, hidden
-        )
+        values = _native.read_router((self._handle, layer, None))
+        return np.frombuffer(values, np.float32).reshape(-1, hidden)
 
     def __repr__(self) -> str:
         return f"<vkmoe.Checkpoint {self.path}: {self.family}, {len(self.moe_layers)} MoE layers>"

@@ -123,14 +123,14 @@ class Device:
 
     def fit(self) -> tuple[Fit, ...]:
         """How the loaded layers lie. Like `room` and `counters`, it has an item for each member."""
-        return tuple(Fit(**fields) for fields in _native.get_fits(self._handle))
+        return tuple(Fit(**fields) for fields, _, _ in _native.get_members(self._handle))
 
     def room(self) -> tuple[Room, ...]:
-        return tuple(Room(**fields) for fields in _native.get_rooms(self._handle))
+        return tuple(Room(**fields) for _, fields, _ in _native.get_members(self._handle))
 
     def counters(self) -> tuple[Counters, ...]:
         """Since the device was opened, or since `reset_counters`."""
-        return tuple(Counters(**fields) for fields in _native.get_counters(self._handle))
+        return tuple(Counters(**fields) for _, _, fields in _native.get_members(self._handle))
 
     def reset_counters(self) -> None:
         _native.reset_counters(self._handle)

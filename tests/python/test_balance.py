@@ -119,7 +119,7 @@ def test_bias_files(layer, biased, tmp_path):
     assert biased.get_bias().tolist() == bias
 
     (tmp_path / "notes").write_text("precious")
-    with pytest.raises(vkmoe.FileError, match="replaces only a bias"):
+    with pytest.raises(vkmoe.FileError, match=r"will not replace .*, which is not a bias"):
         biased.save_bias(tmp_path / "notes")
     assert (tmp_path / "notes").read_text() == "precious"
 

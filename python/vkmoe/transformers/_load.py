@@ -2,14 +2,13 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Mapping
 from typing import Any, Unpack
 
 import torch
 from huggingface_hub import is_offline_mode, snapshot_download
 from tqdm.auto import tqdm
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, PreTrainedConfig, PreTrainedModel
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, PreTrainedModel
 
 from .._arrays import Numbers
 from .._checkpoint import Checkpoint
@@ -51,19 +50,6 @@ def _find_folder(path: str | os.PathLike[str], revision: str | None) -> str:
         except OSError as error:
             raise FileError(f"{path} is no folder, and the hub did not give it: {error}") from error
     return os.fspath(path)
-
-
-def _read_rules(config: PreTrainedConfig, indices: tuple[int, ...]) -> dict[int, Rules]:
-    """From the config as transformers has completed it: its defaults are not all the library's."""
-    with tempfile.TemporaryDirectory() as folder:
-        config.to_json_file(os.path.join(folder, "config.json"), use_diff=False)
-        completed = Checkpoint(folder)
-        if completed.moe_layers != indices:
-            raise UnsupportedError(
-                f"config.json gives MoE layers {indices}, but {completed.moe_layers} with "
-                "transformers' defaults; state which layers are dense"
-            )
-        return {index: completed.describe(index).rules for index in indices}
 
 
 def _load_layers(
@@ -171,7 +157,7 @@ def load(
         )
     base: Any = MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
     source = checkpoint if experts is None else open_matching(experts, checkpoint)
-    rules = _read_rules(config, checkpoint.moe_layers)
+    rules = {index: checkpoint.describe(index).rules for index in checkpoint.moe_layers}
     opened = choose_device(device, options)
     layers = _load_layers(source, rules, opened, loads or {}, selection_bias, progress)
     folder = checkpoint.path

@@ -1,5 +1,51 @@
-/* Python's buffers as the library's views. */
 #include "native.h"
+
+PyObject *raise_status(vkmoe_status status, const char *message) {
+    static const char *const names[] = {[VKMOE_ERROR_ARGUMENT] = "ArgumentError",
+                                        [VKMOE_ERROR_FILE] = "FileError",
+                                        [VKMOE_ERROR_UNSUPPORTED] = "UnsupportedError",
+                                        [VKMOE_ERROR_MEMORY] = "OutOfMemoryError",
+                                        [VKMOE_ERROR_DEVICE] = "DeviceError"};
+    PyObject *errors = PyImport_ImportModule("vkmoe._errors");
+    PyObject *type = errors ? PyObject_GetAttrString(errors, names[status]) : NULL;
+    if (type) PyErr_Format(type, "%s", message);
+    Py_XDECREF(type);
+    Py_XDECREF(errors);
+    return NULL;
+}
+
+PyObject *raise_argument(const char *format, ...) {
+    vkmoe_error error;
+    va_list values;
+    va_start(values, format);
+    vsnprintf(error.message, sizeof error.message, format, values);
+    va_end(values);
+    return raise_status(VKMOE_ERROR_ARGUMENT, error.message);
+}
+
+bool succeeded(vkmoe_status status, const vkmoe_error *error) {
+    return status == VKMOE_OK || raise_status(status, error->message);
+}
+
+int to_count(PyObject *object, void *count) {
+    const long long value = PyLong_AsLongLong(object);
+    *(uint32_t *)count = (uint32_t)value;
+    if (value >= 0 && value <= UINT32_MAX) return 1;
+    if (!PyErr_Occurred()) raise_argument("%lld is no count from 0 to %u", value, UINT32_MAX);
+    return 0;
+}
+
+void list_put(PyObject **list, Py_ssize_t index, PyObject *item) {
+    if (!item || PyList_SetItem(*list, index, item)) Py_CLEAR(*list);
+}
+
+int to_budget(PyObject *text, void *budget) {
+    *(vkmoe_memory_params *)budget = (vkmoe_memory_params){.head.type = VKMOE_EXTENSION_MEMORY};
+    const char *chars;
+    vkmoe_error error;
+    return PyArg_Parse(text, "z", &chars) &&
+           (!chars || succeeded(vkmoe_memory_parse(chars, budget, &error), &error));
+}
 
 bool views_get(PyObject *const *objects, Py_buffer *views, size_t count) {
     memset(views, 0, count * sizeof *views);
@@ -58,4 +104,27 @@ bool view_is_packed(const char *name, const Py_buffer *view, size_t count, size_
          PyBuffer_IsContiguous(view, 'C') && (uintptr_t)view->buf % value_bytes == 0))
         return true;
     return raise_argument("%s must be %zu packed values of %zu bytes", name, count, value_bytes);
+}
+
+listener listener_start(PyObject *callable) {
+    return (listener){callable, PyEval_SaveThread(), false};
+}
+
+void listener_tell(void *user, uint64_t done, uint64_t total) {
+    listener *to = user;
+    if (to->raised) return;
+    PyEval_RestoreThread(to->thread);
+    to->raised = PyErr_CheckSignals() != 0;
+    if (!to->raised && to->callable != Py_None) {
+        PyObject *result = PyObject_CallFunction(to->callable, "KK", (unsigned long long)done,
+                                                 (unsigned long long)total);
+        to->raised = !result;
+        Py_XDECREF(result);
+    }
+    to->thread = PyEval_SaveThread();
+}
+
+bool listener_finish(listener *to, vkmoe_status status, const vkmoe_error *error) {
+    PyEval_RestoreThread(to->thread);
+    return !to->raised && succeeded(status, error);
 }
