@@ -1,16 +1,27 @@
-/* All of vkmoe that needs no Vulkan header. Hosts with their own device add <vkmoe/core.h>. */
+/* vkmoe's interface has three groups of headers. Include the one that heads the group:
+ *
+ *   <vkmoe/vkmoe.h>  running layers on host arrays, with no Vulkan header
+ *   <vkmoe/core.h>   recording layers on an engine's own Vulkan device
+ *   <vkmoe/lab.h>    the experiments of the DeepSeekMoE papers
+ */
 #ifndef VKMOE_H
 #define VKMOE_H
 
-#include <vkmoe/checkpoint.h>
-#include <vkmoe/generate.h>
-#include <vkmoe/layer_balance.h>
+/* To run a layer, read these two. */
+#include <vkmoe/checkpoint.h> /* a model's files, as views of its weights */
+#include <vkmoe/runtime.h>    /* opening a device, loading a layer, and running it */
+
+/* Each of these serves one further need. */
+#include <vkmoe/generate.h>  /* random weights and tokens */
+#include <vkmoe/placement.h> /* layers that are larger than one GPU */
+#include <vkmoe/reference.h> /* checking a result on the CPU */
+#include <vkmoe/storage.h>   /* keeping pipelines and tunings between runs */
+#include <vkmoe/tokens.h>    /* files of tokens and of results */
+
+/* Timing, as the program does it. */
 #include <vkmoe/measure.h>
-#include <vkmoe/placement.h>
-#include <vkmoe/reference.h>
-#include <vkmoe/runtime.h>
-#include <vkmoe/segment.h>
-#include <vkmoe/storage.h>
-#include <vkmoe/tokens.h>
+
+/* The lab comes along, since programs that include only this header may call it. */
+#include <vkmoe/lab.h>
 
 #endif
