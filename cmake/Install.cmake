@@ -37,10 +37,10 @@ install(FILES cmake/vkmoe-config.cmake ${version_file} DESTINATION ${package_fol
 # Only with --component mpi, so that the archives never depend on MPI.
 if(TARGET vkmoe-mpi)
   set(apart COMPONENT mpi EXCLUDE_FROM_ALL)
-  set_target_properties(vkmoe-mpi PROPERTIES INSTALL_RPATH $ORIGIN)
   install(TARGETS vkmoe-mpi vkmoe-mpi-static EXPORT vkmoe-mpi-targets
     LIBRARY ${apart} ARCHIVE ${apart}
-    PUBLIC_HEADER DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/vkmoe ${apart})
+    PUBLIC_HEADER DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/vkmoe ${apart}
+    INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
   install(EXPORT vkmoe-mpi-targets NAMESPACE vkmoe:: DESTINATION ${package_folder} ${apart})
   if(VKMOE_PROGRAM)
     install(TARGETS vkmoe-mpi-program RUNTIME ${apart})
