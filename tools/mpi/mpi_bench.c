@@ -25,18 +25,18 @@ typedef struct rank_cell {
     double error;
 } rank_cell;
 
-/* A sample is the slowest rank's time, so all ranks stop after the same one. */
+/* A sample is the slowest rank's time, so all ranks stop after the same one. Nothing comes between
+ * two runs here, so one series grows until it is long enough. */
 static int time_cell(rank_cell *c, const vkmoe_batch *batch) {
     vkmoe_error error;
     c->timed = timing_start(BENCH_TIMING(LEAST_SAMPLES));
+    uint32_t runs = 0;
     do {
-        for (double *seconds = c->timed.seconds; seconds < c->timed.seconds + c->timed.runs;
-             seconds++) {
-            const double start = MPI_Wtime();
-            TRY(shared_outcome(vkmoe_mpi_layer_run(c->layer, batch, &error), &error));
-            *seconds = MPI_Wtime() - start;
-            MPI_Allreduce(MPI_IN_PLACE, seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-        }
+        const double start = MPI_Wtime();
+        TRY(shared_outcome(vkmoe_mpi_layer_run(c->layer, batch, &error), &error));
+        const double seconds = MPI_Wtime() - start;
+        MPI_Allreduce(&seconds, &c->timed.seconds[runs], 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+        c->timed.runs = ++runs;
     } while (timing_needs_more(&c->timed));
     return EXIT_OK;
 }
