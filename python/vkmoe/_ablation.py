@@ -98,7 +98,7 @@ class Ablating(Forward):
             self._handle, batch, tuple(asked), count, check_count("samples", samples), progress
         )
         made = [
-            Ablation(*label, _switches_of(*row[0]), *row[1:])
-            for label, row in zip(labels, results, strict=True)
+            Ablation(name, value, _switches_of(*row[0]), *row[1:])
+            for (name, value), row in zip(labels, results, strict=True)
         ]
         return Ablations(tuple(made), skipped)
