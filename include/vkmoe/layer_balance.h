@@ -62,14 +62,6 @@ VKMOE_API vkmoe_status vkmoe_bias_write(const char *path, uint32_t experts, cons
 VKMOE_API vkmoe_status vkmoe_bias_read(const char *path, uint32_t experts, float *bias,
                                        vkmoe_error *error);
 
-/* The sequences of the file from which vkmoe_tokens_read took `tokens`: its integer tensor
- * `sequence_lengths`, or else the rows of an input of [..., length, hidden], or else a count of 0.
- */
-VKMOE_API vkmoe_status vkmoe_sequences_read(const char *path, uint32_t tokens,
-                                            vkmoe_sequences *sequences, vkmoe_error *error);
-
-VKMOE_API void vkmoe_sequences_free(vkmoe_sequences *sequences);
-
 /* Each with what its value means. */
 typedef enum vkmoe_sweep {
     VKMOE_SWEEP_MASK,      /* a token passes over this many of its best experts */
@@ -122,5 +114,15 @@ VKMOE_API vkmoe_status vkmoe_layer_ablate(vkmoe_layer *layer, const vkmoe_batch 
                                           const vkmoe_ablate_params *params,
                                           vkmoe_ablation *ablations, uint32_t count,
                                           vkmoe_error *error);
+
+/* Unstable from here on: only the program needs these, and any release may change them. */
+
+/* The sequences of the file from which vkmoe_tokens_read took `tokens`: its integer tensor
+ * `sequence_lengths`, or else the rows of an input of [..., length, hidden], or else a count of 0.
+ */
+VKMOE_API vkmoe_status vkmoe_sequences_read(const char *path, uint32_t tokens,
+                                            vkmoe_sequences *sequences, vkmoe_error *error);
+
+VKMOE_API void vkmoe_sequences_free(vkmoe_sequences *sequences);
 
 #endif

@@ -15,10 +15,6 @@
 
 typedef struct vkmoe_mpi_layer vkmoe_mpi_layer;
 
-/* Gives every rank the status and message of the lowest rank that failed, if any did. */
-VKMOE_API vkmoe_status vkmoe_mpi_agree(MPI_Comm communicator, vkmoe_status status,
-                                       vkmoe_error *error);
-
 typedef struct vkmoe_mpi_params {
     /* For this rank's part. The homes of a vkmoe_placement_params are ranks here. Every rank must
      * give the same loads or homes, and none may give experts_of. */
@@ -45,9 +41,6 @@ VKMOE_API void vkmoe_mpi_layer_destroy(vkmoe_mpi_layer *layer);
 VKMOE_API vkmoe_status vkmoe_mpi_layer_run(vkmoe_mpi_layer *layer, const vkmoe_batch *batch,
                                            vkmoe_error *error);
 
-/* The rank that holds each routed expert. */
-VKMOE_API const uint32_t *vkmoe_mpi_layer_get_homes(const vkmoe_mpi_layer *layer);
-
 /* Of this rank's tokens in the last run. */
 typedef struct vkmoe_mpi_traffic {
     uint64_t sent_tokens; /* to other ranks, counted once for each */
@@ -57,5 +50,11 @@ typedef struct vkmoe_mpi_traffic {
 } vkmoe_mpi_traffic;
 
 VKMOE_API vkmoe_mpi_traffic vkmoe_mpi_layer_get_traffic(const vkmoe_mpi_layer *layer);
+
+/* Unstable from here on: only the program needs these, and any release may change them. */
+
+/* Gives every rank the status and message of the lowest rank that failed, if any did. */
+VKMOE_API vkmoe_status vkmoe_mpi_agree(MPI_Comm communicator, vkmoe_status status,
+                                       vkmoe_error *error);
 
 #endif

@@ -49,8 +49,6 @@ VKMOE_API void vkmoe_device_close(vkmoe_device *device);
 
 VKMOE_API const vkmoe_device_info *vkmoe_device_get_info(const vkmoe_device *device);
 
-VKMOE_API vkmoe_kernel_report vkmoe_device_get_kernels(const vkmoe_device *device);
-
 /* Names the latest kernel that the driver could not build, and which slower ones replace. NULL if
  * there is none. The text lasts as long as the device. */
 VKMOE_API const char *vkmoe_device_get_warning(const vkmoe_device *device);
@@ -78,17 +76,6 @@ VKMOE_API void vkmoe_layer_destroy(vkmoe_layer *layer);
 /* The kernel path that a batch of this size takes, named as in vkmoe_kernel_report. */
 VKMOE_API const char *vkmoe_layer_get_path(const vkmoe_layer *layer, uint32_t tokens);
 
-/* The same for this batch, whose switches or tuning may lead to another. Reads no array. */
-VKMOE_API vkmoe_status vkmoe_layer_find_path(const vkmoe_layer *layer, const vkmoe_batch *batch,
-                                             const char **path, vkmoe_error *error);
-
-/* Why the fast precision changes nothing for that many tokens of a valid description, as a static
- * phrase, or NULL if it does. 0 tokens asks about all batches, and a NULL description all layers.
- */
-VKMOE_API const char *vkmoe_device_why_not_fast(const vkmoe_device *device,
-                                                const vkmoe_description *description,
-                                                uint32_t tokens);
-
 /* Runs a batch of any size, in bounded memory, and waits for it. */
 VKMOE_API vkmoe_status vkmoe_layer_run(vkmoe_layer *layer, const vkmoe_batch *batch,
                                        vkmoe_error *error);
@@ -101,5 +88,20 @@ VKMOE_API vkmoe_status vkmoe_layer_run(vkmoe_layer *layer, const vkmoe_batch *ba
 VKMOE_API vkmoe_status vkmoe_layer_run_view(vkmoe_layer *layer, const vkmoe_batch *batch,
                                             const vkmoe_matrix *input, void *output,
                                             vkmoe_format output_format, vkmoe_error *error);
+
+/* Unstable from here on: only the program needs these, and any release may change them. */
+
+VKMOE_API vkmoe_kernel_report vkmoe_device_get_kernels(const vkmoe_device *device);
+
+/* As vkmoe_layer_get_path, under the batch's switches and tuning. Reads no array. */
+VKMOE_API vkmoe_status vkmoe_layer_find_path(const vkmoe_layer *layer, const vkmoe_batch *batch,
+                                             const char **path, vkmoe_error *error);
+
+/* Why the fast precision changes nothing for that many tokens of a valid description, as a static
+ * phrase, or NULL if it does. 0 tokens asks about all batches, and a NULL description all layers.
+ */
+VKMOE_API const char *vkmoe_device_why_not_fast(const vkmoe_device *device,
+                                                const vkmoe_description *description,
+                                                uint32_t tokens);
 
 #endif

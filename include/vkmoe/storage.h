@@ -18,6 +18,9 @@ VKMOE_API vkmoe_status vkmoe_device_use_folder(vkmoe_device *device, const char 
 VKMOE_API vkmoe_status vkmoe_device_load_tuning(vkmoe_device *device, const char *path,
                                                 vkmoe_error *error);
 
+/* Unstable from here on: only the program and the Python package need these, and any release may
+ * change them. */
+
 /* How many layers the device's tuning holds. */
 VKMOE_API uint32_t vkmoe_device_count_tuned(const vkmoe_device *device);
 

@@ -2,7 +2,7 @@
 #include "model/description.h"
 #include "model/validate.h"
 #include "mpi/layer.h"
-#include "runtime/placement/dispatch.h"
+#include "runtime/placement/homes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -167,8 +167,6 @@ void vkmoe_mpi_layer_destroy(vkmoe_mpi_layer *layer) {
     free(layer->sent.counts);
     free(layer);
 }
-
-const uint32_t *vkmoe_mpi_layer_get_homes(const vkmoe_mpi_layer *layer) { return layer->homes; }
 
 vkmoe_mpi_traffic vkmoe_mpi_layer_get_traffic(const vkmoe_mpi_layer *layer) {
     return layer->traffic;

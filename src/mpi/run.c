@@ -80,9 +80,9 @@ static vkmoe_status route_and_pack(running *r, vkmoe_error *error) {
     for (uint32_t rank = 0; rank < r->dispatch.places; rank++) {
         const int start = sent->starts[rank] = (int)r->dispatch.starts[rank];
         sent->counts[rank] = (int)vkmoe_dispatch_rows(&r->dispatch, rank);
-        vkmoe_dispatch_pack(&r->dispatch, rank, &input, 0, row_at(r, sent, VKMOE_VALUES, start),
-                            row_at(r, sent, VKMOE_IDS, start),
-                            row_at(r, sent, VKMOE_WEIGHTS, start));
+        vkmoe_dispatch_pack(&r->dispatch, rank, &input, 0, row_at(r, sent, VKMOE_VALUES, start));
+        vkmoe_dispatch_pack_routing(&r->dispatch, rank, row_at(r, sent, VKMOE_IDS, start),
+                                    row_at(r, sent, VKMOE_WEIGHTS, start));
     }
     return VKMOE_OK;
 }
@@ -179,6 +179,7 @@ static vkmoe_status run_rounds(running *r, const vkmoe_batch *batch, uint32_t mo
         if (status == VKMOE_OK) status = exchange_rows(r, error);
         if (status == VKMOE_OK) combine(r);
         vkmoe_dispatch_free(&r->dispatch);
+        r->dispatch = (vkmoe_dispatch){0};
         VKMOE_TRY(status);
     }
     return VKMOE_OK;

@@ -7,10 +7,10 @@ list(JOIN names "" renames)
 file(CONFIGURE OUTPUT generated/renamed_volk.h CONTENT "${renames}#include \"${VKMOE_VOLK_DIR}/volk.c\"\n")
 
 add_library(vkmoe-runtime OBJECT
-  buffer.c ceilings.c chain.c convert.c device.c heaps.c instance.c layer.c loader.c members.c pace.c
-  plans.c queue.c run.c slice.c storage.c storage_pipelines.c storage_tuning.c timing.c upload.c
-  paths.c placement/adapt.c placement/budget.c placement/dispatch.c placement/homes.c placement/move.c
-  placement/pool.c placement/settle.c placement/spread.c placement/waves.c)
+  ceilings.c chain.c convert.c device.c executor.c instance.c layer.c loader.c members.c memory.c pace.c
+  paths.c plans.c queue.c run.c slice.c storage.c storage_pipelines.c storage_tuning.c
+  placement/adapt.c placement/arrange.c placement/budget.c placement/dispatch.c placement/homes.c
+  placement/move.c placement/pool.c placement/spread.c)
 target_include_directories(vkmoe-runtime SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(vkmoe-runtime PRIVATE ${CMAKE_DL_LIBS})
 add_subdirectory(../lab/runtime lab)

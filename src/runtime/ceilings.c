@@ -1,6 +1,7 @@
 /* Times synthetic work to find a device's ceilings. */
 #include "gpu/workloads.h"
-#include "runtime/device.h"
+#include "runtime/memory.h"
+#include "runtime/queue.h"
 #include "util/clock.h"
 
 #include <vkmoe/measure.h>
@@ -22,10 +23,9 @@ static vkmoe_status best_rate(vkmoe_device *device, const vkmoe_workload *work, 
     double total = 0;
     /* The first submission may include compiling, so it does not count toward the time. */
     for (uint32_t units = 1, run = 0; run < 3 || total < spent->seconds; run++) {
-        VkCommandBuffer commands;
-        VKMOE_TRY(vkmoe_queue_begin(device, 0, &commands, error));
-        VKMOE_TRY(
-            vkmoe_workload_record(device->context, commands, work, pipeline, data, units, error));
+        VKMOE_TRY(vkmoe_queue_begin(device, error));
+        VKMOE_TRY(vkmoe_workload_record(device->context, device->open->commands, work, pipeline,
+                                        data, units, error));
         const vkmoe_moment start = vkmoe_now();
         VKMOE_TRY(vkmoe_queue_finish(device, error));
         const double elapsed = vkmoe_seconds_since(start), seconds = VKMOE_MAX(elapsed, 1e-6);
@@ -49,22 +49,29 @@ static vkmoe_status measure(vkmoe_device *device, vkmoe_workload_kind kind, vkmo
     return status;
 }
 
+/* Finds the rate of each kind of work up to `last`, on a buffer in this memory. */
+static vkmoe_status measure_all(vkmoe_device *device, vkmoe_memory where, vkmoe_workload_kind last,
+                                double *rates, vkmoe_error *error) {
+    VKMOE_TRY(vkmoe_device_check(device, error));
+    const effort *spent = device->info.kind == VKMOE_DEVICE_SOFTWARE ? &ON_CPU : &ON_GPU;
+    const VkDeviceSize bytes = where == VKMOE_ON_HOST
+                                   ? spent->data_bytes / 4
+                                   : VKMOE_MIN(spent->data_bytes, device->info.memory_bytes / 4);
+    vkmoe_buffer data = {0};
+    vkmoe_status status = vkmoe_buffer_reserve(device, &data, bytes, where, error);
+    for (uint32_t kind = 0; status == VKMOE_OK && kind <= (uint32_t)last; kind++)
+        status =
+            measure(device, (vkmoe_workload_kind)kind, data.range, *spent, &rates[kind], error);
+    vkmoe_buffer_release(device, &data);
+    return status;
+}
+
 vkmoe_status vkmoe_device_measure(vkmoe_device *device, vkmoe_ceilings *ceilings,
                                   vkmoe_error *error) {
     VKMOE_REQUIRE(device, error);
     VKMOE_REQUIRE(ceilings, error);
-    VKMOE_TRY(vkmoe_device_check(device, error));
-    const effort *spent = device->info.kind == VKMOE_DEVICE_SOFTWARE ? &ON_CPU : &ON_GPU;
-    vkmoe_buffer data = {0};
     double rates[VKMOE_WORK_COUNT] = {0};
-    vkmoe_status status = vkmoe_buffer_reserve(
-        device, &data, VKMOE_MIN(spent->data_bytes, device->info.memory_bytes / 4), VKMOE_ON_DEVICE,
-        error);
-    for (uint32_t kind = 0; status == VKMOE_OK && kind < VKMOE_WORK_COUNT; kind++)
-        status =
-            measure(device, (vkmoe_workload_kind)kind, data.range, *spent, &rates[kind], error);
-    vkmoe_buffer_release(device, &data);
-    VKMOE_TRY(status);
+    VKMOE_TRY(measure_all(device, VKMOE_ON_DEVICE, VKMOE_WORK_COUNT - 1, rates, error));
     *ceilings = (vkmoe_ceilings){rates[VKMOE_WORK_READ], rates[VKMOE_WORK_PLAIN],
                                  rates[VKMOE_WORK_MATRIX], 1 / rates[VKMOE_WORK_EMPTY]};
     return VKMOE_OK;
@@ -74,15 +81,8 @@ vkmoe_status vkmoe_device_measure_host(vkmoe_device *device, double *bytes_per_s
                                        vkmoe_error *error) {
     VKMOE_REQUIRE(device, error);
     VKMOE_REQUIRE(bytes_per_second, error);
-    VKMOE_TRY(vkmoe_device_check(device, error));
-    const effort *spent = device->info.kind == VKMOE_DEVICE_SOFTWARE ? &ON_CPU : &ON_GPU;
-    vkmoe_buffer data = {0};
-    double filling = 0;
-    *bytes_per_second = 0;
-    VKMOE_TRY(vkmoe_buffer_reserve(device, &data, spent->data_bytes / 4, VKMOE_ON_HOST, error));
-    vkmoe_status status = measure(device, VKMOE_WORK_FILL, data.range, *spent, &filling, error);
-    if (status == VKMOE_OK)
-        status = measure(device, VKMOE_WORK_READ, data.range, *spent, bytes_per_second, error);
-    vkmoe_buffer_release(device, &data);
+    double rates[VKMOE_WORK_COUNT] = {0};
+    const vkmoe_status status = measure_all(device, VKMOE_ON_HOST, VKMOE_WORK_READ, rates, error);
+    *bytes_per_second = rates[VKMOE_WORK_READ];
     return status;
 }

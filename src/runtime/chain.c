@@ -1,12 +1,31 @@
-#include "runtime/chain.h"
-
+/* Times chains of layers, each feeding the next. */
 #include "model/validate.h"
-#include "runtime/placement/cache.h"
+#include "runtime/pace.h"
+#include "runtime/placement/adapt.h"
+#include "runtime/placement/arrange.h"
 #include "runtime/placement/spread.h"
+#include "runtime/plans.h"
+#include "runtime/queue.h"
+#include "runtime/run.h"
 #include "shared.h"
+#include "util/clock.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <vkmoe/measure.h>
+
+typedef struct chain {
+    vkmoe_job job;       /* of one slice, whose tokens stay on the device */
+    vkmoe_layer *layers; /* as the batch varies them */
+    uint32_t count;
+    const vkmoe_batch *batch;
+    /* The tokens between two layers, where a layer is spread and so they pass through the host. */
+    float *values;
+    /* Where experts can move, the slice's expert ids are those of all layers, this far apart. */
+    VkDeviceSize routing_bytes;
+    VkQueryPool queries;                /* null unless the passes are timed */
+    uint32_t query_count, used_queries; /* in the pool, and by the last run */
+} chain;
 
 static vkmoe_status check_chain(vkmoe_layer *const *layers, uint32_t count,
                                 const vkmoe_batch *batch, vkmoe_error *error) {
@@ -28,146 +47,191 @@ static vkmoe_status check_chain(vkmoe_layer *const *layers, uint32_t count,
     return VKMOE_OK;
 }
 
-static vkmoe_status reserve_routing(vkmoe_chain *c, vkmoe_error *error) {
-    for (const vkmoe_layer *layer = c->layers; layer < c->layers + c->count; layer++) {
-        const VkDeviceSize bytes =
-            VKMOE_ROUND_UP(4ULL * c->batch->tokens * layer->description.top_k, 16U);
-        if (!vkmoe_layer_is_whole(layer)) c->routing_bytes = VKMOE_MAX(c->routing_bytes, bytes);
-    }
-    vkmoe_device *device = c->layers->device;
-    const VkDeviceSize bytes = c->count * c->routing_bytes;
-    VKMOE_TRY(
-        vkmoe_buffer_reserve(device, &c->routing[VKMOE_ON_DEVICE], bytes, VKMOE_ON_DEVICE, error));
-    return vkmoe_buffer_reserve(device, &c->routing[VKMOE_ON_HOST], bytes, VKMOE_FOR_STAGING,
-                                error);
-}
-
-vkmoe_status vkmoe_chain_prepare(vkmoe_chain *c, vkmoe_layer *const *layers,
-                                 const vkmoe_batch *batch, vkmoe_error *error) {
-    VKMOE_TRY(check_chain(layers, c->count, batch, error));
-    c->layers = calloc(c->count, sizeof *c->layers);
-    if (!c->layers) return VKMOE_FAIL_MEMORY(error);
-    VKMOE_TRY(vkmoe_cache_prepare(layers[0]->device, error));
-    bool spreads = false;
-    for (uint32_t i = 0; i < c->count; i++) {
-        VKMOE_TRY(vkmoe_layer_vary(layers[i], batch->next, &c->layers[i], error));
-        spreads |= vkmoe_layer_spreads(&c->layers[i], batch->tokens);
-    }
-    if (spreads) {
-        c->values = calloc(batch->tokens, layers[0]->description.hidden * sizeof(float));
-        return c->values ? VKMOE_OK : VKMOE_FAIL_MEMORY(error);
-    }
-    VKMOE_TRY(reserve_routing(c, error));
-    vkmoe_slice *s = &c->tokens;
-    *s = vkmoe_slice_of(&c->layers[0], batch);
-    s->arrays[VKMOE_EXPERT_IDS].to = s->arrays[VKMOE_EXPERT_WEIGHTS].to = NULL;
-    for (uint32_t i = 0; i < c->count; i++) {
-        if (c->layers[i].description.hash_rows) s->arrays[VKMOE_TOKEN_IDS].from = batch->token_ids;
-        VKMOE_TRY(vkmoe_scratch_reserve(&c->layers[i], batch->tokens, error));
-    }
-    VKMOE_TRY(vkmoe_slice_reserve(s, batch->tokens, error));
-    VkCommandBuffer commands;
-    VKMOE_TRY(vkmoe_queue_begin(s->device, 0, &commands, error));
-    /* Neither this copy nor the one out is part of a run, so neither counts as its traffic. */
-    const uint64_t sent_bytes = s->device->counters.sent_bytes;
-    vkmoe_slice_copy_in(s, commands);
-    s->device->counters.sent_bytes = sent_bytes;
-    return vkmoe_queue_finish(s->device, error);
-}
-
 /* Later layers work in place, which leaves the input for the next sample. */
-vkmoe_forward vkmoe_chain_forward(const vkmoe_chain *c, uint32_t index) {
-    const vkmoe_layer *layer = &c->layers[index];
-    vkmoe_forward forward =
-        vkmoe_slice_forward(&c->tokens, layer, index ? VKMOE_OUTPUT : VKMOE_INPUT);
-    if (!vkmoe_layer_is_whole(layer))
-        forward.expert_ids = vkmoe_buffer_part(&c->routing[VKMOE_ON_DEVICE],
-                                               index * c->routing_bytes, c->routing_bytes);
+static vkmoe_forward forward_of(const chain *c, uint32_t index) {
+    vkmoe_forward forward = vkmoe_slice_forward(c->job.slices, &c->layers[index]);
+    if (index) forward.input = forward.output;
+    forward.expert_ids.offset += index * c->routing_bytes;
+    forward.expert_ids.bytes = c->routing_bytes;
+    if (vkmoe_layer_is_whole(&c->layers[index])) forward.expert_ids = (vkmoe_range){0};
     forward.query_pool = c->queries, forward.first_query = c->used_queries;
     return forward;
 }
 
 /* The first layers go in a submission of their own, so that the device works while the rest are
  * recorded. So does whatever fills half of one, since a full one would be waited for. */
-static vkmoe_status submit(vkmoe_chain *c, vkmoe_error *error) {
-    vkmoe_device *device = c->tokens.device;
-    VkCommandBuffer commands;
-    VKMOE_TRY(vkmoe_queue_begin(device, 0, &commands, error));
-    if (c->queries) device->vk.CmdResetQueryPool(commands, c->queries, 0, c->query_count);
+static vkmoe_status record_layers(vkmoe_job *job, vkmoe_slice *s, vkmoe_error *error) {
+    chain *c = (chain *)job;
+    vkmoe_device *device = s->device;
+    if (c->queries)
+        device->vk.CmdResetQueryPool(device->open->commands, c->queries, 0, c->query_count);
     c->used_queries = 0;
     for (uint32_t i = 0; i < c->count; i++) {
         if (i == VKMOE_CEIL(c->count, 8U) ||
             vkmoe_queue_seconds(device) > device->submission_seconds / 2) {
-            VKMOE_TRY(vkmoe_queue_submit(device, device->open_slot, error));
-            VKMOE_TRY(
-                vkmoe_queue_begin(device, (device->open_slot + 1) % VKMOE_SLOTS, &commands, error));
+            VKMOE_TRY(vkmoe_queue_submit(device, error));
+            /* With at most two in flight, the pace is learned before much more is recorded. */
+            VKMOE_TRY(vkmoe_queue_wait_for(device, device->last_submission - 1, error));
+            VKMOE_TRY(vkmoe_queue_begin(device, error));
         }
-        vkmoe_forward forward = vkmoe_chain_forward(c, i);
+        vkmoe_forward forward = forward_of(c, i);
         VKMOE_TRY(vkmoe_pace_record(&c->layers[i], &forward, NULL, error));
         c->used_queries = forward.first_query;
-    }
-    if (c->routing_bytes) {
-        const vkmoe_buffer *host = &c->routing[VKMOE_ON_HOST];
-        vkmoe_queue_barrier(device, commands, VKMOE_COMPUTE, VKMOE_TRANSFER);
-        vkmoe_range_copy(device, commands, c->routing[VKMOE_ON_DEVICE].range, host->range);
-        vkmoe_queue_share(device, host, 0, host->range.bytes, true);
-    }
-    return vkmoe_queue_submit(device, device->open_slot, error);
-}
-
-static vkmoe_status follow_routing(const vkmoe_chain *c, bool adapts, vkmoe_error *error) {
-    for (uint32_t i = 0; c->routing_bytes && i < c->count; i++) {
-        const vkmoe_layer *layer = &c->layers[i];
-        if (vkmoe_layer_is_whole(layer)) continue;
-        const size_t picks = (size_t)c->tokens.tokens * layer->description.top_k;
-        const void *ids = c->routing[VKMOE_ON_HOST].mapped + i * c->routing_bytes;
-        if (adapts) VKMOE_TRY(vkmoe_holding_adapt(layer->holding, ids, picks, error));
-        else vkmoe_holding_count(layer->holding, ids, picks, true);
     }
     return VKMOE_OK;
 }
 
 /* All hits are counted before any expert moves. */
-static vkmoe_status run_on_device(vkmoe_chain *c, vkmoe_error *error) {
-    VKMOE_TRY(submit(c, error));
-    VKMOE_TRY(vkmoe_queue_wait(c->tokens.device, error));
-    VKMOE_TRY(follow_routing(c, false, error));
-    return follow_routing(c, true, error);
+static vkmoe_status follow_routing(vkmoe_job *job, vkmoe_slice *s, vkmoe_error *error) {
+    const chain *c = (const chain *)job;
+    const uint8_t *routing = vkmoe_slice_staged(s, VKMOE_EXPERT_IDS);
+    for (uint32_t adapts = 0; adapts < 2; adapts++)
+        for (uint32_t i = 0; i < c->count; i++) {
+            const vkmoe_layer *layer = &c->layers[i];
+            if (vkmoe_layer_is_whole(layer)) continue;
+            const size_t picks = (size_t)s->tokens * layer->description.top_k;
+            const void *ids = routing + i * c->routing_bytes;
+            if (adapts) VKMOE_TRY(vkmoe_set_adapt(layer->set, ids, picks, error));
+            else vkmoe_set_count_picks(layer->set, ids, picks, true);
+        }
+    return VKMOE_OK;
 }
 
-static vkmoe_status run_through_host(const vkmoe_chain *c, vkmoe_error *error) {
+/* Copies these arrays in or out, and runs no layer. */
+static vkmoe_status copy_only(const chain *c, uint32_t arrays, vkmoe_error *error) {
+    vkmoe_job job = c->job;
+    job.resident = ~arrays, job.record = job.collect = NULL;
+    return vkmoe_job_run(&job, error);
+}
+
+static vkmoe_status prepare(chain *c, vkmoe_layer *const *layers, vkmoe_error *error) {
+    VKMOE_TRY(check_chain(layers, c->count, c->batch, error));
+    const uint32_t tokens = c->batch->tokens;
+    c->layers = calloc(c->count, sizeof *c->layers);
+    if (!c->layers) return VKMOE_FAIL_MEMORY(error);
+    VKMOE_TRY(vkmoe_experts_prepare(layers[0]->device, error));
+    bool spreads = false;
+    uint32_t inputs = 0, id_bytes = 0; /* for each token of a layer */
+    for (uint32_t i = 0; i < c->count; i++) {
+        vkmoe_layer *layer = &c->layers[i];
+        VKMOE_TRY(vkmoe_layer_vary(layers[i], c->batch->next, layer, error));
+        spreads |= vkmoe_layer_spreads(layer, tokens);
+        inputs |= vkmoe_slice_of(layer, c->batch).inputs;
+        if (!vkmoe_layer_is_whole(layer))
+            id_bytes = VKMOE_MAX(id_bytes, VKMOE_ROUND_UP(4 * layer->description.top_k, 16U));
+    }
+    if (spreads) {
+        c->values = calloc(tokens, layers[0]->description.hidden * sizeof(float));
+        return c->values ? VKMOE_OK : VKMOE_FAIL_MEMORY(error);
+    }
+    c->routing_bytes = (VkDeviceSize)tokens * id_bytes;
+    c->job = (vkmoe_job){.layer = c->layers,
+                         .slices = {vkmoe_slice_of(c->layers, c->batch)},
+                         .tokens = tokens,
+                         .slice_tokens = tokens,
+                         .resident = inputs | VKMOE_ARRAY(OUTPUT),
+                         .record = record_layers,
+                         .collect = id_bytes ? follow_routing : NULL};
+    vkmoe_slice *s = c->job.slices;
+    s->inputs = inputs, s->outputs = VKMOE_ARRAY(OUTPUT) | (id_bytes ? VKMOE_ARRAY(EXPERT_IDS) : 0);
+    s->arrays[VKMOE_EXPERT_IDS] = (vkmoe_array){.token_bytes = (size_t)c->count * id_bytes};
+    s->tokens = tokens, s->keeps_input = s->uncounted = true;
+    const VkDeviceSize bytes = vkmoe_job_lay_out(&c->job);
+    for (uint32_t i = 0; i < c->count; i++)
+        VKMOE_TRY(vkmoe_slices_reserve(&c->layers[i], tokens, bytes, error));
+    return copy_only(c, inputs, error);
+}
+
+static vkmoe_status run(chain *c, vkmoe_error *error) {
+    if (!c->values) return vkmoe_job_run(&c->job, error);
     vkmoe_batch batch = *c->batch;
     batch.output = c->values, batch.expert_ids = NULL, batch.expert_weights = NULL;
     for (const vkmoe_layer *layer = c->layers; layer < c->layers + c->count; layer++) {
-        VKMOE_TRY(vkmoe_slices_run(layer, batch.next, vkmoe_slice_of(layer, &batch), error));
+        const vkmoe_slice s = vkmoe_slice_of(layer, &batch);
+        VKMOE_TRY(vkmoe_batch_run(layer, batch.next, &s, error));
         batch.input = c->values;
     }
     return VKMOE_OK;
 }
 
-/* Leaves no work behind where it fails. */
-vkmoe_status vkmoe_chain_run(vkmoe_chain *c, vkmoe_error *error) {
-    return vkmoe_queue_drain(c->layers->device,
-                             c->values ? run_through_host(c, error) : run_on_device(c, error));
+static vkmoe_status copy_out(const chain *c, vkmoe_error *error) {
+    if (!c->values) return copy_only(c, VKMOE_ARRAY(OUTPUT), error);
+    memcpy(c->batch->output, c->values,
+           sizeof(float) * c->batch->tokens * c->layers->description.hidden);
+    return VKMOE_OK;
 }
 
-vkmoe_status vkmoe_chain_copy_out(const vkmoe_chain *c, vkmoe_error *error) {
-    if (c->values) {
-        memcpy(c->batch->output, c->values,
-               sizeof(float) * c->batch->tokens * c->layers->description.hidden);
-        return VKMOE_OK;
+static vkmoe_status time_whole(chain *c, double *seconds, uint32_t samples, vkmoe_error *error) {
+    for (uint32_t i = 0; i < samples; i++) {
+        const vkmoe_moment start = vkmoe_now();
+        VKMOE_TRY(run(c, error));
+        seconds[i] = vkmoe_seconds_since(start);
     }
-    VkCommandBuffer commands;
-    VKMOE_TRY(vkmoe_queue_begin(c->tokens.device, 0, &commands, error));
-    const uint64_t returned_bytes = c->tokens.device->counters.returned_bytes;
-    const vkmoe_status status = vkmoe_slice_copy_out(&c->tokens, commands, error);
-    c->tokens.device->counters.returned_bytes = returned_bytes;
+    return VKMOE_OK;
+}
+
+static vkmoe_status sample_passes(chain *c, uint64_t *ticks, double *seconds, vkmoe_error *error) {
+    vkmoe_device *device = c->layers->device;
+    VKMOE_TRY(run(c, error));
+    VKMOE_DEVICE_TRY(GetQueryPoolResults, c->queries, 0, c->used_queries,
+                     c->used_queries * sizeof *ticks, ticks, sizeof *ticks,
+                     VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
+    const uint64_t valid = UINT64_MAX >> (64 - device->timestamp_bits);
+    memset(seconds, 0, VKMOE_PASS_COUNT * sizeof *seconds);
+    for (uint32_t i = 0; i < c->used_queries; i += VKMOE_PART_QUERIES)
+        for (uint32_t pass = 0; pass < VKMOE_PASS_COUNT; pass++)
+            seconds[pass] +=
+                (double)((ticks[i + pass + 1] - ticks[i + pass]) & valid) * device->tick_seconds;
+    return VKMOE_OK;
+}
+
+static vkmoe_status time_passes(chain *c, double *seconds, uint32_t samples, vkmoe_error *error) {
+    vkmoe_device *device = c->layers->device;
+    if (c->values)
+        return VKMOE_FAIL(
+            error, VKMOE_ERROR_UNSUPPORTED,
+            "passes cannot be timed on several devices, nor while experts are streamed");
+    if (!device->timestamp_bits)
+        return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED, "the device's queue has no timestamps");
+    for (uint32_t i = 0; i < c->count; i++) {
+        const vkmoe_forward forward = forward_of(c, i);
+        c->query_count += VKMOE_PART_QUERIES * vkmoe_pace_most_parts(&c->layers[i], &forward);
+    }
+    const VkQueryPoolCreateInfo info = {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
+                                        .queryType = VK_QUERY_TYPE_TIMESTAMP,
+                                        .queryCount = c->query_count};
+    VKMOE_DEVICE_TRY(CreateQueryPool, &info, NULL, &c->queries);
+    uint64_t *ticks = calloc(c->query_count + 1, sizeof *ticks);
+    vkmoe_status status = ticks ? VKMOE_OK : VKMOE_FAIL_MEMORY(error);
+    for (size_t i = 0; status == VKMOE_OK && i < samples; i++)
+        status = sample_passes(c, ticks, seconds + i * VKMOE_PASS_COUNT, error);
+    free(ticks);
+    device->vk.DestroyQueryPool(device->handle, c->queries, NULL);
     return status;
 }
 
-void vkmoe_chain_free(vkmoe_chain *c) {
-    for (size_t i = 0; c->routing_bytes && i < VKMOE_COUNT(c->routing); i++)
-        vkmoe_buffer_release(c->layers->device, &c->routing[i]);
-    free(c->values);
-    free(c->layers);
+static vkmoe_status time_chain(vkmoe_status (*timer)(chain *, double *, uint32_t, vkmoe_error *),
+                               vkmoe_layer *const *layers, uint32_t layer_count,
+                               const vkmoe_batch *batch, double *seconds, uint32_t samples,
+                               vkmoe_error *error) {
+    if (samples) VKMOE_REQUIRE(seconds, error);
+    chain c = {.count = layer_count, .batch = batch};
+    vkmoe_status status = prepare(&c, layers, error);
+    if (status == VKMOE_OK) status = timer(&c, seconds, samples, error);
+    if (status == VKMOE_OK && samples) status = copy_out(&c, error);
+    free(c.values);
+    free(c.layers);
+    return status;
+}
+
+vkmoe_status vkmoe_chain_time(vkmoe_layer *const *layers, uint32_t layer_count,
+                              const vkmoe_batch *batch, double *seconds, uint32_t samples,
+                              vkmoe_error *error) {
+    return time_chain(time_whole, layers, layer_count, batch, seconds, samples, error);
+}
+
+vkmoe_status vkmoe_chain_time_passes(vkmoe_layer *const *layers, uint32_t layer_count,
+                                     const vkmoe_batch *batch, double *seconds, uint32_t samples,
+                                     vkmoe_error *error) {
+    return time_chain(time_passes, layers, layer_count, batch, seconds, samples, error);
 }

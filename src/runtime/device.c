@@ -2,6 +2,7 @@
 
 #include "model/validate.h"
 #include "runtime/placement/budget.h"
+#include "runtime/placement/spread.h"
 #include "shared.h"
 #include <math.h>
 #include <stdlib.h>
@@ -40,6 +41,7 @@ static void read_limits(vkmoe_device *device) {
     device->tick_seconds = 1e-9 * all.properties.limits.timestampPeriod;
     device->largest_buffer_bytes = limits.maxMemoryAllocationSize;
     device->slab_bytes = GIB; /* the least that a device may limit an allocation to */
+    device->slice_bytes = GIB / 8;
     device->scratch_bytes =
         VKMOE_MIN(VKMOE_MIN(device->info.memory_bytes / 16, 2 * GIB), device->largest_buffer_bytes);
 }
@@ -55,7 +57,10 @@ static vkmoe_status create_context(vkmoe_device *device, const VkDeviceCreateInf
     const PFN_vkGetDeviceProcAddr get = VKMOE_INSTANCE_FUNCTION(vulkan, GetDeviceProcAddr);
     vkmoe_runtime_functions *vk = &device->vk;
     VKMOE_RUNTIME_FUNCTIONS(VKMOE_LOAD_FUNCTION)
-    VKMOE_TRY(vkmoe_storage_create(device, error));
+    const VkPipelineCacheCreateInfo cache = {.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO};
+    VkPipelineCache pipelines;
+    VKMOE_DEVICE_TRY(CreatePipelineCache, &cache, NULL, &pipelines);
+    device->storage.pipelines = pipelines;
     const vkmoe_precision_params *asked =
         vkmoe_extension_find(params->next, VKMOE_EXTENSION_PRECISION);
     const vkmoe_precision_params precision = {{VKMOE_EXTENSION_PRECISION, NULL},
@@ -63,7 +68,7 @@ static vkmoe_status create_context(vkmoe_device *device, const VkDeviceCreateInf
     const vkmoe_context_params borrowed = {.vulkan = *vulkan,
                                            .device = handle,
                                            .device_info = info,
-                                           .pipeline_cache = device->storage.pipelines,
+                                           .pipeline_cache = pipelines,
                                            .disabled = params->disabled,
                                            .next = &precision.head};
     return vkmoe_context_create(&borrowed, &device->context, error);
@@ -126,6 +131,11 @@ static vkmoe_status set_up(vkmoe_device *device, const VkDeviceCreateInfo *extra
     return VKMOE_OK;
 }
 
+void vkmoe_device_join(vkmoe_device *device, vkmoe_device *member) {
+    member->first = device, member->member_index = device->member_count++;
+    device->members[member->member_index] = member;
+}
+
 vkmoe_status vkmoe_device_attach(const vkmoe_vulkan *vulkan, const vkmoe_device_info *info,
                                  const VkDeviceCreateInfo *extras,
                                  const vkmoe_device_params *params, vkmoe_device **device,
@@ -149,12 +159,16 @@ static void detach_member(vkmoe_device *device) {
         vkmoe_buffer_release(device, &device->tokens);
         vkmoe_buffer_release(device, &device->scratch);
         vkmoe_buffer_release(device, &device->window);
-        vkmoe_pools_destroy(device);
+        vkmoe_pools_destroy(device->pools);
         vkmoe_plans_destroy(device);
         vkmoe_context_destroy(device->context);
-        vkmoe_storage_destroy(device);
+        device->vk.DestroyPipelineCache(device->handle, device->storage.pipelines, NULL);
         device->vk.DestroyDevice(device->handle, NULL);
     }
+    free(device->storage.folder);
+    free(device->storage.pipelines_path);
+    free(device->storage.tuning_path);
+    vkmoe_spread_destroy(device->spread);
     free(device);
 }
 
@@ -165,11 +179,11 @@ void vkmoe_device_detach(vkmoe_device *device) {
 }
 
 vkmoe_status vkmoe_device_probe(vkmoe_device *device, vkmoe_error *error) {
-    VkCommandBuffer commands;
     VKMOE_TRY(vkmoe_buffer_reserve(device, &device->staging, VKMOE_PROBE_BYTES, VKMOE_FOR_STAGING,
                                    error));
-    VKMOE_TRY(vkmoe_queue_begin(device, 0, &commands, error));
-    VKMOE_TRY(vkmoe_probe_record(device->context, commands, device->staging.range, error));
+    VKMOE_TRY(vkmoe_queue_begin(device, error));
+    VKMOE_TRY(
+        vkmoe_probe_record(device->context, device->open->commands, device->staging.range, error));
     vkmoe_queue_share(device, &device->staging, 0, VKMOE_PROBE_BYTES, true);
     VKMOE_TRY(vkmoe_queue_finish(device, error));
     vkmoe_probe_accept(device->context, device->staging.mapped);

@@ -1,5 +1,6 @@
 #include "runtime/instance.h"
 
+#include "runtime/loader.h"
 #include "shared.h"
 #include <ctype.h>
 #include <stdio.h>

@@ -5,9 +5,6 @@
 #include "gpu/functions.h"
 #include <vkmoe/runtime.h>
 
-/* The system's Vulkan loader, or NULL where there is none. */
-PFN_vkGetInstanceProcAddr vkmoe_loader_open(void);
-
 /* Fills in all but the physical device. `extras` may be NULL, or hold layers, extensions and a
  * chain. */
 vkmoe_status vkmoe_instance_create(const VkInstanceCreateInfo *extras, vkmoe_vulkan *vulkan,

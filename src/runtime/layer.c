@@ -1,26 +1,32 @@
-/* Divides a layer among a device's members, and gives each part its places in memory. */
-#include "runtime/layer.h"
-
+/* Loads a layer: divides it among a device's members, places each part, and uploads it. */
 #include "model/description.h"
 #include "model/validate.h"
-#include "runtime/placement/cache.h"
-#include "runtime/placement/dispatch.h"
+#include "runtime/placement/adapt.h"
+#include "runtime/placement/arrange.h"
+#include "runtime/placement/homes.h"
+#include "runtime/placement/move.h"
+#include "runtime/plans.h"
+#include "runtime/queue.h"
 #include "shared.h"
 #include <stdlib.h>
 #include <string.h>
+
+enum { HALF_STAGING_BYTES = 4 * VKMOE_STAGING_BYTES };
+
+enum { ROUTER, SHARED, FIRST_EXPERT };
 
 typedef struct loading {
     vkmoe_layer *layer;
     const vkmoe_weights *weights;
     vkmoe_layer_params params;
     vkmoe_sizes sizes;
-    vkmoe_progress progress;
+    uint64_t done_bytes, total_bytes;
 } loading;
 
 static void claim(loading *load, vkmoe_layer *part, vkmoe_range *range, VkDeviceSize bytes) {
     range->bytes = bytes;
     part->fixed_bytes += bytes, part->device->fixed_bytes += bytes;
-    load->progress.total_bytes += bytes;
+    load->total_bytes += bytes;
 }
 
 /* Counts the experts that live on this member against its budget. Nothing is allocated on it. */
@@ -39,9 +45,10 @@ static vkmoe_status claim_experts(loading *load, uint32_t member, vkmoe_error *e
     }
     const vkmoe_placement_params *asked =
         vkmoe_extension_find(load->params.next, VKMOE_EXTENSION_PLACEMENT);
-    VKMOE_TRY(vkmoe_holding_create(part, held, asked ? asked->loads : NULL, error));
+    VKMOE_TRY(vkmoe_set_create(part, held, error));
+    if (asked && asked->loads) vkmoe_set_seed(part->set, asked->loads);
     claim(load, part, &part->table, load->sizes.table_bytes);
-    load->progress.total_bytes += part->holding->count * load->sizes.expert_bytes;
+    load->total_bytes += part->set->count * load->sizes.expert_bytes;
     return VKMOE_OK;
 }
 
@@ -56,10 +63,9 @@ static vkmoe_status divide(loading *load, vkmoe_error *error) {
     if (!layer->homes || !layer->shards) return VKMOE_FAIL_MEMORY(error);
     VKMOE_TRY(vkmoe_homes_resolve(&layer->description, load->params.next, memory_bytes,
                                   device->member_count, layer->homes, error));
-    VKMOE_TRY(claim_experts(load, 0, error));
-    for (uint32_t i = 1; i < device->member_count; i++) VKMOE_TRY(claim_experts(load, i, error));
+    for (uint32_t i = 0; i < device->member_count; i++) VKMOE_TRY(claim_experts(load, i, error));
     if (load->weights->shared.gate.data)
-        claim(load, layer, &layer->holding->shared, load->sizes.shared_bytes);
+        claim(load, layer, &layer->set->shared, load->sizes.shared_bytes);
     for (uint32_t i = 0; i < layer->description.experts; i++)
         if (!load->weights->experts[i].gate.data) layer->homes[i] = VKMOE_NONE;
     return VKMOE_OK;
@@ -67,14 +73,14 @@ static vkmoe_status divide(loading *load, vkmoe_error *error) {
 
 static void borrow(vkmoe_layer *layer, const vkmoe_layer *other) {
     layer->borrows = true;
-    layer->table = other->table, layer->holding = other->holding, layer->homes = other->homes;
+    layer->table = other->table, layer->set = other->set, layer->homes = other->homes;
     layer->shard_count = other->shard_count, layer->shards = other->shards;
 }
 
 /* Packs runs of the router, the table and the shared expert into slabs. */
 static vkmoe_status place_fixed(vkmoe_layer *part, vkmoe_error *error) {
     vkmoe_device *device = part->device;
-    vkmoe_range *const ranges[] = {&part->router, &part->table, &part->holding->shared};
+    vkmoe_range *const ranges[] = {&part->router, &part->table, &part->set->shared};
     const uint32_t count = part->borrows ? 1 : VKMOE_COUNT(ranges);
     for (uint32_t begin = 0, end = 0; begin < count; begin = end) {
         VkDeviceSize bytes = 0;
@@ -91,28 +97,79 @@ static vkmoe_status place_fixed(vkmoe_layer *part, vkmoe_error *error) {
     return VKMOE_OK;
 }
 
+static uint32_t count_parts(const vkmoe_layer *layer) {
+    return layer->borrows ? SHARED : FIRST_EXPERT + layer->description.experts;
+}
+
+/* With no destination where the layer lacks the part. */
+static vkmoe_upload upload_of(const vkmoe_layer *layer, const vkmoe_weights *weights,
+                              uint32_t index) {
+    vkmoe_upload upload = {.weights = weights, .part = index - FIRST_EXPERT};
+    if (index == count_parts(layer)) return upload;
+    if (index == ROUTER) upload.part = VKMOE_PART_ROUTER, upload.destination = layer->router;
+    else if (index == SHARED)
+        upload.part = VKMOE_PART_SHARED, upload.destination = layer->set->shared;
+    else upload.destination = vkmoe_expert_range(&layer->set->experts[upload.part]);
+    return upload;
+}
+
+/* The host fills one half of the staging while the device repacks the other. */
+static vkmoe_status upload_part(loading *load, const vkmoe_layer *layer, vkmoe_error *error) {
+    vkmoe_device *device = layer->device;
+    const uint32_t parts = count_parts(layer);
+    VkDeviceSize bytes = layer->fixed_bytes;
+    if (!layer->borrows) bytes += layer->set->count * layer->set->pool->expert_bytes;
+    /* No part is larger in the staging than twice its size on the device. */
+    const VkDeviceSize half =
+        VKMOE_MIN(VKMOE_ROUND_UP(2 * bytes, VKMOE_ATOM_BYTES), HALF_STAGING_BYTES);
+    VKMOE_TRY(vkmoe_buffer_reserve(device, &device->staging, 2 * half, VKMOE_FOR_STAGING, error));
+    vkmoe_upload upload = upload_of(layer, load->weights, 0);
+    for (uint32_t round = 0, index = 0; index < parts; round++) {
+        const VkDeviceSize offset = round % 2 * half;
+        vkmoe_staging staging = {vkmoe_buffer_part(&device->staging, offset, half),
+                                 device->staging.mapped + offset, 0};
+        if (round > 1) VKMOE_TRY(vkmoe_queue_wait_for(device, device->last_submission - 1, error));
+        VKMOE_TRY(vkmoe_queue_begin(device, error));
+        if (!round && !layer->borrows) {
+            VKMOE_TRY(vkmoe_set_record_table(layer->set, error));
+            load->done_bytes += layer->table.bytes;
+        }
+        for (; index < parts; upload = upload_of(layer, load->weights, ++index)) {
+            if (!upload.destination.buffer) continue;
+            VKMOE_TRY(
+                vkmoe_upload_record(layer->plan, device->open->commands, &upload, &staging, error));
+            if (!upload.done) break;
+            load->done_bytes += upload.destination.bytes;
+        }
+        vkmoe_queue_share(device, &device->staging, offset, staging.used_bytes, false);
+        VKMOE_TRY(vkmoe_queue_submit(device, error));
+        if (load->params.progress)
+            load->params.progress(load->params.user, load->done_bytes, load->total_bytes);
+    }
+    return vkmoe_queue_wait(device, error);
+}
+
 static vkmoe_status fill_part(loading *load, vkmoe_layer *part, vkmoe_error *error) {
-    VKMOE_TRY(vkmoe_cache_settle(part->device, error));
+    VKMOE_TRY(vkmoe_experts_arrange(part->device, error));
     VKMOE_TRY(place_fixed(part, error));
     VKMOE_TRY(vkmoe_device_plan(part->device, &part->description, &part->plan, error));
-    return vkmoe_layer_upload(part, load->weights, &load->progress, error);
+    return upload_part(load, part, error);
 }
 
 static vkmoe_status fill(loading *load, vkmoe_error *error) {
     vkmoe_layer *layer = load->layer;
     load->sizes = vkmoe_description_get_sizes(&layer->description);
-    load->progress.params = &load->params;
     claim(load, layer, &layer->router, load->sizes.router_bytes);
     if (load->params.experts_of) borrow(layer, load->params.experts_of);
     else VKMOE_TRY(divide(load, error));
-    const vkmoe_status fits = vkmoe_cache_check(layer->device, error);
+    const vkmoe_status fits = vkmoe_experts_check(layer->device, error);
     if (fits != VKMOE_OK) {
         vkmoe_error_prefix(error, "the layer needs more memory than is left");
         return fits;
     }
     for (uint32_t i = 0; i <= (layer->borrows ? 0 : layer->shard_count); i++) {
         vkmoe_layer *part = i ? layer->shards[i - 1] : layer;
-        VKMOE_TRY(vkmoe_member_blame(part->device, fill_part(load, part, error), error));
+        VKMOE_TRY_ON(part->device, fill_part(load, part, error));
     }
     return VKMOE_OK;
 }
@@ -154,11 +211,11 @@ vkmoe_status vkmoe_layer_load(vkmoe_device *device, const vkmoe_weights *weights
 static void destroy_part(vkmoe_layer *part) {
     vkmoe_device *device = part->device;
     vkmoe_queue_wait(device, NULL); /* for moves, or what a failed load has left */
-    if (!part->borrows) vkmoe_holding_destroy(part->holding);
+    if (!part->borrows) vkmoe_set_destroy(part->set);
     for (size_t i = 0; i < VKMOE_COUNT(part->slabs); i++)
         vkmoe_buffer_release(device, &part->slabs[i]);
     device->fixed_bytes -= part->fixed_bytes;
-    device->unsettled = true;
+    device->has_new_room = true;
     free(part);
 }
 
@@ -176,15 +233,11 @@ const char *vkmoe_layer_get_path(const vkmoe_layer *layer, uint32_t tokens) {
     return vkmoe_plan_get_path(layer->plan, tokens);
 }
 
-bool vkmoe_layer_is_whole(const vkmoe_layer *layer) {
-    return !layer->shard_count && !layer->holding->pool->taken[VKMOE_ON_HOST];
-}
-
 vkmoe_seat vkmoe_layer_get_seat(const vkmoe_layer *layer, uint32_t expert) {
     if (expert >= layer->description.experts || layer->homes[expert] == VKMOE_NONE)
         return (vkmoe_seat){0};
     const vkmoe_layer *part = layer;
-    for (uint32_t i = 0; !part->holding->experts[expert].holding; i++) part = layer->shards[i];
+    for (uint32_t i = 0; !part->set->experts[expert].set; i++) part = layer->shards[i];
     return (vkmoe_seat){layer->homes[expert],
-                        vkmoe_tenant_is_on(&part->holding->experts[expert], VKMOE_ON_DEVICE)};
+                        vkmoe_expert_is_on(&part->set->experts[expert], VKMOE_ON_DEVICE)};
 }

@@ -1,5 +1,4 @@
-/* The one place that sees volk. */
-#include "runtime/instance.h"
+#include "runtime/loader.h"
 
 #include <renamed_volk.h>
 

@@ -5,28 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-void vkmoe_device_join(vkmoe_device *device, vkmoe_device *member) {
-    device->members[device->member_count++] = member;
-    member->first = device;
-}
-
-vkmoe_status vkmoe_member_blame(const vkmoe_device *member, vkmoe_status status,
-                                vkmoe_error *error) {
-    if (status == VKMOE_OK || member->first->member_count == 1) return status;
-    uint32_t index = 0;
-    while (member->first->members[index] != member) index++;
-    vkmoe_error_prefix(error, "member %u, %s", index, member->info.name);
-    return status;
-}
-
-vkmoe_status vkmoe_device_check(vkmoe_device *device, vkmoe_error *error) {
-    for (uint32_t i = 0; i < device->first->member_count; i++) {
-        vkmoe_device *member = device->first->members[i];
-        if (member->lost) return vkmoe_member_blame(member, vkmoe_queue_wait(member, error), error);
-    }
-    return VKMOE_OK;
-}
-
 /* Makes `*device`, or adds to it. */
 static vkmoe_status open_member(vkmoe_vulkan vulkan, const vkmoe_device_params *params,
                                 vkmoe_device **device, vkmoe_error *error) {
@@ -66,14 +44,15 @@ static vkmoe_status split(char *list, const vkmoe_device_params *params,
     return VKMOE_OK;
 }
 
+/* A name with commas is a list, unless a device has that name. */
 static vkmoe_status open_named(vkmoe_vulkan vulkan, const vkmoe_device_params *params,
-                               uint32_t count, vkmoe_device **device, vkmoe_error *error) {
-    if (!params->device || !strchr(params->device, ','))
-        return open_each(vulkan, params, count, device, error);
+                               vkmoe_device **device, vkmoe_error *error) {
     vkmoe_device_info info;
     vkmoe_error why;
-    const vkmoe_status named = vkmoe_instance_pick(&vulkan, params->device, &info, &why);
-    if (named == VKMOE_OK) return open_each(vulkan, params, count, device, error);
+    const vkmoe_status named = params->device && strchr(params->device, ',')
+                                   ? vkmoe_instance_pick(&vulkan, params->device, &info, &why)
+                                   : VKMOE_OK;
+    if (named == VKMOE_OK) return open_member(vulkan, params, device, error);
     if (named != VKMOE_ERROR_ARGUMENT) return VKMOE_FAIL(error, named, "%s", why.message);
     const size_t bytes = strlen(params->device) + 1;
     char *list = malloc(bytes);
@@ -87,16 +66,15 @@ static vkmoe_status open_named(vkmoe_vulkan vulkan, const vkmoe_device_params *p
     return status;
 }
 
-static vkmoe_status open_on_instance(vkmoe_status (*open)(vkmoe_vulkan, const vkmoe_device_params *,
-                                                          uint32_t, vkmoe_device **, vkmoe_error *),
-                                     const vkmoe_device_params *params, uint32_t count,
-                                     vkmoe_device **device, vkmoe_error *error) {
+static vkmoe_status open_on_instance(const vkmoe_device_params *params, uint32_t count,
+                                     bool may_list, vkmoe_device **device, vkmoe_error *error) {
     for (uint32_t i = 0; i < count; i++)
         VKMOE_TRY(vkmoe_extensions_allow("params", params[i].next,
                                          VKMOE_TAKES(PRECISION) | VKMOE_TAKES(MEMORY), error));
     vkmoe_vulkan vulkan;
     VKMOE_TRY(vkmoe_instance_create(NULL, &vulkan, error));
-    const vkmoe_status status = open(vulkan, params, count, device, error);
+    const vkmoe_status status = may_list ? open_named(vulkan, params, device, error)
+                                         : open_each(vulkan, params, count, device, error);
     if (status == VKMOE_OK) return VKMOE_OK;
     vkmoe_device_detach(*device);
     *device = NULL;
@@ -108,7 +86,7 @@ vkmoe_status vkmoe_device_open(const vkmoe_device_params *params, vkmoe_device *
                                vkmoe_error *error) {
     const vkmoe_device_params given = params ? *params : (vkmoe_device_params){0};
     *device = NULL;
-    return open_on_instance(open_named, &given, 1, device, error);
+    return open_on_instance(&given, 1, true, device, error);
 }
 
 vkmoe_status vkmoe_device_open_members(const vkmoe_device_params *members, uint32_t count,
@@ -118,7 +96,7 @@ vkmoe_status vkmoe_device_open_members(const vkmoe_device_params *members, uint3
     if (!count || count > VKMOE_MAX_DEVICES)
         return VKMOE_REFUSE(error, "count is %u, but must be from 1 to %u", count,
                             VKMOE_MAX_DEVICES);
-    return open_on_instance(open_each, members, count, device, error);
+    return open_on_instance(members, count, false, device, error);
 }
 
 void vkmoe_device_close(vkmoe_device *device) {

@@ -2,10 +2,13 @@
  * the pace of the slowest GPU, and the queue corrects that by the time that submissions take.
  *
  * Time decides only where a chunk is cut, and every part keeps more tokens than the mat-vec ever
- * takes. Slices, waves and chunks, which can change a result's bits, follow from sizes alone. */
-#include "runtime/placement/cache.h"
+ * takes. Slices, groups of experts and chunks, which can change a result's bits, follow from sizes
+ * alone. */
+#include "runtime/pace.h"
 
-#include "runtime/slice.h"
+#include "runtime/placement/pool.h"
+#include "runtime/plans.h"
+#include "runtime/queue.h"
 #include "shared.h"
 
 enum { LEAST_PART_TOKENS = 65 }; /* one more than the largest value of the knob few_tokens */
@@ -19,16 +22,16 @@ typedef struct picks {
 static picks count_picks(const vkmoe_layer *layer, const vkmoe_forward *forward,
                          const int32_t *expert_ids) {
     const vkmoe_description *d = &layer->description;
-    const vkmoe_holding *holding = layer->holding;
+    const vkmoe_expert_set *set = layer->set;
     if (forward->flags & VKMOE_FORWARD_ROUTE_ONLY) return (picks){0};
     const size_t all = (size_t)forward->tokens * d->top_k;
-    if (!expert_ids) return (picks){(double)all, (double)VKMOE_MIN(all, holding->count)};
+    if (!expert_ids) return (picks){(double)all, (double)VKMOE_MIN(all, set->count)};
     picks found = {0};
     bool seen[VKMOE_MAX_EXPERTS] = {false};
     expert_ids += (size_t)forward->first_token * d->top_k;
     for (size_t i = 0; i < all; i++) {
         const uint32_t id = (uint32_t)expert_ids[i];
-        if (id >= d->experts || !holding->experts[id].holding) continue;
+        if (id >= d->experts || !set->experts[id].set) continue;
         found.count++, found.experts += !seen[id];
         seen[id] = true;
     }
@@ -38,28 +41,27 @@ static picks count_picks(const vkmoe_layer *layer, const vkmoe_forward *forward,
 static vkmoe_work work_of(const vkmoe_layer *layer, const vkmoe_forward *forward, picks routed) {
     const vkmoe_description *d = &layer->description;
     const bool routes = !(forward->flags & VKMOE_FORWARD_GIVEN_ROUTING),
-               shares = layer->holding->shared.bytes &&
+               shares = layer->set->shared.bytes &&
                         !(forward->flags & (VKMOE_FORWARD_ROUTE_ONLY | VKMOE_FORWARD_NO_SHARED));
     const double token_rows = (routes ? d->experts : 0) + (shares ? 3.0 * d->shared.width : 0);
     return (vkmoe_work){
         2.0 * d->hidden * (forward->tokens * token_rows + 3.0 * routed.count * d->routed.width),
-        (double)((routes ? layer->router.bytes : 0) + (shares ? layer->holding->shared.bytes : 0)) +
-            routed.experts * (double)layer->holding->pool->expert_bytes};
+        (double)((routes ? layer->router.bytes : 0) + (shares ? layer->set->shared.bytes : 0)) +
+            routed.experts * (double)layer->set->pool->expert_bytes};
 }
 
 static vkmoe_load load_of(const vkmoe_layer *layer, const vkmoe_forward *forward,
                           const int32_t *expert_ids) {
-    const vkmoe_holding *holding = layer->holding;
+    const vkmoe_expert_set *set = layer->set;
     const picks routed = count_picks(layer, forward, expert_ids);
     vkmoe_load load = {.pace = vkmoe_device_pace(layer->device, layer->plan),
                        .work = work_of(layer, forward, routed)};
     load.seconds = load.work.flops / load.pace->flops + load.work.bytes / load.pace->bytes;
-    /* A wave has a table of its own, whose experts are all on the device. */
-    if (vkmoe_holding_streams(holding) && forward->table.buffer == layer->table.buffer)
-        load.bus_seconds =
-            routed.count * (double)holding->pool->expert_bytes / VKMOE_SLOWEST_BUS_BYTES;
+    /* A group of streamed experts has a table of its own, whose experts are all on the device. */
+    if (vkmoe_set_streams(set) && forward->table.buffer == layer->table.buffer)
+        load.bus_seconds = routed.count * (double)set->pool->expert_bytes / VKMOE_SLOWEST_BUS_BYTES;
     /* Picks that may all go to absent experts must not pass for speed. */
-    if (!expert_ids && holding->count < layer->description.experts)
+    if (!expert_ids && set->count < layer->description.experts)
         load.work = work_of(layer, forward, (picks){0});
     /* The router's kernel says little about those of the experts. */
     if (forward->flags & VKMOE_FORWARD_ROUTE_ONLY) load.work = (vkmoe_work){0};
@@ -84,19 +86,17 @@ static void add(vkmoe_load *sum, vkmoe_load more) {
 static vkmoe_status record_part(const vkmoe_layer *layer, vkmoe_forward *part,
                                 const int32_t *expert_ids, vkmoe_error *error) {
     vkmoe_device *device = layer->device;
-    vkmoe_slot *slot = &device->slots[device->open_slot];
     vkmoe_load load = load_of(layer, part, expert_ids);
-    if (slot->load.pace && !fits(device, load)) {
-        VkCommandBuffer same;
-        VKMOE_TRY(vkmoe_queue_submit(device, device->open_slot, error));
-        VKMOE_TRY(vkmoe_queue_begin(device, device->open_slot, &same, error));
+    if (device->open->load.pace && !fits(device, load)) {
+        VKMOE_TRY(vkmoe_queue_finish(device, error));
+        VKMOE_TRY(vkmoe_queue_begin(device, error));
         load = load_of(layer, part, expert_ids);
     }
     while (vkmoe_pace_cuts(part->tokens) && !fits(device, load))
         part->tokens /= 2, load = load_of(layer, part, expert_ids);
-    if (slot->load.pace) vkmoe_queue_barrier(device, slot->commands, VKMOE_COMPUTE, VKMOE_COMPUTE);
-    add(&slot->load, load);
-    return vkmoe_forward_record(layer->plan, slot->commands, part, error);
+    if (device->open->load.pace) vkmoe_queue_barrier(device, VKMOE_COMPUTE, VKMOE_COMPUTE);
+    add(&device->open->load, load);
+    return vkmoe_forward_record(layer->plan, device->open->commands, part, error);
 }
 
 bool vkmoe_pace_cuts(uint32_t tokens) { return tokens >= 2 * LEAST_PART_TOKENS; }

@@ -3,7 +3,7 @@
 #include "gpu/context.h"
 #include "gpu/tuning.h"
 #include "model/validate.h"
-#include "runtime/layer.h"
+#include "runtime/plans.h"
 
 vkmoe_status vkmoe_layer_find_path(const vkmoe_layer *layer, const vkmoe_batch *batch,
                                    const char **path, vkmoe_error *error) {

@@ -1,9 +1,10 @@
-/* The plans that a device has made, one for each description and chain of options. */
+#include "runtime/plans.h"
+
 #include "gpu/plan.h"
 #include "model/description.h"
 #include "model/validate.h"
-#include "runtime/layer.h"
-
+#include "runtime/queue.h"
+#include "runtime/storage_pipelines.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,6 +12,7 @@
  * variants in turn, and rebuilds them if they are more. */
 enum { KEPT_VARIANTS = 32 };
 
+typedef struct vkmoe_known_plan vkmoe_known_plan;
 struct vkmoe_known_plan {
     vkmoe_known_plan *next;        /* that was used before this one */
     const vkmoe_plan *varies;      /* the layers' own plan. NULL where this is one, and so stays */

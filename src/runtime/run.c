@@ -1,44 +1,46 @@
-/* Runs a layer on host arrays. */
+#include "runtime/run.h"
+
 #include "model/formats.h"
 #include "model/validate.h"
-#include "runtime/placement/cache.h"
+#include "runtime/pace.h"
+#include "runtime/placement/adapt.h"
+#include "runtime/placement/arrange.h"
 #include "runtime/placement/spread.h"
-#include "shared.h"
+#include "runtime/plans.h"
 
-/* One forward for each slice. Where experts can move, the routing comes back beside the output. */
-static vkmoe_status run_direct(const vkmoe_layer *layer, vkmoe_slice s, vkmoe_error *error) {
-    const bool counts = !(s.flags & VKMOE_FORWARD_ROUTE_ONLY) && !vkmoe_layer_is_whole(layer);
-    s.arrays[VKMOE_EXPERT_IDS].fetched = counts && !(s.flags & VKMOE_FORWARD_GIVEN_ROUTING);
-    const uint32_t tokens = s.input.rows,
-                   size =
-                       vkmoe_slice_tokens(layer, tokens, !counts && !vkmoe_layer_is_whole(layer));
-    VKMOE_TRY(vkmoe_slice_reserve(&s, size, error));
-    VKMOE_TRY(vkmoe_scratch_reserve(layer, size, error));
-    for (; s.first < tokens; s.first += size) {
-        s.tokens = (uint32_t)VKMOE_MIN(size, tokens - s.first);
-        VkCommandBuffer commands;
-        VKMOE_TRY(vkmoe_queue_begin(s.device, 0, &commands, error));
-        vkmoe_slice_copy_in(&s, commands);
-        vkmoe_forward forward = vkmoe_slice_forward(&s, layer, VKMOE_INPUT);
-        VKMOE_TRY(vkmoe_pace_record(layer, &forward, vkmoe_slice_given(&s), error));
-        VKMOE_TRY(vkmoe_slice_copy_out(&s, commands, error));
-        if (!counts) continue;
-        const int32_t *ids = vkmoe_slice_staged(&s, VKMOE_EXPERT_IDS);
-        const size_t picks = (size_t)s.tokens * layer->description.top_k;
-        vkmoe_holding_count(layer->holding, ids, picks, true);
-        if (s.first + s.tokens == tokens)
-            VKMOE_TRY(vkmoe_holding_adapt(layer->holding, ids, picks, error));
-    }
-    return VKMOE_OK;
+static vkmoe_status record_layer(vkmoe_job *job, vkmoe_slice *s, vkmoe_error *error) {
+    vkmoe_forward forward = vkmoe_slice_forward(s, job->layer);
+    return vkmoe_pace_record(job->layer, &forward, vkmoe_slice_given(s), error);
 }
 
-vkmoe_status vkmoe_slices_run(const vkmoe_layer *layer, const vkmoe_extension *next, vkmoe_slice s,
-                              vkmoe_error *error) {
-    VKMOE_TRY(vkmoe_cache_prepare(layer->device, error));
-    const bool spreads =
-        !(s.flags & VKMOE_FORWARD_ROUTE_ONLY) && vkmoe_layer_spreads(layer, s.input.rows);
-    return vkmoe_queue_drain(layer->device, spreads ? vkmoe_spread_run(layer, next, s, error)
-                                                    : run_direct(layer, s, error));
+static vkmoe_status follow_routing(vkmoe_job *job, vkmoe_slice *s, vkmoe_error *error) {
+    const int32_t *ids = vkmoe_slice_staged(s, VKMOE_EXPERT_IDS);
+    const size_t picks = (size_t)s->tokens * job->layer->description.top_k;
+    vkmoe_set_count_picks(job->layer->set, ids, picks, true);
+    return vkmoe_job_ends_with(job, s) ? vkmoe_set_adapt(job->layer->set, ids, picks, error)
+                                       : VKMOE_OK;
+}
+
+vkmoe_status vkmoe_batch_run(const vkmoe_layer *layer, const vkmoe_extension *next,
+                             const vkmoe_slice *batch, vkmoe_error *error) {
+    VKMOE_TRY(vkmoe_experts_prepare(layer->device, error));
+    const uint32_t tokens = batch->input.rows;
+    const bool computes = !(batch->flags & VKMOE_FORWARD_ROUTE_ONLY),
+               whole = vkmoe_layer_is_whole(layer);
+    if (computes && vkmoe_layer_spreads(layer, tokens))
+        return vkmoe_spread_run(layer, next, batch, error);
+    vkmoe_job job = {.layer = layer,
+                     .slices = {*batch},
+                     .tokens = tokens,
+                     .slice_tokens = vkmoe_slice_tokens(layer, tokens, !computes && !whole),
+                     .record = record_layer};
+    /* Where experts can move, the routing comes back beside the output. */
+    if (computes && !whole) {
+        job.slices->outputs |= VKMOE_ARRAY(EXPERT_IDS) & ~batch->inputs;
+        job.collect = follow_routing;
+    }
+    VKMOE_TRY(vkmoe_slices_reserve(layer, job.slice_tokens, vkmoe_job_lay_out(&job), error));
+    return vkmoe_job_run(&job, error);
 }
 
 vkmoe_status vkmoe_layer_run(vkmoe_layer *layer, const vkmoe_batch *batch, vkmoe_error *error) {
@@ -47,7 +49,8 @@ vkmoe_status vkmoe_layer_run(vkmoe_layer *layer, const vkmoe_batch *batch, vkmoe
     vkmoe_layer varied;
     VKMOE_TRY(vkmoe_layer_vary(layer, batch->next, &varied, error));
     if (!batch->tokens) return VKMOE_OK;
-    return vkmoe_slices_run(&varied, batch->next, vkmoe_slice_of(&varied, batch), error);
+    const vkmoe_slice s = vkmoe_slice_of(&varied, batch);
+    return vkmoe_batch_run(&varied, batch->next, &s, error);
 }
 
 vkmoe_status vkmoe_layer_run_view(vkmoe_layer *layer, const vkmoe_batch *batch,
@@ -72,5 +75,5 @@ vkmoe_status vkmoe_layer_run_view(vkmoe_layer *layer, const vkmoe_batch *batch,
         vkmoe_plain_validate("input", input, batch->tokens, layer->description.hidden, error));
     vkmoe_slice s = vkmoe_slice_of(&varied, &whole);
     s.input = *input, s.output_format = output_format;
-    return vkmoe_slices_run(&varied, batch->next, s, error);
+    return vkmoe_batch_run(&varied, batch->next, &s, error);
 }

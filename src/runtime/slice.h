@@ -1,11 +1,8 @@
-/* Moving a batch's arrays to the device and back. */
+/* A run of a batch's tokens that is on a device at once, and the copies there and back. */
 #ifndef VKMOE_RUNTIME_SLICE_H
 #define VKMOE_RUNTIME_SLICE_H
 
-#include "runtime/layer.h"
-
-#define VKMOE_COMPUTE VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
-#define VKMOE_TRANSFER VK_PIPELINE_STAGE_TRANSFER_BIT
+#include "runtime/memory.h"
 
 enum {
     VKMOE_INPUT,
@@ -16,24 +13,26 @@ enum {
     VKMOE_ARRAY_COUNT
 };
 
-/* One of a batch's arrays. It has the same offset in the staging and in the device's tokens. */
+/* Sets of arrays are masks of these bits. */
+#define VKMOE_ARRAY(name) (1U << VKMOE_##name)
+#define VKMOE_ROUTING_ARRAYS (VKMOE_ARRAY(EXPERT_IDS) | VKMOE_ARRAY(EXPERT_WEIGHTS))
+
 typedef struct vkmoe_array {
-    const void *from; /* set where it goes to the device */
-    void *to;         /* set where it comes back */
+    void *host; /* the whole batch's. NULL where only the runtime uses the array */
     size_t token_bytes;
-    VkDeviceSize offset;
-    bool sent, fetched; /* it travels even without those, from or to the staging alone */
+    VkDeviceSize staged, on_device; /* offsets in the device's `staging` and `tokens` */
 } vkmoe_array;
 
-/* A run of a batch's tokens that is on the device at once. */
 typedef struct vkmoe_slice {
     vkmoe_device *device;
-    uint32_t flags, tokens;
-    size_t first;
+    uint32_t flags, first, tokens;
+    uint32_t inputs, outputs; /* the arrays that it has */
     vkmoe_array arrays[VKMOE_ARRAY_COUNT];
-    vkmoe_matrix input;
+    vkmoe_matrix input; /* the whole batch's, in any plain format */
     vkmoe_format output_format;
-    bool in_place; /* the output takes the place of the input */
+    bool keeps_input;    /* otherwise the output takes its place */
+    bool uncounted;      /* its copies are left out of the device's counters */
+    uint64_t submission; /* the number of the last that works on it */
 } vkmoe_slice;
 
 vkmoe_slice vkmoe_slice_of(const vkmoe_layer *layer, const vkmoe_batch *batch);
@@ -41,18 +40,16 @@ vkmoe_slice vkmoe_slice_of(const vkmoe_layer *layer, const vkmoe_batch *batch);
 /* The size of the nearly equal slices into which one member cuts this many tokens. */
 uint32_t vkmoe_slice_tokens(const vkmoe_layer *layer, uint32_t tokens, bool streamed);
 
-/* Places the arrays from `offset` on, and returns their end. */
+/* Places arrays for this many tokens from `offset` on, and returns their end. */
 VkDeviceSize vkmoe_slice_lay_out(vkmoe_slice *s, uint32_t tokens, VkDeviceSize offset);
-vkmoe_status vkmoe_arrays_reserve(vkmoe_device *device, VkDeviceSize bytes, vkmoe_error *error);
 
-/* Both of those, from offset 0. */
-vkmoe_status vkmoe_slice_reserve(vkmoe_slice *s, uint32_t tokens, vkmoe_error *error);
-vkmoe_status vkmoe_scratch_reserve(const vkmoe_layer *layer, uint32_t tokens, vkmoe_error *error);
-
-void vkmoe_slice_copy_in(const vkmoe_slice *s, VkCommandBuffer commands);
+/* Makes room for arrays that end at `bytes`, and for the layer's scratch for `tokens`. Buffers that
+ * grow lose their contents, so no slice may be in flight. */
+vkmoe_status vkmoe_slices_reserve(const vkmoe_layer *layer, uint32_t tokens, VkDeviceSize bytes,
+                                  vkmoe_error *error);
 
 static inline void *vkmoe_slice_staged(const vkmoe_slice *s, uint32_t array) {
-    return s->device->staging.mapped + s->arrays[array].offset;
+    return s->device->staging.mapped + s->arrays[array].staged;
 }
 
 /* The routing that the slice sends, or NULL. */
@@ -60,21 +57,15 @@ static inline const int32_t *vkmoe_slice_given(const vkmoe_slice *s) {
     return s->flags & VKMOE_FORWARD_GIVEN_ROUTING ? vkmoe_slice_staged(s, VKMOE_EXPERT_IDS) : NULL;
 }
 
-/* Records the copies back to the staging. */
-void vkmoe_slice_fetch(const vkmoe_slice *s, VkCommandBuffer commands);
+/* Stages those of the arrays that the batch has, and records the copies of all to the device. */
+void vkmoe_slice_send(const vkmoe_slice *s, uint32_t arrays);
 
-/* From the staging to the batch's arrays. */
-void vkmoe_slice_deliver(const vkmoe_slice *s);
+/* Records the copies of these arrays back to the staging, and submits all that is recorded. */
+vkmoe_status vkmoe_slice_submit(vkmoe_slice *s, uint32_t arrays, vkmoe_error *error);
 
-/* Both, and between them submits the commands, which are slot 0's, and waits. */
-vkmoe_status vkmoe_slice_copy_out(const vkmoe_slice *s, VkCommandBuffer commands,
-                                  vkmoe_error *error);
+/* Copies those of the arrays that the batch has from the staging to it. */
+void vkmoe_slice_deliver(const vkmoe_slice *s, uint32_t arrays);
 
-/* The layer on the slice, reading the array `input`. */
-vkmoe_forward vkmoe_slice_forward(const vkmoe_slice *s, const vkmoe_layer *layer, uint32_t input);
-
-/* Runs all of the tokens of `s`, on a layer as `next` has varied it, wherever its experts are. */
-vkmoe_status vkmoe_slices_run(const vkmoe_layer *layer, const vkmoe_extension *next, vkmoe_slice s,
-                              vkmoe_error *error);
+vkmoe_forward vkmoe_slice_forward(const vkmoe_slice *s, const vkmoe_layer *layer);
 
 #endif

@@ -1,25 +1,11 @@
 /* The folder in which a device keeps its files. */
 #include "gpu/context.h"
-#include "runtime/device.h"
+#include "runtime/storage_pipelines.h"
+#include "runtime/storage_tuning.h"
 #include "util/file.h"
 
 #include <stdlib.h>
-#include <vkmoe/placement.h>
-
-vkmoe_status vkmoe_storage_create(vkmoe_device *device, vkmoe_error *error) {
-    const VkPipelineCacheCreateInfo info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO};
-    VkPipelineCache pipelines;
-    VKMOE_DEVICE_TRY(CreatePipelineCache, &info, NULL, &pipelines);
-    device->storage.pipelines = pipelines;
-    return VKMOE_OK;
-}
-
-void vkmoe_storage_destroy(vkmoe_device *device) {
-    device->vk.DestroyPipelineCache(device->handle, device->storage.pipelines, NULL);
-    free(device->storage.folder);
-    free(device->storage.pipelines_path);
-    free(device->storage.tuning_path);
-}
+#include <vkmoe/storage.h>
 
 /* Empty where the user has none. */
 static char *user_folder(void) {
@@ -66,8 +52,8 @@ static vkmoe_status use_folder(vkmoe_device *device, const char *folder, vkmoe_e
 vkmoe_status vkmoe_device_use_folder(vkmoe_device *device, const char *folder, vkmoe_error *error) {
     VKMOE_REQUIRE(device, error);
     vkmoe_status status = VKMOE_OK;
-    for (uint32_t i = 0; i < vkmoe_device_count_members(device); i++) {
-        const vkmoe_status used = use_folder(vkmoe_device_get_member(device, i), folder, error);
+    for (uint32_t i = 0; i < device->member_count; i++) {
+        const vkmoe_status used = use_folder(device->members[i], folder, error);
         if (used != VKMOE_OK) status = used;
     }
     return status;

@@ -1,6 +1,6 @@
 /* The driver's pipeline cache in a file. A checksum comes first, because drivers check only the
  * cache's header, and some crash on damage behind it. */
-#include "runtime/device.h"
+#include "runtime/storage_pipelines.h"
 #include "util/file.h"
 
 #include <stdlib.h>

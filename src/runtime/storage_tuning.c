@@ -1,4 +1,5 @@
-/* A device's tuning file. */
+#include "runtime/storage_tuning.h"
+
 #include "gpu/choice.h"
 #include "gpu/context.h"
 #include "gpu/tuning.h"
@@ -8,7 +9,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <vkmoe/placement.h>
+#include <vkmoe/storage.h>
 
 static vkmoe_status read_tuning(vkmoe_device *device, bool optional, char *others,
                                 vkmoe_error *error) {
@@ -33,11 +34,10 @@ vkmoe_status vkmoe_tuning_load(vkmoe_device *device, char *path, bool optional,
 vkmoe_status vkmoe_device_load_tuning(vkmoe_device *device, const char *path, vkmoe_error *error) {
     VKMOE_REQUIRE(device, error);
     vkmoe_status status = VKMOE_OK;
-    for (uint32_t i = vkmoe_device_count_members(device); i-- > 0;) {
+    for (uint32_t i = device->member_count; i-- > 0;) {
         char *copy = path ? vkmoe_text_print("%s", path) : NULL;
         if (path && !copy) return VKMOE_FAIL_MEMORY(error);
-        status =
-            vkmoe_tuning_load(vkmoe_device_get_member(device, i), copy, false, i ? NULL : error);
+        status = vkmoe_tuning_load(device->members[i], copy, false, i ? NULL : error);
     }
     return status;
 }

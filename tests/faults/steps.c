@@ -110,7 +110,7 @@ static vkmoe_status visit(world *w, const vkmoe_layer_params *params, vkmoe_erro
     return run_few(w, error);
 }
 
-/* Under a budget, its experts take all the seats, and the first layer's move out. */
+/* Under a budget, its experts take all the slots, and the first layer's move out. */
 static vkmoe_status crowd(world *w, vkmoe_error *error) {
     static const double LOADS[EXPERTS] = {1, 1, 1, 1, 1, 1, 1, 1};
     const vkmoe_placement_params hot = {{VKMOE_EXTENSION_PLACEMENT, NULL}, LOADS, NULL};

@@ -1,7 +1,6 @@
 /* The runtime: memory, slices of large batches, chains and failures. */
 #include "gpu/context.h"
 #include "gpu/rig.h"
-#include "runtime/placement/cache.h"
 #include "util/clock.h"
 
 #include <stdlib.h>
@@ -31,7 +30,7 @@ START_TEST(small_limits_split_weights_and_batches) {
     ASSERT_OK(vkmoe_layer_load(device, t.weights, &params, &t.layer, &error));
     ck_assert_double_eq(progress, 1);
     uint32_t slabs = 0;
-    for (const vkmoe_slab *slab = t.layer->holding->pool->slabs; slab; slab = slab->next) slabs++;
+    for (const vkmoe_slab *slab = t.layer->set->pool->slabs; slab; slab = slab->next) slabs++;
     ck_assert_uint_eq(slabs, 5);
     const vkmoe_fit fit = vkmoe_device_get_fit(device);
     ck_assert_uint_eq(fit.fixed_bytes + fit.resident_bytes, sizes.total_bytes);

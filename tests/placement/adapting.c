@@ -121,7 +121,7 @@ START_TEST(a_step_on_resident_experts_is_one_submission) {
 END_TEST
 
 /* The layer that ran last is no hotter than the one that runs next. */
-START_TEST(layers_in_turn_keep_their_seats) {
+START_TEST(layers_in_turn_keep_their_slots) {
     static const uint32_t STEPS[] = {8, 64};
     const uint32_t step = STEPS[_i];
     members_use(1, "25%");
@@ -138,7 +138,7 @@ START_TEST(layers_in_turn_keep_their_seats) {
 }
 END_TEST
 
-START_TEST(a_busy_layer_takes_seats_from_an_idle_one) {
+START_TEST(a_busy_layer_takes_slots_from_an_idle_one) {
     members_use(1, "10%");
     trial idle = trial_make(&V3, &(vkmoe_generate_params){.seed = 1}, 40),
           busy = trial_make(&V3, NULL, TOKENS);
@@ -148,7 +148,7 @@ START_TEST(a_busy_layer_takes_seats_from_an_idle_one) {
     uint32_t resident = 0;
     for (uint32_t i = 0; i < V3.experts; i++)
         resident += vkmoe_layer_get_seat(busy.layer, i).resident;
-    ck_assert_uint_ge(resident, 48); /* of 51 seats, and 51 hot experts */
+    ck_assert_uint_ge(resident, 48); /* of 51 slots, and 51 hot experts */
     members_check(&idle, 2);
     members_check(&idle, 40);
     trial_free(&idle), trial_free(&busy);
@@ -179,7 +179,7 @@ void add_adapting_tests(TCase *tests) {
     tcase_add_test(tests, a_slight_lasting_skew_is_found);
     tcase_add_test(tests, a_large_batch_copies_each_missed_expert_once);
     tcase_add_test(tests, a_step_on_resident_experts_is_one_submission);
-    tcase_add_loop_test(tests, layers_in_turn_keep_their_seats, 0, 2);
-    tcase_add_test(tests, a_busy_layer_takes_seats_from_an_idle_one);
+    tcase_add_loop_test(tests, layers_in_turn_keep_their_slots, 0, 2);
+    tcase_add_test(tests, a_busy_layer_takes_slots_from_an_idle_one);
     tcase_add_loop_test(tests, bits_repeat_while_experts_move, 0, 2);
 }

@@ -56,8 +56,7 @@ static vkmoe_status work(trial *first, trial *second) {
 static void check_aftermath(int fault, trial *first, vkmoe_status status) {
     ck_assert_int_eq(status, fault == ALLOCATE ? VKMOE_ERROR_MEMORY : VKMOE_ERROR_DEVICE);
     ck_assert_msg(!strncmp(error.message, "member ", 7), "%s", error.message);
-    for (uint32_t i = 0; i < device->member_count; i++)
-        ck_assert(!device->members[i]->slots[0].pending && !device->members[i]->slots[1].pending);
+    for (uint32_t i = 0; i < device->member_count; i++) ck_assert_uint_eq(members_pending(i), 0);
     for (size_t i = 0; i < (size_t)TOKENS * HIDDEN; i++) ck_assert(first->batch.output[i] == 0);
     first->batch.tokens = 1;
     if (fault == ALLOCATE) members_check(first, TOKENS);

@@ -32,6 +32,7 @@ void members_use(uint32_t count, const char *budget) {
         const vkmoe_device *was = &as_opened[i];
         member->vk = was->vk, member->info = was->info;
         member->slab_bytes = was->slab_bytes, member->scratch_bytes = was->scratch_bytes;
+        member->slice_bytes = was->slice_bytes;
         member->budget = (vkmoe_memory_params){0}, member->lost = false;
         if (budget) ASSERT_OK(vkmoe_memory_parse(budget, &member->budget, &error));
         ASSERT_OK(vkmoe_heaps_read(member, &error));
@@ -85,6 +86,13 @@ vkmoe_counters members_total(void) {
     }
     memcpy(&counters, sums, sizeof sums);
     return counters;
+}
+
+uint32_t members_pending(uint32_t member) {
+    uint32_t count = 0;
+    for (size_t i = 0; i < VKMOE_COUNT(device->submissions); i++)
+        count += device->members[member]->submissions[i].pending;
+    return count;
 }
 
 double members_check(trial *t, uint32_t tokens) {

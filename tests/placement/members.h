@@ -23,6 +23,9 @@ TCase *members_case(Suite *suite, const char *name);
 /* The counters of all members together. */
 vkmoe_counters members_total(void);
 
+/* How many of a member's submissions have not been waited for. */
+uint32_t members_pending(uint32_t member);
+
 /* Runs the trial, with results that start as NaN, and requires the reference's. */
 double members_check(trial *t, uint32_t tokens);
 

@@ -52,14 +52,14 @@ START_TEST(any_share_gives_the_result) {
     members_check(&t, 3);
     ck_assert_uint_eq(members_total().readback_waits, 0);
     members_check(&t, TOKENS);
-    device->window_bytes = 0; /* a wave is then one expert */
+    device->window_bytes = 0; /* a group is then one expert */
     members_check(&t, 32);
     ck_assert_uint_eq(members_total().readback_waits, 2);
     trial_free(&t);
 }
 END_TEST
 
-/* The two sizes of expert cannot trade seats, so each load makes the other's buffers shrink. */
+/* The two sizes of expert cannot trade slots, so each load makes the other's buffers shrink. */
 START_TEST(later_layers_push_earlier_ones_out) {
     const uint64_t budget = vkmoe_description_get_sizes(&V3).total_bytes;
     const vkmoe_description layers[LAYERS] = {V3, V2, V3, V2};

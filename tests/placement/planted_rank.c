@@ -1,5 +1,5 @@
 /* Linked into vkmoe-mpi. With VKMOE_FAULT set, the rank fails when it is sent its rows. */
-#include "runtime/layer.h"
+#include "runtime/state.h"
 
 #include <signal.h>
 #include <stdlib.h>

@@ -35,15 +35,31 @@ START_TEST(traffic_follows_the_formula) {
 }
 END_TEST
 
+/* With one expert in each group, a token's routing goes once for each pick, and its values once. */
+START_TEST(a_member_that_streams_is_sent_each_token_once) {
+    members_use(_i, "25%");
+    for (uint32_t i = 0; i < device->member_count; i++) device->members[i]->window_bytes = 0;
+    device->slice_bytes = 4 * HIDDEN * (TOKENS / 3 + 1);
+    trial t = trial_make(&V2, NULL, TOKENS);
+    members_check(&t, TOKENS);
+    ck_assert_uint_eq(members_total().readback_waits, 3); /* one for each slice */
+    for (uint32_t i = 0; i < device->member_count; i++) {
+        const vkmoe_counters c = vkmoe_device_get_counters(device->members[i]);
+        ck_assert_uint_gt(c.misses, TOKENS);
+        ck_assert_uint_eq(c.sent_bytes, 4 * HIDDEN * (i ? c.tokens : TOKENS) +
+                                            8 * V2.top_k * (c.hits + c.misses));
+    }
+    trial_free(&t);
+}
+END_TEST
+
 static PFN_vkQueueSubmit submit;
 static uint32_t most_pending;
 
 static VKAPI_ATTR VkResult VKAPI_CALL count_pending(VkQueue queue, uint32_t count,
                                                     const VkSubmitInfo *infos, VkFence fence) {
     most_pending = 1;
-    for (uint32_t i = 0; i + 1 < device->member_count; i++)
-        most_pending +=
-            device->members[i]->slots[0].pending || device->members[i]->slots[1].pending;
+    for (uint32_t i = 0; i + 1 < device->member_count; i++) most_pending += members_pending(i) > 0;
     return submit(queue, count, infos, fence);
 }
 
@@ -188,6 +204,7 @@ END_TEST
 
 void add_sharding_tests(TCase *tests) {
     tcase_add_loop_test(tests, traffic_follows_the_formula, 0, 2);
+    tcase_add_loop_test(tests, a_member_that_streams_is_sent_each_token_once, 1, 3);
     tcase_add_test(tests, all_members_have_work_before_any_is_waited_for);
     tcase_add_loop_test(tests, a_table_of_the_callers_and_absent_experts, 0, 2);
     tcase_add_loop_test(tests, every_call_works_on_every_placement, 1, VKMOE_COUNT(SETTINGS));

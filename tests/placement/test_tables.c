@@ -1,4 +1,5 @@
 /* What needs no device: budgets as text, the placement table, and the estimate. */
+#include "runtime/placement/homes.h"
 #include "support/suite.h"
 #include "util/error.h"
 

@@ -1,7 +1,8 @@
 /* Prints what statistics and the bias update add to a forward of V2-Lite's shape in Q4_0, and what
  * dropping takes. Usage: bench-balance [TOKENS [SAMPLES]] */
 #include "gpu/context.h"
-#include "lab/runtime/survey.h"
+#include "lab/runtime/balance_job.h"
+#include "runtime/queue.h"
 #include "util/clock.h"
 
 #include <math.h>
@@ -27,12 +28,12 @@ static VKAPI_ATTR void VKAPI_CALL count_dispatch(VkCommandBuffer commands, uint3
     real_dispatch(commands, x, y, z);
 }
 
-static void record(const vkmoe_survey *s, VkCommandBuffer commands, uint32_t parts) {
+static void record(const vkmoe_balance_job *s, VkCommandBuffer commands, uint32_t parts) {
     const vkmoe_forward_scores scores = {{VKMOE_EXTENSION_SCORES, NULL}, s->scores};
-    vkmoe_forward forward = vkmoe_slice_forward(&s->slice, &s->layer, VKMOE_INPUT);
+    vkmoe_forward forward = vkmoe_slice_forward(s->job.slices, &s->layer);
     forward.expert_ids = s->expert_ids, forward.next = parts & BALANCE ? &scores.head : NULL;
     if (parts & FORWARD) require(vkmoe_forward_record(s->layer.plan, commands, &forward, &error));
-    vkmoe_queue_barrier(s->layer.device, commands, VKMOE_COMPUTE, VKMOE_COMPUTE);
+    vkmoe_queue_barrier(s->layer.device, VKMOE_COMPUTE, VKMOE_COMPUTE);
     dispatches = 0;
     const vkmoe_dropping dropping = {.tokens = forward.tokens,
                                      .capacity.factor = 1,
@@ -50,20 +51,19 @@ static void record(const vkmoe_survey *s, VkCommandBuffer commands, uint32_t par
                                          .state = s->state,
                                          .balance = s->balance};
     require(vkmoe_statistics_record(s->balancer->plan, commands, &statistics, &error));
-    vkmoe_queue_barrier(s->layer.device, commands, VKMOE_COMPUTE, VKMOE_COMPUTE);
-    require(vkmoe_survey_record_update(s, commands, 1e-9F, &error));
+    vkmoe_queue_barrier(s->layer.device, VKMOE_COMPUTE, VKMOE_COMPUTE);
+    require(vkmoe_balance_job_record_update(s, 1e-9F, &error));
 }
 
-static double seconds_of(const vkmoe_survey *s, uint32_t parts) {
-    VkCommandBuffer commands;
+static double seconds_of(const vkmoe_balance_job *s, uint32_t parts) {
     const vkmoe_moment start = vkmoe_now();
-    require(vkmoe_queue_begin(s->layer.device, 0, &commands, &error));
-    record(s, commands, parts);
+    require(vkmoe_queue_begin(s->layer.device, &error));
+    record(s, s->layer.device->open->commands, parts);
     require(vkmoe_queue_finish(s->layer.device, &error));
     return vkmoe_seconds_since(start);
 }
 
-static void report(const vkmoe_survey *s, long samples) {
+static void report(const vkmoe_balance_job *s, long samples) {
     static const uint32_t PARTS[] = {FORWARD, FORWARD | BALANCE, BALANCE, DROP, 0};
     static const char *const NAMES[] = {"forward", "forward, statistics and update",
                                         "statistics and update", "dropping", "empty submission"};
@@ -74,7 +74,7 @@ static void report(const vkmoe_survey *s, long samples) {
             least[i] = fmin(sample ? least[i] : INFINITY, seconds_of(s, PARTS[i]));
             counts[i] = dispatches;
         }
-    printf("%s, %u tokens\n", s->layer.device->info.name, s->slice.tokens);
+    printf("%s, %u tokens\n", s->layer.device->info.name, s->job.slices->tokens);
     for (size_t i = 0; i < VKMOE_COUNT(PARTS); i++)
         printf("%-31s %12.1f us %8.3f%% of the forward, %2u dispatches beyond it\n", NAMES[i],
                1e6 * least[i], 100 * least[i] / least[0], counts[i]);
@@ -92,24 +92,24 @@ int main(int count, char **arguments) {
     vkmoe_weights *weights;
     vkmoe_device *device;
     vkmoe_layer *layer;
-    vkmoe_survey survey = {.keeps_pairs = true};
+    vkmoe_balance_job job = {.keeps_pairs = true};
     require(vkmoe_weights_generate(&v2_lite, NULL, &weights, &error));
     require(vkmoe_device_open(NULL, &device, &error));
     require(vkmoe_layer_load(device, weights, NULL, &layer, &error));
-    require(vkmoe_balancer_create(layer, &(vkmoe_balance_params){.devices = 8}, &survey.balancer,
-                                  &error));
+    require(
+        vkmoe_balancer_create(layer, &(vkmoe_balance_params){.devices = 8}, &job.balancer, &error));
     float *values = calloc(tokens + 1ULL, v2_lite.hidden * sizeof *values);
     if (!values) require(VKMOE_FAIL_MEMORY(&error));
     vkmoe_values_generate(1, values, (size_t)tokens * v2_lite.hidden);
     const vkmoe_batch batch = {.tokens = tokens, .input = values, .output = values};
-    survey.layer = *layer;
-    require(vkmoe_survey_prepare(&survey, &batch, tokens, &error));
-    require(vkmoe_survey_take(&survey, 0, survey.slice_tokens, 0, NULL, &error));
+    job.layer = *layer;
+    require(vkmoe_balance_job_prepare(&job, &batch, tokens, &error));
+    require(vkmoe_balance_job_run(&job, 0, job.job.slice_tokens, 0, NULL, &error));
     real_dispatch = device->context->vk.CmdDispatch;
     device->context->vk.CmdDispatch = count_dispatch;
-    report(&survey, count > 2 ? strtol(arguments[2], NULL, 10) : 200);
+    report(&job, count > 2 ? strtol(arguments[2], NULL, 10) : 200);
     free(values);
-    vkmoe_balancer_destroy(survey.balancer);
+    vkmoe_balancer_destroy(job.balancer);
     vkmoe_layer_destroy(layer);
     vkmoe_device_close(device);
     vkmoe_weights_destroy(weights);

@@ -36,13 +36,13 @@ void ranges_free(void) {
 }
 
 VkCommandBuffer commands_begin(void) {
-    VkCommandBuffer commands = VK_NULL_HANDLE;
-    ASSERT_OK(vkmoe_queue_begin(device, 0, &commands, &error));
-    return commands;
+    ASSERT_OK(vkmoe_queue_begin(device, &error));
+    return device->open->commands;
 }
 
 void commands_barrier(VkCommandBuffer commands) {
-    vkmoe_queue_barrier(device, commands, VKMOE_COMPUTE, VKMOE_COMPUTE);
+    ck_assert_ptr_eq(commands, device->open->commands);
+    vkmoe_queue_barrier(device, VKMOE_COMPUTE, VKMOE_COMPUTE);
 }
 
 void commands_finish(void) { ASSERT_OK(vkmoe_queue_finish(device, &error)); }

@@ -78,6 +78,7 @@ STAND_IN(VkResult, AllocateMemory)
 (VkDevice handle, const VkMemoryAllocateInfo *info, const VkAllocationCallbacks *allocator,
  VkDeviceMemory *made) {
     VkMemoryAllocateInfo real = *info;
+    card.allocations++;
     if (card.incoherent)
         real.memoryTypeIndex = vkmoe_memory_type(&device->memory, ~0U, VKMOE_ON_HOST);
     const VkResult result = REAL(AllocateMemory)(handle, &real, allocator, made);
@@ -142,6 +143,7 @@ STAND_IN(VkResult, InvalidateMappedMemoryRanges)
 STAND_IN(VkResult, QueueSubmit)
 (VkQueue queue, uint32_t count, const VkSubmitInfo *infos, VkFence fence) {
     struct thing *line = thing_of((uintptr_t)queue);
+    card.overlaps += line->done_at > now;
     line->done_at = fmax(line->done_at, now) + recorded_seconds;
     thing_of((uint64_t)fence)->done_at = line->done_at;
     card.longest_seconds = fmax(card.longest_seconds, recorded_seconds);
@@ -250,6 +252,20 @@ vkmoe_status __wrap_vkmoe_forward_record(const vkmoe_plan *plan, VkCommandBuffer
     return card.muted ? VKMOE_OK : __real_vkmoe_forward_record(plan, commands, forward, said);
 }
 
+void *__real_malloc(size_t bytes);
+void *__real_calloc(size_t count, size_t bytes);
+void *__real_realloc(void *old, size_t bytes);
+
+void *__wrap_malloc(size_t bytes) { return card.allocations++, __real_malloc(bytes); }
+
+void *__wrap_calloc(size_t count, size_t bytes) {
+    return card.allocations++, __real_calloc(count, bytes);
+}
+
+void *__wrap_realloc(void *old, size_t bytes) {
+    return card.allocations++, __real_realloc(old, bytes);
+}
+
 int __wrap_clock_gettime(clockid_t clock, struct timespec *time) {
     (void)clock;
     now += 1e-8;
@@ -285,5 +301,6 @@ void card_close(void) {
 
 void card_reset_counts(void) {
     card.submissions = card.polls = card.sleeps = card.invalidations = 0;
+    card.allocations = card.overlaps = 0;
     card.longest_seconds = card.polled_seconds = 0;
 }

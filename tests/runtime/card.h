@@ -20,6 +20,8 @@ extern struct card {
     uint32_t family; /* that the device was created with */
     uint32_t submissions, polls, sleeps;
     uint32_t invalidations;
+    uint32_t allocations; /* on the C heap and on the device */
+    uint32_t overlaps;    /* submissions that were made while the one before still ran */
     double longest_seconds, polled_seconds;
     vkmoe_device *device;
 } card;

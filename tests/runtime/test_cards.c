@@ -360,6 +360,52 @@ START_TEST(a_poll_finds_a_lost_device) {
 }
 END_TEST
 
+/* Every slice but the first is staged and submitted while the card works on the one before. */
+START_TEST(two_slices_are_in_flight) {
+    const struct way *way = &WAYS[_i];
+    card.software = true, card.flops = 1e9; /* so that pacing adds no submission */
+    card_open(way->members, way->budget);
+    load(&SMALL, SMALL_TOKENS);
+    const VkDeviceSize scratch_bytes = vkmoe_plan_get_scratch_bytes(t.layer->plan, 100);
+    for (uint32_t i = 0; i < way->members; i++)
+        card.device->members[i]->scratch_bytes = scratch_bytes;
+    const uint32_t slices = vkmoe_plan_get_chunks(t.layer->plan, SMALL_TOKENS, scratch_bytes);
+    ck_assert_uint_gt(slices, 2);
+    way->run();
+    ck_assert_uint_eq(card.overlaps, slices - 1);
+    trial_verify(&t);
+}
+END_TEST
+
+/* Runs steps on a new token, and returns what they allocated. Check allocates too, so it stays out.
+ */
+static uint32_t step_allocations(uint64_t seed) {
+    vkmoe_values_generate(seed, t.input, SMALL_HIDDEN);
+    vkmoe_device_reset_counters(card.device);
+    card_reset_counts();
+    vkmoe_status status = VKMOE_OK;
+    for (uint32_t i = 0; status == VKMOE_OK && i < 20; i++)
+        status = vkmoe_layer_run(t.layer, &t.batch, &error);
+    const uint32_t allocations = card.allocations;
+    ASSERT_OK(status);
+    return allocations;
+}
+
+/* The first step and the first exchange make buffers that are kept. Later ones make none. */
+START_TEST(a_step_allocates_nothing) {
+    const struct way *way = &WAYS[_i];
+    card_open(way->members, way->budget);
+    load(&SMALL, 1);
+    ck_assert_uint_gt(step_allocations(1) + step_allocations(2) + step_allocations(3), 0);
+    ck_assert_uint_eq(step_allocations(4), 0);
+    uint64_t promotions = 0;
+    for (uint32_t i = 0; i < way->members; i++)
+        promotions += vkmoe_device_get_counters(card.device->members[i]).promotions;
+    ck_assert_int_eq(promotions > 0, way->budget != NULL);
+    trial_verify(&t);
+}
+END_TEST
+
 static TCase *card_case(Suite *suite, const char *name) {
     TCase *tests = rig_case(suite, name);
     tcase_add_checked_fixture(tests, tear_down, tear_down);
@@ -386,6 +432,12 @@ Suite *test_suite(void) {
     tests = card_case(suite, "bits");
     tcase_add_loop_test(tests, the_speed_changes_no_bit, 0, ways);
     tcase_add_test(tests, passes_are_timed_while_the_pace_changes);
+    tests = card_case(suite, "executor");
+    for (int i = 0; i < ways; i++) {
+        if (WAYS[i].run != run_chain && !WAYS[i].budget)
+            tcase_add_loop_test(tests, two_slices_are_in_flight, i, i + 1);
+        if (!i || WAYS[i].budget) tcase_add_loop_test(tests, a_step_allocates_nothing, i, i + 1);
+    }
     tests = card_case(suite, "waits");
     tcase_add_test(tests, only_a_short_wait_on_a_card_polls);
     tcase_add_test(tests, a_wait_that_proves_long_goes_to_sleep);

@@ -1,1 +1,1 @@
-target_sources(vkmoe-runtime PRIVATE ablate.c balancer.c bias.c files.c survey.c sweeps.c)
+target_sources(vkmoe-runtime PRIVATE ablate.c balance_job.c balancer.c bias.c files.c sweeps.c)

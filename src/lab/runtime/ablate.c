@@ -1,6 +1,6 @@
 /* Runs a layer under each row's switches, and compares it with the layer as it is. */
 #include "model/validate.h"
-#include "runtime/layer.h"
+#include "runtime/state.h"
 #include "shared.h"
 
 #include <math.h>

@@ -1,7 +1,11 @@
 /* Reading and setting a loaded layer's selection bias. */
-#include "lab/runtime/survey.h"
+#include "lab/reference/rules.h"
+#include "runtime/memory.h"
+#include "runtime/queue.h"
 
 #include <string.h>
+#include <vkmoe/core_balance.h>
+#include <vkmoe/layer_balance.h>
 
 /* Copies from the host where `from` is set, and else to it. */
 static vkmoe_status copy_bias(const vkmoe_layer *layer, const float *from, float *to,
@@ -11,12 +15,9 @@ static vkmoe_status copy_bias(const vkmoe_layer *layer, const float *from, float
     VKMOE_TRY(vkmoe_device_check(device, error));
     VKMOE_TRY(vkmoe_bias_locate(&layer->description, layer->router, &bias, error));
     VKMOE_TRY(vkmoe_buffer_reserve(device, &device->staging, bias.bytes, VKMOE_FOR_STAGING, error));
-    const vkmoe_range staged = vkmoe_buffer_part(&device->staging, 0, bias.bytes);
-    VkCommandBuffer commands;
-    VKMOE_TRY(vkmoe_queue_begin(device, 0, &commands, error));
+    VKMOE_TRY(vkmoe_queue_begin(device, error));
     if (from) memcpy(device->staging.mapped, from, bias.bytes);
-    vkmoe_range_copy(device, commands, from ? staged : bias, from ? &bias : &staged, 0);
-    vkmoe_queue_share(device, &device->staging, 0, bias.bytes, !from);
+    vkmoe_queue_transfer(device, &device->staging, 0, bias, !from);
     VKMOE_TRY(vkmoe_queue_finish(device, error));
     if (to) memcpy(to, device->staging.mapped, bias.bytes);
     return VKMOE_OK;

@@ -1,11 +1,10 @@
 #include "runtime/placement/budget.h"
 
+#include "runtime/placement/homes.h"
 #include "shared.h"
-#include "util/error.h"
 #include <ctype.h>
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define MOST_BUDGET_BYTES 0x1p60
@@ -63,27 +62,32 @@ vkmoe_status vkmoe_budget_validate(const vkmoe_memory_params *budget, vkmoe_erro
     return VKMOE_OK;
 }
 
-static uint64_t device_bytes(const vkmoe_memory_params *budget, vkmoe_room room) {
-    return budget->budget == VKMOE_BUDGET_BYTES ? VKMOE_MIN(budget->bytes, room.device_bytes)
-                                                : room.device_bytes;
+static uint64_t device_bytes(const vkmoe_demand *demand) {
+    return demand->budget.budget == VKMOE_BUDGET_BYTES
+               ? VKMOE_MIN(demand->budget.bytes, demand->room.device_bytes)
+               : demand->room.device_bytes;
 }
 
-double vkmoe_budget_share(const vkmoe_memory_params *budget, vkmoe_room room, uint64_t fixed_bytes,
-                          uint64_t routed_bytes) {
-    const uint64_t all = device_bytes(budget, room), left = all - VKMOE_MIN(all, fixed_bytes);
-    const double fitting = left >= routed_bytes ? 1 : (double)left / (double)routed_bytes;
-    return budget->budget == VKMOE_BUDGET_SHARE ? fmin(fitting, budget->share) : fitting;
+void vkmoe_fit_add(vkmoe_fit *fit, const vkmoe_pool *pool, uint64_t resident) {
+    fit->experts += pool->count, fit->resident_experts += resident;
+    fit->resident_bytes += resident * pool->expert_bytes;
+    fit->host_bytes += (pool->count - resident) * pool->expert_bytes;
 }
 
-/* The last factor undoes the rounding of a share such as 0.29. */
-uint64_t vkmoe_share_count(double share, uint64_t experts) {
-    return (uint64_t)(share * (double)experts * (1 + 0x1p-50));
-}
-
-void vkmoe_fit_add(vkmoe_fit *fit, uint64_t expert_bytes, uint64_t experts, uint64_t resident) {
-    fit->experts += experts, fit->resident_experts += resident;
-    fit->resident_bytes += resident * expert_bytes;
-    fit->host_bytes += (experts - resident) * expert_bytes;
+vkmoe_fit vkmoe_fit_divide(const vkmoe_demand *demand) {
+    const uint64_t all = device_bytes(demand), left = all - VKMOE_MIN(all, demand->fixed_bytes);
+    uint64_t routed_bytes = 0;
+    for (const vkmoe_pool *pool = demand->pools; pool; pool = pool->next)
+        routed_bytes += pool->count * pool->expert_bytes;
+    double share = left >= routed_bytes ? 1 : (double)left / (double)routed_bytes;
+    if (demand->budget.budget == VKMOE_BUDGET_SHARE) share = fmin(share, demand->budget.share);
+    vkmoe_fit fit = {.fixed_bytes = demand->fixed_bytes};
+    for (vkmoe_pool *pool = demand->pools; pool; pool = pool->next) {
+        /* The last factor undoes the rounding of a share such as 0.29. */
+        pool->resident = (uint32_t)(share * pool->count * (1 + 0x1p-50));
+        vkmoe_fit_add(&fit, pool, pool->resident);
+    }
+    return fit;
 }
 
 typedef struct size_text {
@@ -98,9 +102,13 @@ static size_text size_of(uint64_t bytes) {
     return size;
 }
 
-vkmoe_status vkmoe_fit_check(const vkmoe_fit *fit, const vkmoe_memory_params *budget,
-                             vkmoe_room room, vkmoe_error *error) {
-    const uint64_t on_device = device_bytes(budget, room);
+vkmoe_status vkmoe_fit_check(const vkmoe_demand *demand, const vkmoe_fit *fit, uint64_t *host_taken,
+                             vkmoe_error *error) {
+    const uint64_t on_device = device_bytes(demand);
+    vkmoe_room room = demand->room;
+    if (demand->one_heap) *host_taken += fit->fixed_bytes + fit->resident_bytes;
+    room.host_bytes -= VKMOE_MIN(room.host_bytes, *host_taken);
+    *host_taken += fit->host_bytes;
     if (fit->fixed_bytes > on_device)
         return VKMOE_FAIL(error, VKMOE_ERROR_MEMORY,
                           "routers and shared experts need %s on the device, and %s is %s",
@@ -115,64 +123,22 @@ vkmoe_status vkmoe_fit_check(const vkmoe_fit *fit, const vkmoe_memory_params *bu
                       size_of(room.host_bytes).text);
 }
 
-/* The experts of one size that one member holds. */
-typedef struct size_class {
-    uint64_t expert_bytes, experts;
-} size_class;
-
-typedef struct estimate {
-    uint32_t members, class_count;
+/* Counts a layer into the members' demands, as loading it would. */
+static vkmoe_status add_layer(vkmoe_demand *demands, uint32_t members,
+                              const vkmoe_description *layer, vkmoe_error *error) {
     uint64_t memory_bytes[VKMOE_MAX_DEVICES];
-    size_class (*classes)[VKMOE_MAX_DEVICES];
-    vkmoe_fit *fits;
-} estimate;
-
-static vkmoe_status add_layer(estimate *e, const vkmoe_description *layer, vkmoe_error *error) {
-    uint32_t homes[VKMOE_MAX_EXPERTS], index = 0;
-    VKMOE_TRY(vkmoe_homes_choose(layer, e->memory_bytes, e->members, NULL, homes, error));
+    uint32_t homes[VKMOE_MAX_EXPERTS], held[VKMOE_MAX_DEVICES] = {0};
+    for (uint32_t i = 0; i < members; i++)
+        memory_bytes[i] = VKMOE_MAX(demands[i].room.device_bytes, 1);
+    VKMOE_TRY(vkmoe_homes_choose(layer, memory_bytes, members, NULL, homes, error));
+    for (uint32_t i = 0; i < layer->experts; i++) held[homes[i]]++;
     const vkmoe_sizes sizes = vkmoe_description_get_sizes(layer);
-    while (index < e->class_count && e->classes[index][0].expert_bytes != sizes.expert_bytes)
-        index++;
-    e->class_count += index == e->class_count;
-    bool holds[VKMOE_MAX_DEVICES] = {true};
-    for (uint32_t i = 0; i < layer->experts; i++)
-        e->classes[index][homes[i]].experts++, holds[homes[i]] = true;
-    for (uint32_t member = 0; member < e->members; member++) {
-        e->classes[index][member].expert_bytes = sizes.expert_bytes;
-        if (holds[member]) e->fits[member].fixed_bytes += sizes.table_bytes;
-    }
-    e->fits[0].fixed_bytes += sizes.router_bytes + sizes.shared_bytes;
-    return VKMOE_OK;
-}
-
-static void divide(const estimate *e, uint32_t member, const vkmoe_memory_params *budget,
-                   vkmoe_room room) {
-    vkmoe_fit *fit = &e->fits[member];
-    uint64_t routed_bytes = 0;
-    for (uint32_t i = 0; i < e->class_count; i++)
-        routed_bytes += e->classes[i][member].expert_bytes * e->classes[i][member].experts;
-    const double share = vkmoe_budget_share(budget, room, fit->fixed_bytes, routed_bytes);
-    for (uint32_t i = 0; i < e->class_count; i++) {
-        const size_class *c = &e->classes[i][member];
-        vkmoe_fit_add(fit, c->expert_bytes, c->experts, vkmoe_share_count(share, c->experts));
-    }
-}
-
-static vkmoe_room room_of(const vkmoe_room *rooms, uint32_t member) {
-    return rooms ? rooms[member] : (vkmoe_room){UINT64_MAX, UINT64_MAX};
-}
-
-static vkmoe_status judge(const estimate *e, const vkmoe_memory_params *budget,
-                          const vkmoe_room *rooms, vkmoe_error *error) {
-    for (uint32_t i = 0; i < e->members; i++) divide(e, i, budget, room_of(rooms, i));
-    uint64_t host_taken = 0;
-    for (uint32_t i = 0; i < e->members; i++) {
-        vkmoe_room room = room_of(rooms, i);
-        room.host_bytes -= VKMOE_MIN(room.host_bytes, host_taken);
-        host_taken += e->fits[i].host_bytes;
-        if (vkmoe_fit_check(&e->fits[i], budget, room, error) == VKMOE_OK) continue;
-        if (e->members > 1) vkmoe_error_prefix(error, "member %u", i);
-        return VKMOE_ERROR_MEMORY;
+    demands[0].fixed_bytes += sizes.router_bytes + sizes.shared_bytes;
+    for (uint32_t i = 0; i < members; i++) {
+        vkmoe_pool *pool = vkmoe_pool_find(&demands[i].pools, sizes.expert_bytes);
+        if (!pool) return VKMOE_FAIL_MEMORY(error);
+        pool->count += held[i];
+        if (!i || held[i]) demands[i].fixed_bytes += sizes.table_bytes;
     }
     return VKMOE_OK;
 }
@@ -187,14 +153,20 @@ vkmoe_status vkmoe_fit_estimate(const vkmoe_description *layers, uint32_t layer_
     if (!members || members > VKMOE_MAX_DEVICES)
         return VKMOE_REFUSE(error, "members is %u, but must be from 1 to %u", members,
                             VKMOE_MAX_DEVICES);
-    estimate e = {.members = members, .fits = memset(fits, 0, members * sizeof *fits)};
+    vkmoe_demand demands[VKMOE_MAX_DEVICES];
     for (uint32_t i = 0; i < members; i++)
-        e.memory_bytes[i] = VKMOE_MAX(room_of(rooms, i).device_bytes, 1);
-    e.classes = calloc((size_t)layer_count + 1, sizeof *e.classes);
-    vkmoe_status status = e.classes ? VKMOE_OK : VKMOE_FAIL_MEMORY(error);
+        demands[i] = (vkmoe_demand){
+            .budget = given, .room = rooms ? rooms[i] : (vkmoe_room){UINT64_MAX, UINT64_MAX}};
+    vkmoe_status status = VKMOE_OK;
     for (uint32_t i = 0; status == VKMOE_OK && i < layer_count; i++)
-        status = add_layer(&e, &layers[i], error);
-    if (status == VKMOE_OK) status = judge(&e, &given, rooms, error);
-    free(e.classes);
+        status = add_layer(demands, members, &layers[i], error);
+    uint64_t host_taken = 0;
+    for (uint32_t i = 0; i < members; i++) {
+        fits[i] = vkmoe_fit_divide(&demands[i]);
+        vkmoe_pools_destroy(demands[i].pools);
+        if (status != VKMOE_OK) continue;
+        status = vkmoe_fit_check(&demands[i], &fits[i], &host_taken, error);
+        if (status != VKMOE_OK && members > 1) vkmoe_error_prefix(error, "member %u", i);
+    }
     return status;
 }

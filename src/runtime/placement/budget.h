@@ -1,22 +1,28 @@
-/* How a budget divides weights between a device and the host. Nothing here needs a device. */
+/* The one rule for what fits, which a load and an estimate share. Nothing here needs a device. */
 #ifndef VKMOE_RUNTIME_PLACEMENT_BUDGET_H
 #define VKMOE_RUNTIME_PLACEMENT_BUDGET_H
 
-#include <vkmoe/placement.h>
+#include "runtime/placement/pool.h"
 
 vkmoe_status vkmoe_budget_validate(const vkmoe_memory_params *budget, vkmoe_error *error);
 
-/* The share of the routed experts that is resident. */
-double vkmoe_budget_share(const vkmoe_memory_params *budget, vkmoe_room room, uint64_t fixed_bytes,
-                          uint64_t routed_bytes);
+/* The weights that one member is to hold, and the memory that it has for them. */
+typedef struct vkmoe_demand {
+    uint64_t fixed_bytes;
+    vkmoe_pool *pools;
+    vkmoe_memory_params budget;
+    vkmoe_room room;
+    bool one_heap; /* what is on the device takes host memory too */
+} vkmoe_demand;
 
-/* How many of these experts that share is. */
-uint64_t vkmoe_share_count(double share, uint64_t experts);
+/* Gives every pool the same share of its experts on the device, and sets its `resident`. */
+vkmoe_fit vkmoe_fit_divide(const vkmoe_demand *demand);
 
-void vkmoe_fit_add(vkmoe_fit *fit, uint64_t expert_bytes, uint64_t experts, uint64_t resident);
+/* Refuses what does not fit, with the sizes. All members draw on the same host memory, so each adds
+ * its part to `host_taken`. */
+vkmoe_status vkmoe_fit_check(const vkmoe_demand *demand, const vkmoe_fit *fit, uint64_t *host_taken,
+                             vkmoe_error *error);
 
-/* Refuses what does not fit, with the sizes. */
-vkmoe_status vkmoe_fit_check(const vkmoe_fit *fit, const vkmoe_memory_params *budget,
-                             vkmoe_room room, vkmoe_error *error);
+void vkmoe_fit_add(vkmoe_fit *fit, const vkmoe_pool *pool, uint64_t resident);
 
 #endif

@@ -1,27 +1,10 @@
 #include "runtime/placement/dispatch.h"
 
-#include "model/extensions.h"
 #include "runtime/convert.h"
 #include "shared.h"
 #include "util/error.h"
 #include <stdlib.h>
 #include <string.h>
-
-vkmoe_status vkmoe_homes_resolve(const vkmoe_description *description, const vkmoe_extension *next,
-                                 const uint64_t *memory_bytes, uint32_t places, uint32_t *homes,
-                                 vkmoe_error *error) {
-    const vkmoe_placement_params *asked = vkmoe_extension_find(next, VKMOE_EXTENSION_PLACEMENT);
-    /* Also beside the caller's table, for its checks. */
-    VKMOE_TRY(vkmoe_homes_choose(description, memory_bytes, places, asked ? asked->loads : NULL,
-                                 homes, error));
-    for (uint32_t i = 0; asked && asked->homes && i < description->experts; i++) {
-        homes[i] = asked->homes[i];
-        if (homes[i] >= places)
-            return VKMOE_REFUSE(error, "homes[%u] is %u, but must be from 0 to %u", i, homes[i],
-                                places - 1);
-    }
-    return VKMOE_OK;
-}
 
 static uint32_t home_of(const vkmoe_dispatch *d, size_t pick) {
     const uint32_t expert = (uint32_t)d->expert_ids[pick];
@@ -48,31 +31,40 @@ static void walk(vkmoe_dispatch *d, cursor *cursors) {
     }
 }
 
-vkmoe_status vkmoe_dispatch_sort(vkmoe_dispatch *dispatch, vkmoe_error *error) {
-    const size_t places = dispatch->places;
-    cursor *cursors = calloc(places + 1, sizeof *cursors);
-    uint32_t *starts = dispatch->starts = calloc(places + 1, sizeof *starts);
-    if (cursors && starts) {
-        walk(dispatch, cursors);
-        for (size_t i = 0; i < places; i++) {
-            starts[i + 1] = starts[i] + cursors[i].row;
-            cursors[i] = (cursor){starts[i], 0};
-        }
-        dispatch->row_tokens = calloc((size_t)starts[places] + 1, sizeof(uint32_t));
-        if (dispatch->row_tokens) walk(dispatch, cursors);
+vkmoe_status vkmoe_dispatch_sort(vkmoe_dispatch *d, vkmoe_error *error) {
+    const size_t places = d->places, rows = d->tokens * VKMOE_MIN(places, d->description->top_k),
+                 words = places + 1 + places * sizeof(cursor) / sizeof(uint32_t) + rows;
+    if (words > d->capacity) {
+        free(d->starts);
+        d->starts = calloc(words, sizeof(uint32_t));
+        d->capacity = d->starts ? words : 0;
+        if (!d->starts) return VKMOE_FAIL_MEMORY(error);
     }
-    free(cursors);
-    return dispatch->row_tokens ? VKMOE_OK : VKMOE_FAIL_MEMORY(error);
+    cursor *cursors = memset(d->starts + places + 1, 0, places * sizeof *cursors);
+    d->row_tokens = NULL, d->most_places = 0;
+    walk(d, cursors);
+    for (size_t i = 0; i < places; i++) {
+        d->starts[i + 1] = d->starts[i] + cursors[i].row;
+        cursors[i] = (cursor){d->starts[i], 0};
+    }
+    d->row_tokens = (uint32_t *)(cursors + places);
+    walk(d, cursors);
+    return VKMOE_OK;
 }
 
 void vkmoe_dispatch_pack(const vkmoe_dispatch *dispatch, uint32_t place, const vkmoe_matrix *input,
-                         uint32_t first, float *values, int32_t *expert_ids,
-                         float *expert_weights) {
-    const size_t hidden = dispatch->description->hidden, top_k = dispatch->description->top_k;
+                         uint32_t first, float *values) {
+    for (uint32_t row = dispatch->starts[place]; row < dispatch->starts[place + 1]; row++) {
+        vkmoe_rows_widen(input, first + dispatch->row_tokens[row], 1, values);
+        values += input->columns;
+    }
+}
+
+void vkmoe_dispatch_pack_routing(const vkmoe_dispatch *dispatch, uint32_t place,
+                                 int32_t *expert_ids, float *expert_weights) {
+    const size_t top_k = dispatch->description->top_k;
     for (uint32_t row = dispatch->starts[place]; row < dispatch->starts[place + 1]; row++) {
         const uint32_t token = dispatch->row_tokens[row];
-        vkmoe_rows_widen(input, first + token, 1, values);
-        values += hidden;
         for (size_t pick = token * top_k; pick < (token + 1) * top_k; pick++) {
             const bool here = home_of(dispatch, pick) == place;
             *expert_ids++ = here ? dispatch->expert_ids[pick] : -1;
@@ -94,8 +86,4 @@ void vkmoe_dispatch_combine(const vkmoe_dispatch *dispatch, uint32_t place, cons
     }
 }
 
-void vkmoe_dispatch_free(vkmoe_dispatch *dispatch) {
-    free(dispatch->starts);
-    free(dispatch->row_tokens);
-    dispatch->starts = dispatch->row_tokens = NULL;
-}
+void vkmoe_dispatch_free(const vkmoe_dispatch *dispatch) { free(dispatch->starts); }

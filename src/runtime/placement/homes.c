@@ -1,10 +1,11 @@
 /* Chooses the placement table. Its units are routing groups where those can stay whole, and else
  * experts. */
-#include "util/error.h"
+#include "runtime/placement/homes.h"
 
+#include "model/extensions.h"
+#include "util/error.h"
 #include <math.h>
 #include <stdlib.h>
-#include <vkmoe/placement.h>
 
 enum { MOST_SWEEPS = 16 };
 
@@ -107,4 +108,20 @@ vkmoe_status vkmoe_homes_choose(const vkmoe_description *description, const uint
     free(d.places);
     free(d.loads);
     return allocated ? VKMOE_OK : VKMOE_FAIL_MEMORY(error);
+}
+
+vkmoe_status vkmoe_homes_resolve(const vkmoe_description *description, const vkmoe_extension *next,
+                                 const uint64_t *memory_bytes, uint32_t places, uint32_t *homes,
+                                 vkmoe_error *error) {
+    const vkmoe_placement_params *asked = vkmoe_extension_find(next, VKMOE_EXTENSION_PLACEMENT);
+    /* Also beside the caller's table, for its checks. */
+    VKMOE_TRY(vkmoe_homes_choose(description, memory_bytes, places, asked ? asked->loads : NULL,
+                                 homes, error));
+    for (uint32_t i = 0; asked && asked->homes && i < description->experts; i++) {
+        homes[i] = asked->homes[i];
+        if (homes[i] >= places)
+            return VKMOE_REFUSE(error, "homes[%u] is %u, but must be from 0 to %u", i, homes[i],
+                                places - 1);
+    }
+    return VKMOE_OK;
 }

@@ -1,8 +1,10 @@
-/* Buffers and their memory. */
-#include "runtime/device.h"
+#include "runtime/memory.h"
 
 #include "shared.h"
 #include <inttypes.h>
+#include <string.h>
+
+#define MIB (1ULL << 20)
 
 uint32_t vkmoe_memory_type(const VkPhysicalDeviceMemoryProperties *memory, uint32_t allowed,
                            vkmoe_memory where) {
@@ -85,4 +87,84 @@ void vkmoe_buffer_release(vkmoe_device *device, vkmoe_buffer *buffer) {
     device->vk.FreeMemory(device->handle, buffer->memory, NULL);
     device->heaps.held_bytes[buffer->where] -= buffer->range.bytes;
     *buffer = (vkmoe_buffer){0};
+}
+
+static vkmoe_status find_extensions(vkmoe_device *device, vkmoe_error *error) {
+    VkExtensionProperties *listed;
+    uint32_t count;
+    VKMOE_TRY(vkmoe_device_extensions_list(&device->vulkan, &listed, &count, error));
+    for (const VkExtensionProperties *e = listed; e < listed + count; e++) {
+        device->heaps.has_budget |= !strcmp(e->extensionName, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
+        device->heaps.has_priority |=
+            !strcmp(e->extensionName, VK_EXT_MEMORY_PRIORITY_EXTENSION_NAME);
+    }
+    vkmoe_free(device->vulkan.allocator, listed);
+    return VKMOE_OK;
+}
+
+static uint32_t heap_of(const vkmoe_device *device, vkmoe_memory where) {
+    const uint32_t type = vkmoe_memory_type(&device->memory, UINT32_MAX, where);
+    return type < VK_MAX_MEMORY_TYPES ? device->memory.memoryTypes[type].heapIndex : 0;
+}
+
+vkmoe_status vkmoe_heaps_read(vkmoe_device *device, vkmoe_error *error) {
+    const vkmoe_vulkan *vulkan = &device->vulkan;
+    vkmoe_heaps *heaps = &device->heaps;
+    VKMOE_INSTANCE_FUNCTION(vulkan, GetPhysicalDeviceMemoryProperties)
+    (vulkan->physical_device, &device->memory);
+    heaps->apart = heap_of(device, VKMOE_ON_HOST) != heap_of(device, VKMOE_ON_DEVICE);
+    heaps->host_bytes = device->memory.memoryHeaps[heap_of(device, VKMOE_ON_HOST)].size;
+    /* With a budget, a software device stands in for a card. */
+    heaps->shared = device->info.kind == VKMOE_DEVICE_SOFTWARE
+                        ? device->budget.budget == VKMOE_BUDGET_FREE
+                        : device->info.kind == VKMOE_DEVICE_INTEGRATED || !heaps->apart;
+    if (heaps->shared) device->budget = (vkmoe_memory_params){0};
+    device->window_bytes = VKMOE_MIN(device->info.memory_bytes / 32, 512 * MIB);
+    return find_extensions(device, error);
+}
+
+/* What the device's buffers may take in all, those that exist included. */
+static VkDeviceSize free_bytes(const vkmoe_device *device, vkmoe_memory where) {
+    const vkmoe_heaps *heaps = &device->heaps;
+    const VkDeviceSize size =
+        where == VKMOE_ON_DEVICE ? device->info.memory_bytes : heaps->host_bytes;
+    if (!heaps->has_budget) return size;
+    VkPhysicalDeviceMemoryBudgetPropertiesEXT now = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+    VkPhysicalDeviceMemoryProperties2 all = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2, .pNext = &now};
+    VKMOE_INSTANCE_FUNCTION(&device->vulkan, GetPhysicalDeviceMemoryProperties2)
+    (device->vulkan.physical_device, &all);
+    const uint32_t heap = heap_of(device, where);
+    VkDeviceSize own = heaps->apart ? 0 : heaps->held_bytes[VKMOE_ON_DEVICE];
+    if (heaps->apart && where == VKMOE_ON_DEVICE) own = heaps->held_bytes[where];
+    else
+        for (uint32_t i = 0; i < device->first->member_count; i++)
+            own += device->first->members[i]->heaps.held_bytes[VKMOE_ON_HOST];
+    const VkDeviceSize others = now.heapUsage[heap] - VKMOE_MIN(now.heapUsage[heap], own);
+    return VKMOE_MIN(size, now.heapBudget[heap] - VKMOE_MIN(now.heapBudget[heap], others));
+}
+
+/* Less the scratch, the window and the tokens. One heap that holds everything has no margin, since
+ * what it turned away would have nowhere else to go. */
+static VkDeviceSize device_room(const vkmoe_device *device) {
+    const VkDeviceSize bytes = free_bytes(device, VKMOE_ON_DEVICE);
+    const VkDeviceSize margin = device->scratch_bytes + device->window_bytes +
+                                VKMOE_MIN(device->info.memory_bytes / 16, 512 * MIB);
+    return device->heaps.apart ? bytes - VKMOE_MIN(bytes, margin) : bytes;
+}
+
+vkmoe_room vkmoe_device_get_room(const vkmoe_device *member) {
+    const VkDeviceSize host = free_bytes(member, VKMOE_ON_HOST);
+    const vkmoe_room room = {device_room(member), host - host / 16};
+    if (!member->heaps.shared) return room;
+    return (vkmoe_room){room.device_bytes + (member->heaps.apart ? room.host_bytes : 0), 0};
+}
+
+vkmoe_memory vkmoe_heap_for_weights(const vkmoe_device *device, VkDeviceSize bytes) {
+    const vkmoe_heaps *heaps = &device->heaps;
+    return heaps->shared && heaps->apart &&
+                   heaps->held_bytes[VKMOE_ON_DEVICE] + bytes > device_room(device)
+               ? VKMOE_ON_HOST
+               : VKMOE_ON_DEVICE;
 }

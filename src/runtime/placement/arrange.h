@@ -1,0 +1,16 @@
+/* Divides a device's budget among its layers, whenever one comes or goes. */
+#ifndef VKMOE_RUNTIME_PLACEMENT_ARRANGE_H
+#define VKMOE_RUNTIME_PLACEMENT_ARRANGE_H
+
+#include "runtime/state.h"
+
+/* Refuses, with the sizes, if the layers of any member do not fit it and the host. */
+vkmoe_status vkmoe_experts_check(vkmoe_device *device, vkmoe_error *error);
+
+/* Divides one member's budget anew, gives every expert a slot, and waits. */
+vkmoe_status vkmoe_experts_arrange(vkmoe_device *member, vkmoe_error *error);
+
+/* Before a run: fails if a member is lost, and uses the room that destroyed layers have left. */
+vkmoe_status vkmoe_experts_prepare(vkmoe_device *device, vkmoe_error *error);
+
+#endif

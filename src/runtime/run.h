@@ -1,0 +1,12 @@
+/* Runs a layer on host arrays. */
+#ifndef VKMOE_RUNTIME_RUN_H
+#define VKMOE_RUNTIME_RUN_H
+
+#include "runtime/slice.h"
+
+/* Runs all of the tokens of `batch`, on a layer as `next` has varied it, wherever its experts are.
+ */
+vkmoe_status vkmoe_batch_run(const vkmoe_layer *layer, const vkmoe_extension *next,
+                             const vkmoe_slice *batch, vkmoe_error *error);
+
+#endif
