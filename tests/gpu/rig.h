@@ -3,7 +3,8 @@
 #ifndef VKMOE_TESTS_RIG_H
 #define VKMOE_TESTS_RIG_H
 
-#include "runtime/layer.h"
+#include "runtime/device.h"
+#include "runtime/placement/pool.h"
 #include "support/suite.h"
 #include <string.h>
 #include <vkmoe/vkmoe.h>

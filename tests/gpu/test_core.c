@@ -36,9 +36,8 @@ static vkmoe_range take(VkDeviceSize bytes) {
 }
 
 static VkCommandBuffer begin(void) {
-    VkCommandBuffer commands;
-    ASSERT_OK(vkmoe_queue_begin(device, 0, &commands, &error));
-    return commands;
+    ASSERT_OK(vkmoe_queue_begin(device, &error));
+    return device->open->commands;
 }
 
 /* Through staging that holds little more than one band. */

@@ -81,9 +81,8 @@ static void require_untouched(rows array, uint32_t first, uint32_t count, uint32
 }
 
 static void submit(const vkmoe_plan *plan, const vkmoe_forward *forward) {
-    VkCommandBuffer commands;
-    ASSERT_OK(vkmoe_queue_begin(device, 0, &commands, &error));
-    ASSERT_OK(vkmoe_forward_record(plan, commands, forward, &error));
+    ASSERT_OK(vkmoe_queue_begin(device, &error));
+    ASSERT_OK(vkmoe_forward_record(plan, device->open->commands, forward, &error));
     ASSERT_OK(vkmoe_queue_finish(device, &error));
 }
 

@@ -34,8 +34,8 @@ static void spoil_device_memory(const trial *t, uint32_t tokens) {
     const VkDeviceSize bytes = vkmoe_plan_get_scratch_bytes(t->layer->plan, tokens);
     ASSERT_OK(vkmoe_buffer_reserve(device, &device->scratch, bytes, VKMOE_ON_DEVICE, &error));
     const PFN_vkCmdFillBuffer fill = VKMOE_INSTANCE_FUNCTION(&device->vulkan, CmdFillBuffer);
-    VkCommandBuffer commands;
-    ASSERT_OK(vkmoe_queue_begin(device, 0, &commands, &error));
+    ASSERT_OK(vkmoe_queue_begin(device, &error));
+    VkCommandBuffer commands = device->open->commands;
     fill(commands, device->scratch.range.buffer, 0, VK_WHOLE_SIZE, UINT32_MAX);
     if (device->tokens.range.buffer)
         fill(commands, device->tokens.range.buffer, 0, VK_WHOLE_SIZE, UINT32_MAX);
