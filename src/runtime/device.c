@@ -136,22 +136,6 @@ void vkmoe_device_join(vkmoe_device *device, vkmoe_device *member) {
     device->members[member->member_index] = member;
 }
 
-vkmoe_status vkmoe_device_attach(const vkmoe_vulkan *vulkan, const vkmoe_device_info *info,
-                                 const VkDeviceCreateInfo *extras,
-                                 const vkmoe_device_params *params, vkmoe_device **device,
-                                 vkmoe_error *error) {
-    *device = NULL;
-    vkmoe_device *made = calloc(1, sizeof *made);
-    if (!made) return VKMOE_FAIL_MEMORY(error);
-    made->vulkan = *vulkan;
-    made->info = *info;
-    vkmoe_device_join(made, made);
-    const vkmoe_status status = set_up(made, extras, params, error);
-    if (status == VKMOE_OK) *device = made;
-    else vkmoe_device_detach(made);
-    return status;
-}
-
 static void detach_member(vkmoe_device *device) {
     if (device->handle) {
         vkmoe_queue_destroy(device);
@@ -170,6 +154,22 @@ static void detach_member(vkmoe_device *device) {
     free(device->storage.tuning_path);
     vkmoe_spread_destroy(device->spread);
     free(device);
+}
+
+vkmoe_status vkmoe_device_attach(const vkmoe_vulkan *vulkan, const vkmoe_device_info *info,
+                                 const VkDeviceCreateInfo *extras,
+                                 const vkmoe_device_params *params, vkmoe_device **device,
+                                 vkmoe_error *error) {
+    *device = NULL;
+    vkmoe_device *made = calloc(1, sizeof *made);
+    if (!made) return VKMOE_FAIL_MEMORY(error);
+    made->vulkan = *vulkan;
+    made->info = *info;
+    vkmoe_device_join(made, made);
+    const vkmoe_status status = set_up(made, extras, params, error);
+    if (status == VKMOE_OK) *device = made;
+    else detach_member(made);
+    return status;
 }
 
 void vkmoe_device_detach(vkmoe_device *device) {

@@ -63,7 +63,8 @@ static vkmoe_status divide(loading *load, vkmoe_error *error) {
     if (!layer->homes || !layer->shards) return VKMOE_FAIL_MEMORY(error);
     VKMOE_TRY(vkmoe_homes_resolve(&layer->description, load->params.next, memory_bytes,
                                   device->member_count, layer->homes, error));
-    for (uint32_t i = 0; i < device->member_count; i++) VKMOE_TRY(claim_experts(load, i, error));
+    VKMOE_TRY(claim_experts(load, 0, error));
+    for (uint32_t i = 1; i < device->member_count; i++) VKMOE_TRY(claim_experts(load, i, error));
     if (load->weights->shared.gate.data)
         claim(load, layer, &layer->set->shared, load->sizes.shared_bytes);
     for (uint32_t i = 0; i < layer->description.experts; i++)

@@ -9,16 +9,18 @@
 vkmoe_slice vkmoe_slice_of(const vkmoe_layer *layer, const vkmoe_batch *batch) {
     const vkmoe_description *d = &layer->description;
     const size_t values = sizeof(float) * d->hidden, picks = sizeof(float) * d->top_k;
-    vkmoe_slice s = {.device = layer->device,
-                     .flags = batch->flags,
-                     .inputs = VKMOE_ARRAY(INPUT),
-                     .outputs = batch->flags & VKMOE_FORWARD_ROUTE_ONLY ? 0 : VKMOE_ARRAY(OUTPUT),
-                     .input = {.data = batch->input, .rows = batch->tokens, .columns = d->hidden},
-                     .arrays = {[VKMOE_INPUT] = {(void *)batch->input, values},
-                                [VKMOE_TOKEN_IDS] = {(void *)batch->token_ids, sizeof(int32_t)},
-                                [VKMOE_OUTPUT] = {batch->output, values},
-                                [VKMOE_EXPERT_IDS] = {batch->expert_ids, picks},
-                                [VKMOE_EXPERT_WEIGHTS] = {batch->expert_weights, picks}}};
+    vkmoe_slice s = {
+        .device = layer->device,
+        .flags = batch->flags,
+        .inputs = VKMOE_ARRAY(INPUT),
+        .outputs = batch->flags & VKMOE_FORWARD_ROUTE_ONLY ? 0 : VKMOE_ARRAY(OUTPUT),
+        .input = {.data = batch->input, .rows = batch->tokens, .columns = d->hidden},
+        .arrays = {
+            [VKMOE_INPUT] = {.host = (void *)batch->input, .token_bytes = values},
+            [VKMOE_TOKEN_IDS] = {.host = (void *)batch->token_ids, .token_bytes = sizeof(int32_t)},
+            [VKMOE_OUTPUT] = {.host = batch->output, .token_bytes = values},
+            [VKMOE_EXPERT_IDS] = {.host = batch->expert_ids, .token_bytes = picks},
+            [VKMOE_EXPERT_WEIGHTS] = {.host = batch->expert_weights, .token_bytes = picks}}};
     if (batch->flags & VKMOE_FORWARD_GIVEN_ROUTING) {
         s.inputs |= VKMOE_ROUTING_ARRAYS;
     } else {

@@ -1,5 +1,6 @@
 /* Past each limit comes a refusal within a second, with no more than 1 GB of new address space. */
 #include "faults/scale.h"
+#include "runtime/placement/homes.h"
 
 #include <stdio.h>
 #include <sys/resource.h>
