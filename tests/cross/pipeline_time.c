@@ -6,6 +6,7 @@
 
 #include <stdio.h>
 #include <time.h>
+#include <vkmoe/storage.h>
 
 #define EXPERTS                                                                                    \
     { 2048, VKMOE_FORMAT_Q4_K, VKMOE_FORMAT_Q4_K, VKMOE_FORMAT_Q6_K, 0, false }

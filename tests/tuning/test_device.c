@@ -1,6 +1,7 @@
 /* Every knob's values on a device, and the files that a device keeps. */
 #include "gpu/context.h"
 #include "gpu/rig.h"
+#include "runtime/storage_pipelines.h"
 #include "util/file.h"
 
 #include <stdlib.h>
