@@ -30,9 +30,11 @@ class InterfaceTest(PackageTest):
         self.assertEqual([header.name for header in self.headers], public)
         flags = ["-fsyntax-only", "-Wall", "-Wextra", "-pedantic", "-Werror"]
         flags += [f"-I{self.prefix}/include", "-isystem", VULKAN_INCLUDE]
+        # A header of macros alone is an empty unit, which ISO C forbids. matrix.h includes it.
+        units = [header for header in self.headers if header.name != "tables.h"]
         for language in [CC, "-xc", "-std=c11"], [CXX, "-xc++", "-std=c++11"]:
             for prototypes in "-DVK_NO_PROTOTYPES", "-UVK_NO_PROTOTYPES":
-                run(*language, *flags, prototypes, *self.headers)  # each is a unit of its own
+                run(*language, *flags, prototypes, *units)
 
     def test_static_libraries_keep_to_their_prefix(self):
         for name in "libvkmoe.a", "libvkmoe-core.a":

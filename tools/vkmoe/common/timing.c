@@ -5,9 +5,8 @@
 #include <string.h>
 
 #define SETTLED_WIDTH 0.04
-#define SHORTEST_SECONDS                                                                           \
-    1e-6 /* keeps a warm-up of 0.4 s below MAX_RUNS, whatever the clock says                       \
-          */
+/* This keeps a warm-up of 0.4 s below MAX_RUNS, whatever the clock says. */
+#define SHORTEST_SECONDS 1e-6
 
 enum { LEAST_SETTLED = 5, USUAL_SAMPLES = 41, MAX_RUNS = 1 << 20 };
 
