@@ -1,6 +1,5 @@
 /* The device-memory allocator: it cuts ranges from large blocks, and frees them all at once. */
-#ifndef PIXELS_ARENA_H
-#define PIXELS_ARENA_H
+#pragma once
 
 #include "gpu.h"
 
@@ -22,5 +21,3 @@ allocation arena_take(arena *self, VkDeviceSize bytes);
 
 /* The arena can be used again afterwards. */
 void arena_release(arena *self);
-
-#endif

@@ -1,6 +1,5 @@
 /* The sample ends at its first failure. */
-#ifndef PIXELS_CHECK_H
-#define PIXELS_CHECK_H
+#pragma once
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,5 +21,3 @@ static inline void check_vulkan(int result, const char *call) {
         vkmoe_error error;                                                                         \
         if (function(__VA_ARGS__, &error)) FAIL(#function ": %s", error.message);                  \
     } while (0)
-
-#endif

@@ -1,6 +1,5 @@
 /* Command buffers and barriers. */
-#ifndef PIXELS_COMMANDS_H
-#define PIXELS_COMMANDS_H
+#pragma once
 
 #include "gpu.h"
 
@@ -26,5 +25,3 @@ typedef struct image_use {
 } image_use;
 
 void commands_transition(VkCommandBuffer commands, VkImage image, image_use from, image_use to);
-
-#endif

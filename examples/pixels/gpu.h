@@ -1,6 +1,5 @@
 /* The device and its queues, which vkmoe borrows. */
-#ifndef PIXELS_GPU_H
-#define PIXELS_GPU_H
+#pragma once
 
 #include "check.h"
 #include "heap.h"
@@ -28,5 +27,3 @@ gpu gpu_create(const instance *instance, VkSurfaceKHR surface, const char *name)
 void gpu_destroy(const gpu *self);
 
 VkSemaphore gpu_create_semaphore(const gpu *self);
-
-#endif

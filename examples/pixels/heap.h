@@ -1,6 +1,5 @@
 /* Host memory for Vulkan and vkmoe, counted. */
-#ifndef PIXELS_HEAP_H
-#define PIXELS_HEAP_H
+#pragma once
 
 #include <volk.h>
 
@@ -8,5 +7,3 @@ extern const VkAllocationCallbacks HEAP;
 
 /* What has been allocated through HEAP and not yet freed. */
 size_t heap_get_used_bytes(void);
-
-#endif

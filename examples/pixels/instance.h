@@ -1,6 +1,5 @@
 /* The Vulkan instance, with or without validation. */
-#ifndef PIXELS_INSTANCE_H
-#define PIXELS_INSTANCE_H
+#pragma once
 
 #include <stdbool.h>
 #include <volk.h>
@@ -17,5 +16,3 @@ instance instance_create(bool validate);
 
 /* Returns how many messages validation has printed. */
 unsigned instance_destroy(const instance *self);
-
-#endif

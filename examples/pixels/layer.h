@@ -1,6 +1,5 @@
 /* The MoE layer on the device: what an engine does with vkmoe while it loads. */
-#ifndef PIXELS_LAYER_H
-#define PIXELS_LAYER_H
+#pragma once
 
 #include "arena.h"
 
@@ -13,5 +12,3 @@ typedef struct layer {
 /* The layer is ready for the compute queue on return. */
 layer layer_create(const gpu *gpu, const vkmoe_weights *weights);
 void layer_destroy(layer *self);
-
-#endif

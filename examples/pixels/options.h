@@ -1,6 +1,5 @@
 /* The command line. */
-#ifndef PIXELS_OPTIONS_H
-#define PIXELS_OPTIONS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -15,5 +14,3 @@ typedef struct options {
 
 /* Exits after --help, and on a mistake. */
 options options_parse(int argc, char **argv);
-
-#endif

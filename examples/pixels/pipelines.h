@@ -1,6 +1,5 @@
 /* The sample's own pipelines, which take a `struct pane` as push constants and no descriptors. */
-#ifndef PIXELS_PIPELINES_H
-#define PIXELS_PIPELINES_H
+#pragma once
 
 #include "gpu.h"
 
@@ -13,5 +12,3 @@ typedef struct pipelines {
 
 pipelines pipelines_create(const gpu *gpu, VkRenderPass pass);
 void pipelines_destroy(const gpu *gpu, const pipelines *self);
-
-#endif

@@ -1,6 +1,5 @@
 /* The frames in flight: what an engine does with vkmoe every frame. */
-#ifndef PIXELS_RENDERER_H
-#define PIXELS_RENDERER_H
+#pragma once
 
 #include "layer.h"
 #include "pipelines.h"
@@ -46,5 +45,3 @@ bool renderer_draw(renderer *self, float seconds, screenshot *shot);
 
 /* Waits for all frames. */
 void renderer_finish(renderer *self);
-
-#endif

@@ -1,6 +1,5 @@
 /* A swapchain image as a PNG file. */
-#ifndef PIXELS_SCREENSHOT_H
-#define PIXELS_SCREENSHOT_H
+#pragma once
 
 #include "arena.h"
 #include "commands.h"
@@ -19,5 +18,3 @@ void screenshot_record(screenshot *self, VkCommandBuffer commands, const swapcha
 
 /* Once the copy has run: writes the file, and frees the memory. */
 void screenshot_write(screenshot *self, const char *path);
-
-#endif

@@ -1,6 +1,5 @@
 /* The window's images. */
-#ifndef PIXELS_SWAPCHAIN_H
-#define PIXELS_SWAPCHAIN_H
+#pragma once
 
 #include "gpu.h"
 
@@ -30,5 +29,3 @@ void swapchain_destroy(swapchain *self);
 
 /* The device must be idle. Returns false, and changes nothing, while the window has no area. */
 bool swapchain_resize(swapchain *self, VkExtent2D window);
-
-#endif

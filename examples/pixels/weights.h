@@ -1,6 +1,5 @@
 /* A layer that paints: its weights are computed from a few tables, not trained. */
-#ifndef PIXELS_WEIGHTS_H
-#define PIXELS_WEIGHTS_H
+#pragma once
 
 #include <vkmoe/model.h>
 
@@ -9,5 +8,3 @@ const vkmoe_weights *weights_build(void);
 
 /* The nearest f16 to a value within its range, or 0 in place of a subnormal one. */
 uint16_t half_from_float(float value);
-
-#endif

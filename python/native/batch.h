@@ -1,6 +1,5 @@
 /* A call's arrays and switches as the library's batch. */
-#ifndef VKMOE_PYTHON_BATCH_H
-#define VKMOE_PYTHON_BATCH_H
+#pragma once
 
 #include "native.h"
 
@@ -20,5 +19,3 @@ typedef struct held_batch {
 bool batch_hold_view(PyObject *tuple, const vkmoe_description *layer, held_batch *held);
 bool batch_hold(PyObject *tuple, const vkmoe_description *layer, held_batch *held);
 void batch_release(held_batch *held);
-
-#endif

@@ -1,6 +1,5 @@
 /* Descriptions as Python's keywords. */
-#ifndef VKMOE_PYTHON_DESCRIPTION_H
-#define VKMOE_PYTHON_DESCRIPTION_H
+#pragma once
 
 #include "native.h"
 
@@ -8,5 +7,3 @@ PyObject *description_to_dict(const vkmoe_description *description);
 
 /* Sets those fields of a description that say nothing of its weights' sizes. */
 bool description_take_rules(PyObject *rules, vkmoe_description *description);
-
-#endif

@@ -1,8 +1,7 @@
 /* Devices, and the lock that keeps each to one thread. The GIL guards the rest of a handle.
  * Handles are capsules, which the cycle collector cannot clear, so a layer's reference to its
  * device holds until the layer is gone. */
-#ifndef VKMOE_PYTHON_DEVICE_H
-#define VKMOE_PYTHON_DEVICE_H
+#pragma once
 
 #include "native.h"
 
@@ -24,5 +23,3 @@ PyObject *device_ask_members(PyObject *device, PyObject *(*of_member)(const vkmo
 
 /* Destroys and frees the layer now, or when its device is next left. Never waits. */
 void device_drop_layer(layer_handle *handle);
-
-#endif

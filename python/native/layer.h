@@ -1,6 +1,5 @@
 /* Loading and running layers, with the GIL released. */
-#ifndef VKMOE_PYTHON_LAYER_H
-#define VKMOE_PYTHON_LAYER_H
+#pragma once
 
 #include "batch.h"
 #include "device.h"
@@ -14,5 +13,3 @@ bool layer_leave(const layer_handle *handle, PyThreadState *thread, vkmoe_status
 
 /* Returns the new layer's handle and description. `options` is a `_Loading` of _native.pyi. */
 PyObject *layer_load(const vkmoe_weights *stored, PyObject *options);
-
-#endif

@@ -1,7 +1,6 @@
 /* What every function of vkmoe._native uses to pass values, exceptions and the GIL between Python
  * and the library. The package converts and explains; this level keeps memory safe. */
-#ifndef VKMOE_PYTHON_NATIVE_H
-#define VKMOE_PYTHON_NATIVE_H
+#pragma once
 
 #include <Python.h>
 #include <stdio.h>
@@ -48,5 +47,3 @@ bool view_as_matrix(const char *name, const Py_buffer *view, uint32_t stacked, u
 
 /* That a view is absent, or packed, aligned, and of exactly this many values of this size. */
 bool view_is_packed(const char *name, const Py_buffer *view, size_t count, size_t value_bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* The tensors of one layer's MoE block, by their names within it. */
-#ifndef VKMOE_CHECKPOINT_BLOCK_H
-#define VKMOE_CHECKPOINT_BLOCK_H
+#pragma once
 
 #include "checkpoint/outline.h"
 #include "checkpoint/store.h"
@@ -44,5 +43,3 @@ vkmoe_status vkmoe_block_take(const vkmoe_block *block, const char *name,
 
 /* Refuses a block with values that were not taken: ignoring them would change the result. */
 vkmoe_status vkmoe_block_check_all_taken(const vkmoe_block *block, vkmoe_error *error);
-
-#endif

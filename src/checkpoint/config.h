@@ -1,6 +1,5 @@
 /* Reading a Hugging Face config.json. The caller names the file in the messages. */
-#ifndef VKMOE_CHECKPOINT_CONFIG_H
-#define VKMOE_CHECKPOINT_CONFIG_H
+#pragma once
 
 #include "checkpoint/outline.h"
 #include "util/json.h"
@@ -20,5 +19,3 @@ const char *vkmoe_config_experts_key(const json_object *config, const vkmoe_fami
 
 /* Changes `config`: the keys of a nested text_config move to the top, and defaults are added. */
 vkmoe_status vkmoe_config_read(json_object *config, vkmoe_outline *outline, vkmoe_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* What each model family calls its tensors, and which rules it implies without stating them. */
-#ifndef VKMOE_CHECKPOINT_FAMILIES_H
-#define VKMOE_CHECKPOINT_FAMILIES_H
+#pragma once
 
 #include <vkmoe/model.h>
 
@@ -70,5 +69,3 @@ vkmoe_status vkmoe_family_find(vkmoe_naming naming, const char *name, bool has_e
 
 /* The rules that hold before any key is read. */
 vkmoe_description vkmoe_family_describe(const vkmoe_family *family);
-
-#endif

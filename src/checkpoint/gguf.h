@@ -1,6 +1,5 @@
 /* The GGUF container: typed keys, then tensors. Callers name the file in the messages. */
-#ifndef VKMOE_CHECKPOINT_GGUF_H
-#define VKMOE_CHECKPOINT_GGUF_H
+#pragma once
 
 #include "checkpoint/tensor.h"
 
@@ -43,5 +42,3 @@ vkmoe_status vkmoe_gguf_read_count(const vkmoe_gguf_key *key, uint32_t *count, v
 /* As much of a string as fits. */
 vkmoe_status vkmoe_gguf_read_text(const vkmoe_gguf_key *key, char *text, size_t capacity,
                                   vkmoe_error *error);
-
-#endif

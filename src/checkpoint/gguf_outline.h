@@ -1,6 +1,5 @@
 /* What a GGUF's keys say about its layers. */
-#ifndef VKMOE_CHECKPOINT_GGUF_OUTLINE_H
-#define VKMOE_CHECKPOINT_GGUF_OUTLINE_H
+#pragma once
 
 #include "checkpoint/gguf.h"
 #include "checkpoint/outline.h"
@@ -8,5 +7,3 @@
 /* Reads the keys of a GGUF's first part. The caller names the file in the message. */
 vkmoe_status vkmoe_gguf_outline(const vkmoe_gguf_keys *all, vkmoe_outline *outline,
                                 vkmoe_error *error);
-
-#endif

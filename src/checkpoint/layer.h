@@ -1,6 +1,5 @@
 /* Assembling one layer's weights from the tensors of its block. */
-#ifndef VKMOE_CHECKPOINT_LAYER_H
-#define VKMOE_CHECKPOINT_LAYER_H
+#pragma once
 
 #include "checkpoint/block.h"
 
@@ -15,5 +14,3 @@ const vkmoe_mlp_names *vkmoe_block_find_routed(const vkmoe_block *block);
 /* Applies the caller's groups, clears what has no effect, and validates the result. */
 vkmoe_status vkmoe_block_settle(const vkmoe_block *block, vkmoe_description *layer,
                                 vkmoe_error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* A .npy file is a magic, a version, the length of a header, the header, and the data. The header
  * is a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), } */
-#ifndef VKMOE_CHECKPOINT_NPY_H
-#define VKMOE_CHECKPOINT_NPY_H
+#pragma once
 
 #include "checkpoint/tensor.h"
 
@@ -12,5 +11,3 @@ vkmoe_status vkmoe_npy_read(vkmoe_tensor_file *file, const char *name, vkmoe_err
 
 vkmoe_status vkmoe_npy_write(const char *path, const float *values, uint32_t rows, uint32_t columns,
                              vkmoe_error *error);
-
-#endif

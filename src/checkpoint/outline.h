@@ -1,6 +1,5 @@
 /* What a model's keys say about its layers, before any tensor is looked at. */
-#ifndef VKMOE_CHECKPOINT_OUTLINE_H
-#define VKMOE_CHECKPOINT_OUTLINE_H
+#pragma once
 
 #include "checkpoint/families.h"
 
@@ -33,5 +32,3 @@ vkmoe_status vkmoe_clamp_convert(const char *key, double value, float *clamp, vk
 
 /* Gives the gate, up and down weights one format. */
 void vkmoe_formats_set(vkmoe_expert_description *expert, vkmoe_format format);
-
-#endif

@@ -1,6 +1,5 @@
 /* What config.json, or a file beside it, says about how the weights are stored. */
-#ifndef VKMOE_CHECKPOINT_QUANTIZATION_H
-#define VKMOE_CHECKPOINT_QUANTIZATION_H
+#pragma once
 
 #include "checkpoint/outline.h"
 #include "util/json.h"
@@ -11,5 +10,3 @@ vkmoe_status vkmoe_quantization_read(const json_object *config, vkmoe_outline *o
 
 /* Refuses a quantisation that only a file beside the config states. Names that file itself. */
 vkmoe_status vkmoe_quantization_check_folder(const char *config_path, vkmoe_error *error);
-
-#endif

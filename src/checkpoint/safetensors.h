@@ -1,6 +1,5 @@
 /* A safetensors file is the u64 length of a JSON header, the header, and the data. */
-#ifndef VKMOE_CHECKPOINT_SAFETENSORS_H
-#define VKMOE_CHECKPOINT_SAFETENSORS_H
+#pragma once
 
 #include "checkpoint/tensor.h"
 
@@ -24,5 +23,3 @@ vkmoe_status vkmoe_safetensors_make_header(const vkmoe_record *records, size_t c
 /* Writes a whole file of up to three tensors, as vkmoe_file_write does. */
 vkmoe_status vkmoe_safetensors_write(const char *path, const vkmoe_record *records, size_t count,
                                      vkmoe_error *error);
-
-#endif

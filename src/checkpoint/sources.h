@@ -1,7 +1,6 @@
 /* The two kinds of checkpoint. Each fills a zeroed store and an outline that has only its params.
  * The caller releases both, after a failure too. */
-#ifndef VKMOE_CHECKPOINT_SOURCES_H
-#define VKMOE_CHECKPOINT_SOURCES_H
+#pragma once
 
 #include "checkpoint/outline.h"
 #include "checkpoint/store.h"
@@ -30,5 +29,3 @@ vkmoe_status vkmoe_folder_fail_weights(const char *path, vkmoe_error *error);
 /* `path` is any part of a GGUF. */
 vkmoe_status vkmoe_gguf_open(const char *path, vkmoe_store *store, vkmoe_outline *outline,
                              vkmoe_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Views of the matrices in a tensor, which holds one matrix or one for each expert. */
-#ifndef VKMOE_CHECKPOINT_STACK_H
-#define VKMOE_CHECKPOINT_STACK_H
+#pragma once
 
 #include "checkpoint/block.h"
 
@@ -38,5 +37,3 @@ vkmoe_matrix vkmoe_stack_matrix(const vkmoe_stack *stack, uint32_t index);
 
 /* A matrix of one column, as the row that vectors are. */
 vkmoe_matrix vkmoe_stack_vector(const vkmoe_stack *stack, uint32_t index);
-
-#endif

@@ -1,6 +1,5 @@
 /* A model's tensors by name, over all of its files. */
-#ifndef VKMOE_CHECKPOINT_STORE_H
-#define VKMOE_CHECKPOINT_STORE_H
+#pragma once
 
 #include "checkpoint/tensor.h"
 
@@ -60,5 +59,3 @@ vkmoe_status vkmoe_store_watch(vkmoe_store *store, const char *config, vkmoe_err
 vkmoe_status vkmoe_store_check(const vkmoe_store *store, vkmoe_status status, vkmoe_error *error);
 
 void vkmoe_store_close(vkmoe_store *store);
-
-#endif

@@ -1,6 +1,5 @@
 /* Tensors in mapped files, whatever the container. */
-#ifndef VKMOE_CHECKPOINT_TENSOR_H
-#define VKMOE_CHECKPOINT_TENSOR_H
+#pragma once
 
 #include "util/file.h"
 
@@ -108,5 +107,3 @@ const vkmoe_tensor *vkmoe_tensor_file_find(const vkmoe_tensor_file *file, const 
 
 /* Releases all but the path, so that the file can be opened again. */
 void vkmoe_tensor_file_close(vkmoe_tensor_file *file);
-
-#endif

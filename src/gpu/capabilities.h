@@ -1,6 +1,5 @@
 /* All that kernel choice may know of a device. */
-#ifndef VKMOE_GPU_CAPABILITIES_H
-#define VKMOE_GPU_CAPABILITIES_H
+#pragma once
 
 #include <vkmoe/core.h>
 
@@ -43,5 +42,3 @@ typedef struct vkmoe_capabilities {
 
 vkmoe_status vkmoe_capabilities_read(const vkmoe_context_params *params,
                                      vkmoe_capabilities *capabilities, vkmoe_error *error);
-
-#endif

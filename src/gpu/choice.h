@@ -1,6 +1,5 @@
 /* Kernel choice: pure functions of a device's capabilities, a layer and a token count. */
-#ifndef VKMOE_GPU_CHOICE_H
-#define VKMOE_GPU_CHOICE_H
+#pragma once
 
 #include "gpu/choice_few.h"
 #include "gpu/choice_tiles.h"
@@ -15,5 +14,3 @@ bool vkmoe_layer_is_small(const vkmoe_description *description);
 
 /* Why no device multiplies it in bytes, as a phrase, or NULL. */
 const char *vkmoe_layer_why_no_int8(const vkmoe_description *description);
-
-#endif

@@ -1,6 +1,5 @@
 /* The mat-vec kernels, and up to how many tokens they serve. */
-#ifndef VKMOE_GPU_CHOICE_FEW_H
-#define VKMOE_GPU_CHOICE_FEW_H
+#pragma once
 
 #include "gpu/choosing.h"
 
@@ -11,5 +10,3 @@ void vkmoe_choose_few(const vkmoe_choosing *in);
 vkmoe_arithmetic vkmoe_device_arithmetic(const vkmoe_capabilities *device);
 
 const char *vkmoe_few_path_name(vkmoe_arithmetic arithmetic);
-
-#endif

@@ -1,6 +1,5 @@
 /* The kernels for matrix units, and the sizes of their tiles. */
-#ifndef VKMOE_GPU_CHOICE_MATRIX_H
-#define VKMOE_GPU_CHOICE_MATRIX_H
+#pragma once
 
 #include "gpu/choosing.h"
 
@@ -11,5 +10,3 @@ vkmoe_kernel vkmoe_matrix_kernel(const vkmoe_capabilities *device, vkmoe_shader 
 bool vkmoe_can_fuse(const vkmoe_capabilities *device);
 void vkmoe_choose_fused(const vkmoe_choosing *in, vkmoe_arithmetic arithmetic);
 void vkmoe_choose_matrix(const vkmoe_choosing *in, vkmoe_arithmetic arithmetic);
-
-#endif

@@ -1,6 +1,5 @@
 /* Which kernel does the expert products of many tokens, and its tiles without matrix units. */
-#ifndef VKMOE_GPU_CHOICE_TILES_H
-#define VKMOE_GPU_CHOICE_TILES_H
+#pragma once
 
 #include "gpu/choosing.h"
 
@@ -17,5 +16,3 @@ vkmoe_kernel vkmoe_plain_tile(const vkmoe_choosing *in, uint32_t tokens, uint32_
 
 /* The most tokens times rows of a side for which that tile has registers. */
 uint32_t vkmoe_plain_tile_area(const vkmoe_choosing *in);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the files that choose kernels share. */
-#ifndef VKMOE_GPU_CHOOSING_H
-#define VKMOE_GPU_CHOOSING_H
+#pragma once
 
 #include "gpu/capabilities.h"
 #include "gpu/jobs.h"
@@ -62,5 +61,3 @@ void vkmoe_set_writes_output(const vkmoe_choosing *in, vkmoe_constants *c);
 /* One that narrows rows to blocks, of which `scale_blocks` share a scale. */
 vkmoe_kernel vkmoe_block_narrowing(const vkmoe_choosing *in, vkmoe_arithmetic arithmetic,
                                    uint32_t scale_blocks);
-
-#endif

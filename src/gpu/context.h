@@ -1,6 +1,5 @@
 /* The borrowed device, and the commands that all passes record with. */
-#ifndef VKMOE_GPU_CONTEXT_H
-#define VKMOE_GPU_CONTEXT_H
+#pragma once
 
 #include "gpu/capabilities.h"
 #include "gpu/functions.h"
@@ -57,5 +56,3 @@ void vkmoe_record_barrier(const vkmoe_context *context, VkCommandBuffer commands
 
 void vkmoe_record_bind(const vkmoe_context *context, VkCommandBuffer commands, VkPipeline pipeline,
                        const void *push, uint32_t push_bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* The Vulkan features that kernels use: which a device has, and which a host has enabled. */
-#ifndef VKMOE_GPU_DEVICE_FEATURES_H
-#define VKMOE_GPU_DEVICE_FEATURES_H
+#pragma once
 
 #include <vkmoe/core.h>
 
@@ -23,5 +22,3 @@ vkmoe_status vkmoe_api_version(const vkmoe_vulkan *vulkan, uint32_t *version, vk
 /* Fails, naming the feature, where one that is required is not enabled. */
 vkmoe_status vkmoe_features_enabled(const VkDeviceCreateInfo *info, uint32_t *features,
                                     vkmoe_error *error);
-
-#endif

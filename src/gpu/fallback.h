@@ -1,6 +1,5 @@
 /* Doing without a kernel that the driver cannot build. */
-#ifndef VKMOE_GPU_FALLBACK_H
-#define VKMOE_GPU_FALLBACK_H
+#pragma once
 
 #include "gpu/capabilities.h"
 #include "gpu/kernel.h"
@@ -10,5 +9,3 @@
  * uses nothing that can be done without. */
 bool vkmoe_fall_back(vkmoe_capabilities *device, const vkmoe_kernel *failed,
                      const vkmoe_error *failure, vkmoe_error *warning);
-
-#endif

@@ -1,6 +1,5 @@
 /* The Vulkan entry points that the core calls, and their failures. */
-#ifndef VKMOE_GPU_FUNCTIONS_H
-#define VKMOE_GPU_FUNCTIONS_H
+#pragma once
 
 #include "util/error.h"
 #include <vkmoe/core.h>
@@ -47,5 +46,3 @@ vkmoe_status vkmoe_device_extensions_list(const vkmoe_vulkan *vulkan,
 /* Zeroed memory from the host's allocator, or NULL. */
 void *vkmoe_allocate(const VkAllocationCallbacks *allocator, size_t bytes);
 void vkmoe_free(const VkAllocationCallbacks *allocator, void *memory);
-
-#endif

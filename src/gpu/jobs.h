@@ -1,6 +1,5 @@
 /* What kernel choice is asked for, and its result: a kernel for each job. */
-#ifndef VKMOE_GPU_JOBS_H
-#define VKMOE_GPU_JOBS_H
+#pragma once
 
 #include "gpu/kernel.h"
 #include "gpu/offsets.h"
@@ -73,5 +72,3 @@ uint32_t vkmoe_choose_class(const vkmoe_choice *choice, uint32_t tokens);
 /* The most tiles of any one class that a chunk can need. */
 uint32_t vkmoe_most_tiles(const vkmoe_choice *choice, const vkmoe_description *description,
                           uint32_t tokens);
-
-#endif

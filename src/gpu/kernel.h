@@ -1,6 +1,5 @@
 /* A kernel: one build of a shader, with its constants. */
-#ifndef VKMOE_GPU_KERNEL_H
-#define VKMOE_GPU_KERNEL_H
+#pragma once
 
 #include "interface.h"
 #include "shader_builds.h"
@@ -72,5 +71,3 @@ typedef struct vkmoe_shader_table {
 } vkmoe_shader_table;
 
 extern const vkmoe_shader_table vkmoe_shaders;
-
-#endif

@@ -1,7 +1,6 @@
 /* lavapipe 22.3 gives a thread 65535 iterations for all of its loops together, and then leaves each
  * loop after one pass, without a word. */
-#ifndef VKMOE_GPU_LOOP_LIMIT_H
-#define VKMOE_GPU_LOOP_LIMIT_H
+#pragma once
 
 #include "gpu/capabilities.h"
 #include "gpu/jobs.h"
@@ -11,5 +10,3 @@
 /* Refuses a layer whose kernels could pass the limit, on a device that has it. */
 vkmoe_status vkmoe_loops_validate(const vkmoe_capabilities *device, const vkmoe_choice *choice,
                                   vkmoe_error *error);
-
-#endif

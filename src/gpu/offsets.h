@@ -1,6 +1,5 @@
 /* Where the parts of a router and of an expert lie, in words from its address. */
-#ifndef VKMOE_GPU_OFFSETS_H
-#define VKMOE_GPU_OFFSETS_H
+#pragma once
 
 #include <vkmoe/kernels.h>
 
@@ -21,5 +20,3 @@ const vkmoe_expert_description *vkmoe_bank(const vkmoe_description *description,
 vkmoe_router_layout vkmoe_router_layout_of(const vkmoe_description *description);
 
 vkmoe_expert_layout vkmoe_expert_layout_of(const vkmoe_description *description, uint32_t bank);
-
-#endif

@@ -1,6 +1,5 @@
 /* Recording the passes for one chunk of tokens. */
-#ifndef VKMOE_GPU_PASSES_H
-#define VKMOE_GPU_PASSES_H
+#pragma once
 
 #include "gpu/scratch.h"
 
@@ -56,5 +55,3 @@ void vkmoe_record_shared_gate(const vkmoe_chunk *chunk);
 /* Passes after the selection are not asked of a chunk that only routes. */
 void vkmoe_record_few(const vkmoe_chunk *chunk, vkmoe_pass pass);
 void vkmoe_record_many(const vkmoe_chunk *chunk, vkmoe_pass pass);
-
-#endif

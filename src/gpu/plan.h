@@ -1,5 +1,4 @@
-#ifndef VKMOE_GPU_PLAN_H
-#define VKMOE_GPU_PLAN_H
+#pragma once
 
 #include "gpu/choice.h"
 #include "gpu/context.h"
@@ -22,5 +21,3 @@ vkmoe_status vkmoe_plan_create_borrowing(const vkmoe_context *context,
                                          const vkmoe_description *description,
                                          const vkmoe_plan_params *params, const vkmoe_plan *lender,
                                          vkmoe_plan **plan, vkmoe_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Asking the matrix units for known products, and judging their answers. */
-#ifndef VKMOE_GPU_PROBE_H
-#define VKMOE_GPU_PROBE_H
+#pragma once
 
 #include "gpu/capabilities.h"
 #include "interface.h"
@@ -13,5 +12,3 @@ void vkmoe_probes_destroy(vkmoe_context *context);
 /* The register kernel's view of the lanes in an answer, with row_lanes 0 where they do not suit. */
 vkmoe_lane_map vkmoe_lane_map_fit(const vkmoe_matrix_units *units,
                                   const vkmoe_probe_answer *answer);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the passes hand to one another, and where it lies in the scratch. */
-#ifndef VKMOE_GPU_SCRATCH_H
-#define VKMOE_GPU_SCRATCH_H
+#pragma once
 
 #include "gpu/plan.h"
 
@@ -20,5 +19,3 @@ typedef struct vkmoe_scratch {
 
 /* For one chunk of tokens, from `address` on. */
 vkmoe_scratch vkmoe_scratch_of(const vkmoe_plan *plan, uint32_t tokens, uint64_t address);
-
-#endif

@@ -1,6 +1,5 @@
 /* The layers that were tuned on a context's device, and which knobs a plan takes from them. */
-#ifndef VKMOE_GPU_TUNING_H
-#define VKMOE_GPU_TUNING_H
+#pragma once
 
 #include "gpu/context.h"
 
@@ -27,5 +26,3 @@ vkmoe_status vkmoe_tuning_split(vkmoe_context *context, const void *text, size_t
 
 /* Writes what vkmoe_tuning_accept reads, into VKMOE_MAX_TUNING_BYTES. Returns its length. */
 size_t vkmoe_tuned_print(const vkmoe_context *context, char *text);
-
-#endif

@@ -1,6 +1,5 @@
 /* Synthetic work that shows a device's ceilings. */
-#ifndef VKMOE_GPU_WORKLOADS_H
-#define VKMOE_GPU_WORKLOADS_H
+#pragma once
 
 #include "gpu/context.h"
 
@@ -29,5 +28,3 @@ vkmoe_workload vkmoe_workload_choose(const vkmoe_capabilities *device, vkmoe_wor
 vkmoe_status vkmoe_workload_record(const vkmoe_context *context, VkCommandBuffer commands,
                                    const vkmoe_workload *work, VkPipeline pipeline,
                                    vkmoe_range data, uint32_t units, vkmoe_error *error);
-
-#endif

@@ -1,9 +1,6 @@
-#ifndef VKMOE_MODEL_DESCRIPTION_H
-#define VKMOE_MODEL_DESCRIPTION_H
+#pragma once
 
 #include <vkmoe/model.h>
 
 /* Field by field, since the padding of a caller's struct holds anything. */
 bool vkmoe_descriptions_equal(const vkmoe_description *a, const vkmoe_description *b);
-
-#endif

@@ -1,6 +1,5 @@
 /* The reference's products, on one block of tokens at a time so that memory stays bounded. */
-#ifndef VKMOE_MODEL_EVALUATION_H
-#define VKMOE_MODEL_EVALUATION_H
+#pragma once
 
 #include "model/router.h"
 
@@ -43,5 +42,3 @@ bool vkmoe_evaluation_next(vkmoe_evaluation *work);
 
 /* Computes `output`, `term_norms` and `slack_squares` from `expert_ids` and `expert_weights`. */
 void vkmoe_evaluation_combine(vkmoe_evaluation *work);
-
-#endif

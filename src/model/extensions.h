@@ -1,6 +1,5 @@
 /* The chains that hang from a struct's `next`. */
-#ifndef VKMOE_MODEL_EXTENSIONS_H
-#define VKMOE_MODEL_EXTENSIONS_H
+#pragma once
 
 #include <vkmoe/status.h>
 
@@ -18,5 +17,3 @@ static inline vkmoe_status vkmoe_extensions_validate(const char *name, const vkm
 
 /* The struct of this type in a chain that was allowed, or NULL. */
 const void *vkmoe_extension_find(const vkmoe_extension *next, vkmoe_extension_type type);
-
-#endif

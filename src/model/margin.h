@@ -1,7 +1,6 @@
 /* Which routings f32 rounding can explain. Every score becomes an interval, and a routing is
  * accepted if some scores within those intervals lead to it. */
-#ifndef VKMOE_MODEL_MARGIN_H
-#define VKMOE_MODEL_MARGIN_H
+#pragma once
 
 #include "model/router.h"
 
@@ -23,5 +22,3 @@ bool vkmoe_margin_allows_experts(const vkmoe_margin *margin, const int32_t *expe
 /* Whether these can be the weights of those experts. Writes the nearest weights that can. */
 bool vkmoe_margin_allows_weights(const vkmoe_margin *margin, const int32_t *expert_ids,
                                  const float *expert_weights, double *nearest);
-
-#endif

@@ -1,6 +1,5 @@
 /* The number types that weights are stored in. Bytes are little-endian and need no alignment. */
-#ifndef VKMOE_MODEL_NUMBERS_H
-#define VKMOE_MODEL_NUMBERS_H
+#pragma once
 
 #include <stdint.h>
 #include <string.h>
@@ -60,5 +59,3 @@ static inline float vkmoe_load_e8m0(const uint8_t *byte) {
     /* The top bit of the mantissa makes 0 a subnormal, and 255 a NaN. */
     return vkmoe_float_from_bits((uint32_t)*byte << 23 | (*byte % 255 ? 0 : 1U << 22));
 }
-
-#endif

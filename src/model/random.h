@@ -1,7 +1,6 @@
 /* Random numbers and weights. Only integer steps and single IEEE operations are used, so every
  * platform gets the same bits. */
-#ifndef VKMOE_MODEL_RANDOM_H
-#define VKMOE_MODEL_RANDOM_H
+#pragma once
 
 #include <vkmoe/matrix.h>
 
@@ -22,5 +21,3 @@ void vkmoe_random_blocks(vkmoe_random *random, vkmoe_format format, double size,
 /* The separate scales: F32 for FP8, and E8M0 for FP4. */
 void vkmoe_random_scales(vkmoe_random *random, vkmoe_format format, double size, size_t count,
                          uint8_t *bytes);
-
-#endif

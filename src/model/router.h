@@ -1,6 +1,5 @@
 /* The reference's router: from one token's logits to its experts and their weights. */
-#ifndef VKMOE_MODEL_ROUTER_H
-#define VKMOE_MODEL_ROUTER_H
+#pragma once
 
 #include <vkmoe/model.h>
 
@@ -37,5 +36,3 @@ void vkmoe_router_rank_groups(vkmoe_router *router, const double *ranks, double 
 /* Writes top_k ids and weights. Only hash routing uses `token_id`. */
 void vkmoe_router_select(vkmoe_router *router, const double *logits, int32_t token_id,
                          int32_t *expert_ids, double *expert_weights);
-
-#endif

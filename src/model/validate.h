@@ -1,6 +1,5 @@
 /* The checks of single parts, for callers that take a layer piece by piece. */
-#ifndef VKMOE_MODEL_VALIDATE_H
-#define VKMOE_MODEL_VALIDATE_H
+#pragma once
 
 #include <vkmoe/model.h>
 
@@ -37,5 +36,3 @@ vkmoe_status vkmoe_flags_validate(uint32_t flags, vkmoe_error *error);
 /* The flags, the arrays that they need (none for zero tokens), and the range of token ids. */
 vkmoe_status vkmoe_batch_validate(const vkmoe_description *description, const vkmoe_batch *batch,
                                   vkmoe_error *error);
-
-#endif

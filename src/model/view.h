@@ -1,6 +1,5 @@
 /* Addressing inside valid views of weights. */
-#ifndef VKMOE_MODEL_VIEW_H
-#define VKMOE_MODEL_VIEW_H
+#pragma once
 
 #include <vkmoe/model.h>
 
@@ -23,5 +22,3 @@ int64_t vkmoe_hash_entry(const vkmoe_weights *weights, size_t index);
 
 /* The same for a valid table. It is an expert even if the table's file has since been changed. */
 int32_t vkmoe_hash_expert(const vkmoe_weights *weights, size_t index);
-
-#endif

@@ -1,5 +1,4 @@
-#ifndef VKMOE_SRC_MPI_LAYER_H
-#define VKMOE_SRC_MPI_LAYER_H
+#pragma once
 
 #include "util/error.h"
 #include <vkmoe/mpi.h>
@@ -27,5 +26,3 @@ struct vkmoe_mpi_layer {
 vkmoe_status vkmoe_mpi_status(int code, vkmoe_error *error);
 
 #define VKMOE_MPI_TRY(call) VKMOE_TRY(vkmoe_mpi_status(call, error))
-
-#endif

@@ -1,6 +1,5 @@
 /* Creates and destroys one Vulkan device, with all that hangs off it. */
-#ifndef VKMOE_RUNTIME_DEVICE_H
-#define VKMOE_RUNTIME_DEVICE_H
+#pragma once
 
 #include "runtime/instance.h"
 #include "runtime/memory.h"
@@ -19,5 +18,3 @@ vkmoe_status vkmoe_device_probe(vkmoe_device *device, vkmoe_error *error);
 
 /* Makes an attached device the next member of another, which then detaches it. */
 void vkmoe_device_join(vkmoe_device *device, vkmoe_device *member);
-
-#endif

@@ -1,7 +1,6 @@
 /* The one loop that takes a batch through a device in slices. Two are in flight: while the device
  * works on one, the host stages the next and delivers the results of the last. */
-#ifndef VKMOE_RUNTIME_EXECUTOR_H
-#define VKMOE_RUNTIME_EXECUTOR_H
+#pragma once
 
 #include "runtime/slice.h"
 
@@ -34,5 +33,3 @@ vkmoe_status vkmoe_job_run(vkmoe_job *job, vkmoe_error *error);
 static inline bool vkmoe_job_ends_with(const vkmoe_job *job, const vkmoe_slice *s) {
     return s->first + s->tokens == job->first + job->tokens;
 }
-
-#endif

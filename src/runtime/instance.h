@@ -1,6 +1,5 @@
 /* Finding Vulkan and its devices. */
-#ifndef VKMOE_RUNTIME_INSTANCE_H
-#define VKMOE_RUNTIME_INSTANCE_H
+#pragma once
 
 #include "gpu/functions.h"
 #include <vkmoe/runtime.h>
@@ -15,5 +14,3 @@ void vkmoe_instance_destroy(const vkmoe_vulkan *vulkan);
 /* Sets the physical device that `wanted` names, as vkmoe_device_params has it. */
 vkmoe_status vkmoe_instance_pick(vkmoe_vulkan *vulkan, const char *wanted, vkmoe_device_info *info,
                                  vkmoe_error *error);
-
-#endif

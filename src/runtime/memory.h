@@ -1,6 +1,5 @@
 /* A device's memory: its heaps, the room in them, and buffers. */
-#ifndef VKMOE_RUNTIME_MEMORY_H
-#define VKMOE_RUNTIME_MEMORY_H
+#pragma once
 
 #include "runtime/state.h"
 
@@ -23,5 +22,3 @@ static inline vkmoe_range vkmoe_buffer_part(const vkmoe_buffer *buffer, VkDevice
                                             VkDeviceSize bytes) {
     return (vkmoe_range){buffer->range.buffer, offset, bytes};
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Records forwards in submissions that are short enough for a driver's watchdog. */
-#ifndef VKMOE_RUNTIME_PACE_H
-#define VKMOE_RUNTIME_PACE_H
+#pragma once
 
 #include "runtime/state.h"
 
@@ -19,5 +18,3 @@ uint32_t vkmoe_pace_most_parts(const vkmoe_layer *layer, const vkmoe_forward *fo
 
 /* Whether a chunk of this many tokens can be cut at all. */
 bool vkmoe_pace_cuts(uint32_t tokens);
-
-#endif

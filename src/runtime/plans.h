@@ -1,6 +1,5 @@
 /* The plans that a device has made, one for each description and chain of options. */
-#ifndef VKMOE_RUNTIME_PLANS_H
-#define VKMOE_RUNTIME_PLANS_H
+#pragma once
 
 #include "runtime/state.h"
 
@@ -17,5 +16,3 @@ vkmoe_status vkmoe_layer_vary(const vkmoe_layer *layer, const vkmoe_extension *n
 vkmoe_work *vkmoe_device_pace(vkmoe_device *device, const vkmoe_plan *plan);
 
 void vkmoe_plans_destroy(vkmoe_device *device);
-
-#endif

@@ -1,7 +1,6 @@
 /* Recording, submitting and waiting. What is submitted happens before all later work on the
  * device, and before the host's reads once it is waited for. */
-#ifndef VKMOE_RUNTIME_QUEUE_H
-#define VKMOE_RUNTIME_QUEUE_H
+#pragma once
 
 #include "runtime/state.h"
 
@@ -60,5 +59,3 @@ vkmoe_status vkmoe_member_blame(const vkmoe_device *member, vkmoe_status status,
 
 /* Fails if this device, or any that was opened with it, is lost. */
 vkmoe_status vkmoe_device_check(vkmoe_device *device, vkmoe_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Runs a layer on host arrays. */
-#ifndef VKMOE_RUNTIME_RUN_H
-#define VKMOE_RUNTIME_RUN_H
+#pragma once
 
 #include "runtime/slice.h"
 
@@ -8,5 +7,3 @@
  */
 vkmoe_status vkmoe_batch_run(const vkmoe_layer *layer, const vkmoe_extension *next,
                              const vkmoe_slice *batch, vkmoe_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* A run of a batch's tokens that is on a device at once, and the copies there and back. */
-#ifndef VKMOE_RUNTIME_SLICE_H
-#define VKMOE_RUNTIME_SLICE_H
+#pragma once
 
 #include "runtime/memory.h"
 
@@ -67,5 +66,3 @@ vkmoe_status vkmoe_slice_submit(vkmoe_slice *s, uint32_t arrays, vkmoe_error *er
 void vkmoe_slice_deliver(const vkmoe_slice *s, uint32_t arrays);
 
 vkmoe_forward vkmoe_slice_forward(const vkmoe_slice *s, const vkmoe_layer *layer);
-
-#endif

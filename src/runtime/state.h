@@ -1,6 +1,5 @@
 /* What the runtime's two handles hold. Each file that works on a part has a header of its own. */
-#ifndef VKMOE_RUNTIME_STATE_H
-#define VKMOE_RUNTIME_STATE_H
+#pragma once
 
 #include "gpu/functions.h"
 #include <vkmoe/placement.h>
@@ -179,5 +178,3 @@ static inline vkmoe_status vkmoe_device_status(vkmoe_device *device, VkResult re
     device->lost |= result == VK_ERROR_DEVICE_LOST;
     return vkmoe_vulkan_status(result, call, error);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The driver's pipeline cache in a file. */
-#ifndef VKMOE_RUNTIME_STORAGE_PIPELINES_H
-#define VKMOE_RUNTIME_STORAGE_PIPELINES_H
+#pragma once
 
 #include "runtime/state.h"
 
@@ -9,5 +8,3 @@ void vkmoe_pipelines_load(vkmoe_device *device);
 
 /* Writes that file, if there is a folder and the pipelines have grown. */
 void vkmoe_pipelines_save(vkmoe_device *device);
-
-#endif

@@ -1,6 +1,5 @@
 /* Elapsed time, for measuring. */
-#ifndef VKMOE_UTIL_CLOCK_H
-#define VKMOE_UTIL_CLOCK_H
+#pragma once
 
 /* Seconds from an arbitrary start, on a clock that setting the date does not move. */
 typedef double vkmoe_moment;
@@ -29,5 +28,3 @@ static inline vkmoe_moment vkmoe_now(void) {
 #endif
 
 static inline double vkmoe_seconds_since(vkmoe_moment start) { return vkmoe_now() - start; }
-
-#endif

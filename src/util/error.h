@@ -1,6 +1,5 @@
 /* Reporting a failure, and passing one on. */
-#ifndef VKMOE_UTIL_ERROR_H
-#define VKMOE_UTIL_ERROR_H
+#pragma once
 
 #include <vkmoe/status.h>
 
@@ -41,5 +40,3 @@ void vkmoe_error_prefix(vkmoe_error *error, const char *format, ...) VKMOE_PRINT
     } while (0)
 
 #define VKMOE_COUNT(array) (sizeof(array) / sizeof((array)[0]))
-
-#endif

@@ -1,6 +1,5 @@
 /* Paths, and whole files: mapping them, writing them and keeping them from being replaced. */
-#ifndef VKMOE_UTIL_FILE_H
-#define VKMOE_UTIL_FILE_H
+#pragma once
 
 #include "util/mapping.h"
 #include "util/text.h"
@@ -66,5 +65,3 @@ typedef struct vkmoe_file_guard {
  * Judging by content protects a file under any name and through any link. */
 vkmoe_status vkmoe_file_may_replace(const char *path, const vkmoe_file_guard *guard,
                                     vkmoe_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* JSON through json-c, with bounded memory and typed access. A null counts as an absent value. */
-#ifndef VKMOE_UTIL_JSON_H
-#define VKMOE_UTIL_JSON_H
+#pragma once
 
 #include "util/file.h"
 
@@ -54,5 +53,3 @@ vkmoe_status vkmoe_json_choose(json_object *value, const char *key, const char *
 vkmoe_status vkmoe_json_read_choice(const json_object *object, const char *key,
                                     const char *const *choices, unsigned *choice,
                                     vkmoe_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Mapping files, and noticing that one changes while it is open. Messages here name the file. */
-#ifndef VKMOE_UTIL_MAPPING_H
-#define VKMOE_UTIL_MAPPING_H
+#pragma once
 
 #include "util/error.h"
 #include "util/platform.h"
@@ -34,5 +33,3 @@ vkmoe_status vkmoe_mapping_check(const void *data, vkmoe_status status, vkmoe_er
 /* Fails if any of the addresses is in a mapped file that has changed. */
 vkmoe_status vkmoe_mapping_check_all(const void *const *addresses, size_t count,
                                      vkmoe_error *error);
-
-#endif

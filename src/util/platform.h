@@ -1,6 +1,5 @@
 /* The calls that differ between POSIX and Windows. Paths are UTF-8, and a failure sets errno. */
-#ifndef VKMOE_UTIL_PLATFORM_H
-#define VKMOE_UTIL_PLATFORM_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -64,5 +63,3 @@ enum { VKMOE_VARIABLE_BYTES = 4096 };
 
 /* From the environment. False where it is not set, or is too long. */
 bool vkmoe_platform_get_variable(const char *name, char value[VKMOE_VARIABLE_BYTES]);
-
-#endif

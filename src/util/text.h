@@ -1,6 +1,5 @@
 /* Strings for names and messages. */
-#ifndef VKMOE_UTIL_TEXT_H
-#define VKMOE_UTIL_TEXT_H
+#pragma once
 
 #include "util/error.h"
 
@@ -15,5 +14,3 @@ bool vkmoe_text_ends_with(const char *text, const char *suffix);
 
 /* Adds an item to a list with commas, as far as it fits. */
 void vkmoe_list_append(char *list, size_t capacity, const char *item);
-
-#endif

@@ -1,6 +1,5 @@
 /* Writing small model files, and loading them. Each test runs in an empty folder of its own. */
-#ifndef VKMOE_TESTS_CHECKPOINT_FIXTURE_H
-#define VKMOE_TESTS_CHECKPOINT_FIXTURE_H
+#pragma once
 
 #include "support/suite.h"
 #include "util/error.h"
@@ -91,5 +90,3 @@ vkmoe_status load_model(const char *path);
 
 /* A layer's rules in a line, such as "sigmoid bias 2/1 best 2 norm x2.5 shared 96 clamp 10". */
 const char *rules_of(uint32_t layer);
-
-#endif

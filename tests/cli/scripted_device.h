@@ -1,7 +1,6 @@
 /* A stand-in for the runtime, so that bench can meet a GPU that is short of memory, slow to warm up
  * or wrong. It computes with the CPU reference, and its times are made up. */
-#ifndef VKMOE_TESTS_SCRIPTED_DEVICE_H
-#define VKMOE_TESTS_SCRIPTED_DEVICE_H
+#pragma once
 
 #include <vkmoe/vkmoe.h>
 
@@ -21,5 +20,3 @@ struct vkmoe_device {
     /* What the last timed chain was like. */
     uint32_t chain_flags, distinct_routers, rotation;
 };
-
-#endif

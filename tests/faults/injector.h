@@ -1,7 +1,6 @@
 /* Stands between the library and both the C heap and the driver. It fails the call that is due, and
  * keeps a list of what is yet to be freed. */
-#ifndef VKMOE_TESTS_FAULTS_INJECTOR_H
-#define VKMOE_TESTS_FAULTS_INJECTOR_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -36,5 +35,3 @@ bool injector_release(uint64_t thing);
 
 /* Destroys what the driver's stand-in has kept from round to round. */
 void driver_close(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the tests of size share: generated layers, and the process's use of time and memory. */
-#ifndef VKMOE_TESTS_FAULTS_SCALE_H
-#define VKMOE_TESTS_FAULTS_SCALE_H
+#pragma once
 
 #include "faults/settings.h"
 #include "gpu/rig.h"
@@ -29,5 +28,3 @@ void scale_run(trial *t, uint32_t tokens);
 void add_size_tests(TCase *tests);
 void add_growth_tests(TCase *tests);
 void add_limit_tests(TCase *tests);
-
-#endif

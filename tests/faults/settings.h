@@ -1,6 +1,5 @@
 /* Settings that these tests share. */
-#ifndef VKMOE_TESTS_FAULTS_SETTINGS_H
-#define VKMOE_TESTS_FAULTS_SETTINGS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdlib.h>
@@ -10,5 +9,3 @@ static inline bool is_thorough(void) { return getenv("VKMOE_TEST_THOROUGH") != N
 
 /* Waking its threads for each small dispatch would take most of lavapipe's time, and hide ours. */
 static inline void use_one_thread(void) { setenv("LP_NUM_THREADS", "0", 0); }
-
-#endif

@@ -1,6 +1,5 @@
 /* What a user does with the library, in steps that can each be tried again after a failure. */
-#ifndef VKMOE_TESTS_FAULTS_STEPS_H
-#define VKMOE_TESTS_FAULTS_STEPS_H
+#pragma once
 
 #include <vkmoe/vkmoe.h>
 
@@ -42,5 +41,3 @@ extern const uint32_t STEP_COUNT;
 vkmoe_status world_run_every_expert(world *w, uint32_t tokens, vkmoe_error *error);
 
 void world_destroy(world *w);
-
-#endif

@@ -1,6 +1,5 @@
 /* Fuzz targets. Each takes one file or several, and aborts where vkmoe breaks a promise. */
-#ifndef VKMOE_TESTS_FUZZ_FUZZ_H
-#define VKMOE_TESTS_FUZZ_FUZZ_H
+#pragma once
 
 #include "util/file.h"
 
@@ -32,5 +31,3 @@ bool fuzz_model(const char *path);
 bool fuzz_tokens(const char *path);
 bool fuzz_results(const char *path);
 bool fuzz_tuning(const char *path);
-
-#endif

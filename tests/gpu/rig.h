@@ -1,7 +1,6 @@
 /* A device under the validation layer, forced onto the kernel variant that VKMOE_TEST_VARIANT
  * names, and layers on it that are compared with the reference. */
-#ifndef VKMOE_TESTS_RIG_H
-#define VKMOE_TESTS_RIG_H
+#pragma once
 
 #include "runtime/device.h"
 #include "runtime/placement/pool.h"
@@ -55,5 +54,3 @@ double trial_check(trial *t, uint32_t tokens);
 void trial_check_paths(trial *t, uint32_t tokens);
 
 void trial_free(trial *t);
-
-#endif

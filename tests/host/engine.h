@@ -1,7 +1,6 @@
 /* A host with its own instance, device, memory and command buffers. It stops the program where
  * Vulkan fails. */
-#ifndef VKMOE_TESTS_ENGINE_H
-#define VKMOE_TESTS_ENGINE_H
+#pragma once
 
 #include <vkmoe/core.h>
 
@@ -51,5 +50,3 @@ void engine_submit(VkCommandBuffer commands);
 
 /* Ends, submits and waits. */
 void engine_finish(VkCommandBuffer commands);
-
-#endif

@@ -1,6 +1,5 @@
 /* Layers and their tokens in the engine's memory, judged by the CPU reference. */
-#ifndef VKMOE_TESTS_FIXTURE_H
-#define VKMOE_TESTS_FIXTURE_H
+#pragma once
 
 #include "host/engine.h"
 #include "support/suite.h"
@@ -69,5 +68,3 @@ void frame_run(const frame *f);
 void frame_verify(const frame *f, uint32_t first, uint32_t end);
 
 bool is_spoiled(const void *bytes, size_t count);
-
-#endif

@@ -1,7 +1,6 @@
 /* Finds by experiment whether a forward's barriers order what its dispatches read and write.
  * Synchronization validation cannot: it does not follow device addresses. */
-#ifndef VKMOE_TESTS_HAZARDS_H
-#define VKMOE_TESTS_HAZARDS_H
+#pragma once
 
 #include "host/fixture.h"
 #include "host/spy.h"
@@ -24,5 +23,3 @@ typedef enum hazard {
  * dispatch that runs too early finds valid indices in it; with wild ones it would crash a software
  * device. The device must give the same bytes each time, atomics included. */
 hazard hazard_find(const frame *f, const tape *recorded, const uint8_t *before);
-
-#endif

@@ -1,6 +1,5 @@
 /* Counts host memory: what goes through a host's allocator, and what goes round it. */
-#ifndef VKMOE_TESTS_LEDGER_H
-#define VKMOE_TESTS_LEDGER_H
+#pragma once
 
 #include <stdatomic.h>
 #include <vulkan/vulkan_core.h>
@@ -12,5 +11,3 @@ extern struct ledger {
     atomic_uint allocations, live; /* through LEDGER_ALLOCATOR */
     atomic_uint heap_calls;        /* the core's, to malloc, calloc and realloc */
 } ledger;
-
-#endif

@@ -1,6 +1,5 @@
 /* A dispatch table that stands between the core and the driver, and notes what passes. */
-#ifndef VKMOE_TESTS_SPY_H
-#define VKMOE_TESTS_SPY_H
+#pragma once
 
 #include "host/engine.h"
 
@@ -59,5 +58,3 @@ vkmoe_context_params spy_params(void);
 
 /* Empties the tape, the labels and the counts. */
 void spy_rewind(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Small layers and batches for the model's tests. */
-#ifndef VKMOE_TESTS_MODEL_LAYERS_H
-#define VKMOE_TESTS_MODEL_LAYERS_H
+#pragma once
 
 #include <math.h>
 #include <stdlib.h>
@@ -31,5 +30,3 @@ void free_batch(test_batch *made);
 
 /* A suite of one case, to which the caller adds tests. */
 Suite *suite_with_case(const char *name, TCase **tests);
-
-#endif

@@ -1,7 +1,6 @@
 /* The rig's device with further members and a budget. Members stay open from test to test, so that
  * each compiles a description once. */
-#ifndef VKMOE_TESTS_PLACEMENT_MEMBERS_H
-#define VKMOE_TESTS_PLACEMENT_MEMBERS_H
+#pragma once
 
 #include "gpu/rig.h"
 
@@ -33,5 +32,3 @@ void add_memory_tests(TCase *tests);
 void add_adapting_tests(TCase *tests);
 void add_sharding_tests(TCase *tests);
 void add_failure_tests(TCase *tests);
-
-#endif

@@ -1,6 +1,5 @@
 /* Examples that are small enough to work out by hand, for the reference and for the GPU. */
-#ifndef VKMOE_TESTS_ROUTING_EXAMPLES_H
-#define VKMOE_TESTS_ROUTING_EXAMPLES_H
+#pragma once
 
 #include "support/suite.h"
 #include <vkmoe/balance.h>
@@ -18,5 +17,3 @@ void add_examples(TCase *tests, balance_calls calls);
 static inline vkmoe_description layer_of(uint32_t experts, uint32_t top_k) {
     return (vkmoe_description){.hidden = 8, .experts = experts, .top_k = top_k, .routed.width = 8};
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Driving the core's calls on the rig's device, and judging their results. */
-#ifndef VKMOE_TESTS_ROUTING_ON_DEVICE_H
-#define VKMOE_TESTS_ROUTING_ON_DEVICE_H
+#pragma once
 
 #include "gpu/rig.h"
 #include <vkmoe/core_balance.h>
@@ -21,5 +20,3 @@ float *reference_scores(const vkmoe_weights *weights, const vkmoe_batch *batch);
 
 /* Counts must be equal, and the rest within 2e-5. */
 void require_same_balance(const vkmoe_balance *got, const vkmoe_balance *wanted);
-
-#endif

@@ -1,7 +1,6 @@
 /* Makes the rig's device pass for a discrete card, with queue families, a host cache and a speed
  * that the test chooses. Time is simulated, so the machine's load changes nothing. */
-#ifndef VKMOE_TESTS_RUNTIME_CARD_H
-#define VKMOE_TESTS_RUNTIME_CARD_H
+#pragma once
 
 #include "gpu/rig.h"
 
@@ -33,5 +32,3 @@ void card_open(uint32_t members, const char *budget);
 void card_close(void);
 
 void card_reset_counts(void);
-
-#endif

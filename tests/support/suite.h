@@ -1,6 +1,5 @@
 /* What each test program gives to the common main(). */
-#ifndef VKMOE_TESTS_SUITE_H
-#define VKMOE_TESTS_SUITE_H
+#pragma once
 
 #include <check.h>
 #include <vkmoe/status.h>
@@ -15,5 +14,3 @@ Suite *test_suite(void);
         ck_assert_int_eq(call, status);                                                            \
         ck_assert_msg(strstr(error.message, words), "\"%s\" lacks \"%s\"", error.message, words);  \
     } while (0)
-
-#endif

@@ -1,6 +1,5 @@
 /* Seeded random layers, and random devices for them. */
-#ifndef VKMOE_TESTS_DRAW_H
-#define VKMOE_TESTS_DRAW_H
+#pragma once
 
 #include "gpu/rig.h"
 
@@ -22,5 +21,3 @@ vkmoe_description draw_description(void);
 /* Hides features of the rig's device and lowers its limits, from what it had at first. No layer may
  * be loaded. Returns the precision that its results must keep. */
 vkmoe_precision draw_device(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* What a driver says of a pipeline through VK_KHR_pipeline_executable_properties. This is a header
  * so that suite.c builds with one command. */
-#ifndef VKMOE_CROSS_STATISTICS_H
-#define VKMOE_CROSS_STATISTICS_H
+#pragma once
 
 #include "gpu/context.h"
 #include "runtime/device.h"
@@ -128,5 +127,3 @@ static bool judge_pipeline(const vkmoe_device *device, const vkmoe_kernel *kerne
     printf("\n%s", prints_assembly ? assembly : "");
     return good;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* What the commands of vkmoe-mpi do on all ranks together. Every call that returns an exit code
  * returns the same on each. */
-#ifndef VKMOE_MPI_PROGRAM_RANKS_H
-#define VKMOE_MPI_PROGRAM_RANKS_H
+#pragma once
 
 #include <vkmoe/mpi.h>
 
@@ -41,5 +40,3 @@ vkmoe_mpi_traffic total_traffic(const vkmoe_mpi_layer *layer);
 
 line rank_traffic_line(const vkmoe_mpi_traffic *traffic);
 json_object *rank_traffic_json(const vkmoe_mpi_traffic *traffic);
-
-#endif

@@ -1,6 +1,5 @@
 /* ggml's backends, and how the command line asks for them to be used. */
-#ifndef VKMOE_PEER_BACKEND_H
-#define VKMOE_PEER_BACKEND_H
+#pragma once
 
 #include <ggml-backend.h>
 
@@ -28,5 +27,3 @@ context *peer_create_context(size_t tensors);
 
 /* Gives device memory to the context's tensors. */
 vkmoe_status peer_allocate(context *tensors, ggml_backend_buffer_t *buffer, vkmoe_error *error);
-
-#endif

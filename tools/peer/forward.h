@@ -1,6 +1,5 @@
 /* Running layers through ggml's scheduler, which reorders a graph as it does for llama.cpp. */
-#ifndef VKMOE_PEER_FORWARD_H
-#define VKMOE_PEER_FORWARD_H
+#pragma once
 
 #include "backend.h"
 
@@ -8,5 +7,3 @@
  * `logits` is [tokens, experts], or NULL. */
 vkmoe_status forward_layer(engine_layer *layer, const vkmoe_batch *batch, float *logits,
                            vkmoe_error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* A layer as ggml's operations. The Vulkan backend fuses only exact sequences of them, so the
  * operations and their order are those that llama.cpp gives it, reshapes included. */
-#ifndef VKMOE_PEER_GRAPH_H
-#define VKMOE_PEER_GRAPH_H
+#pragma once
 
 #include "layer.h"
 
@@ -24,5 +23,3 @@ routing graph_add_routing(const graph *to, const peer_layer *layer, tensor *inpu
 
 /* The layer's output, without the residual. */
 tensor *graph_add_experts(const graph *to, const peer_layer *layer, tensor *input, routing chosen);
-
-#endif

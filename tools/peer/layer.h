@@ -1,6 +1,5 @@
 /* A layer's weights as ggml's tensors, shaped as in a GGUF file. */
-#ifndef VKMOE_PEER_LAYER_H
-#define VKMOE_PEER_LAYER_H
+#pragma once
 
 #include "backend.h"
 
@@ -27,5 +26,3 @@ typedef struct peer_layer {
 static inline const peer_layer *peer_layer_of(const engine_layer *layer) {
     return (const peer_layer *)layer;
 }
-
-#endif

@@ -1,5 +1,4 @@
-#ifndef VKMOE_LAB_GPU_BALANCE_PLAN_H
-#define VKMOE_LAB_GPU_BALANCE_PLAN_H
+#pragma once
 
 #include "gpu/context.h"
 #include "lab/balance_interface.h"
@@ -48,5 +47,3 @@ void vkmoe_balance_dispatch(const vkmoe_balance_plan *plan, VkCommandBuffer comm
 #define VKMOE_BALANCE_FIND(call, used, name, bytes)                                                \
     if (used)                                                                                      \
     VKMOE_TRY(vkmoe_range_address(plan->context, #name, (call)->name, bytes, &at->name, error))
-
-#endif

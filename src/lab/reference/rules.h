@@ -1,6 +1,5 @@
 /* What the reference, the core and the runtime all check and work out about balance. */
-#ifndef VKMOE_LAB_REFERENCE_RULES_H
-#define VKMOE_LAB_REFERENCE_RULES_H
+#pragma once
 
 #include <vkmoe/balance.h>
 
@@ -32,5 +31,3 @@ typedef struct vkmoe_limit {
 vkmoe_status vkmoe_limit_of(const vkmoe_description *description, uint32_t devices,
                             vkmoe_capacity capacity, uint32_t tokens, vkmoe_limit *limit,
                             vkmoe_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* The executor's job that takes the statistics of a batch while it routes or runs it. */
-#ifndef VKMOE_LAB_RUNTIME_BALANCE_JOB_H
-#define VKMOE_LAB_RUNTIME_BALANCE_JOB_H
+#pragma once
 
 #include "lab/reference/rules.h"
 #include "runtime/executor.h"
@@ -46,5 +45,3 @@ vkmoe_status vkmoe_balance_job_record_update(const vkmoe_balance_job *s, float r
 vkmoe_status vkmoe_balance_job_drop(const vkmoe_balance_job *s, const vkmoe_batch *batch,
                                     vkmoe_capacity capacity, vkmoe_drops *drops,
                                     vkmoe_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* The steps of segmenting a block, in rules.c and cut.c, neither of which calls the other. */
-#ifndef VKMOE_LAB_SEGMENT_BLOCK_STEPS_H
-#define VKMOE_LAB_SEGMENT_BLOCK_STEPS_H
+#pragma once
 
 #include "lab/segment/segmenter.h"
 
@@ -16,5 +15,3 @@ vkmoe_status vkmoe_segment_cut(vkmoe_segmenter *job, const vkmoe_block *block,
 
 /* Adds the notes that follow from all blocks. */
 void vkmoe_segment_explain(const vkmoe_segmenter *job);
-
-#endif

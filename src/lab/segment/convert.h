@@ -1,6 +1,5 @@
 /* What happens to a tensor's bytes on their way to the output. */
-#ifndef VKMOE_LAB_SEGMENT_CONVERT_H
-#define VKMOE_LAB_SEGMENT_CONVERT_H
+#pragma once
 
 #include "checkpoint/tensor.h"
 
@@ -26,5 +25,3 @@ vkmoe_converter vkmoe_converter_make(vkmoe_conversion conversion, uint32_t facto
 /* False if a finite number leaves the range of its type. */
 bool vkmoe_converter_run(const vkmoe_converter *converter, const uint8_t *in, size_t units,
                          uint8_t *out);
-
-#endif

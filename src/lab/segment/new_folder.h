@@ -1,6 +1,5 @@
 /* A folder that is filled under another name, and then takes its own in one step. */
-#ifndef VKMOE_LAB_SEGMENT_NEW_FOLDER_H
-#define VKMOE_LAB_SEGMENT_NEW_FOLDER_H
+#pragma once
 
 #include "util/file.h"
 
@@ -19,5 +18,3 @@ vkmoe_status vkmoe_new_folder_open(vkmoe_new_folder *made, vkmoe_error *error);
 /* Publishes the folder if `status` is VKMOE_OK, and otherwise undoes all. Returns the outcome. */
 vkmoe_status vkmoe_new_folder_close(vkmoe_new_folder *made, vkmoe_status status,
                                     vkmoe_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* The state of a segmentation: the tensors to write, each as a recipe over the input's bytes. */
-#ifndef VKMOE_LAB_SEGMENT_SEGMENTER_H
-#define VKMOE_LAB_SEGMENT_SEGMENTER_H
+#pragma once
 
 #include "checkpoint/block.h"
 #include "checkpoint/sources.h"
@@ -59,5 +58,3 @@ void vkmoe_segmenter_release(vkmoe_segmenter *job);
 
 /* Adds a sentence for the user to the result. */
 void vkmoe_segmenter_note(const vkmoe_segmenter *job, const char *format, ...) VKMOE_PRINTF(2);
-
-#endif

@@ -1,6 +1,5 @@
 /* Writing the output's files, one at a time. The first failure is kept, and ends all writing. */
-#ifndef VKMOE_LAB_SEGMENT_STREAM_H
-#define VKMOE_LAB_SEGMENT_STREAM_H
+#pragma once
 
 #include "lab/segment/segmenter.h"
 #include "util/json.h"
@@ -41,5 +40,3 @@ vkmoe_status vkmoe_stream_write_json(vkmoe_stream *stream, const char *name, jso
 /* As vkmoe_json_set, with a failure kept in the stream. */
 json_object *vkmoe_stream_set(vkmoe_stream *stream, json_object *object, const char *key,
                               json_object *value);
-
-#endif

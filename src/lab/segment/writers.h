@@ -1,6 +1,5 @@
 /* Writing the parts of a checkpoint. The first and the last set the result's `file`. */
-#ifndef VKMOE_LAB_SEGMENT_WRITERS_H
-#define VKMOE_LAB_SEGMENT_WRITERS_H
+#pragma once
 
 #include "lab/segment/stream.h"
 
@@ -8,5 +7,3 @@ vkmoe_status vkmoe_write_config(vkmoe_stream *stream);
 vkmoe_status vkmoe_write_weights(vkmoe_stream *stream);
 vkmoe_status vkmoe_write_side_files(vkmoe_stream *stream);
 vkmoe_status vkmoe_write_gguf(vkmoe_stream *stream);
-
-#endif

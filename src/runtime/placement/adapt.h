@@ -1,6 +1,5 @@
 /* Moves experts between host and device memory as the routing shifts. */
-#ifndef VKMOE_RUNTIME_PLACEMENT_ADAPT_H
-#define VKMOE_RUNTIME_PLACEMENT_ADAPT_H
+#pragma once
 
 #include "runtime/placement/pool.h"
 
@@ -15,5 +14,3 @@ void vkmoe_set_count_picks(vkmoe_expert_set *set, const int32_t *expert_ids, siz
  * for, without waiting for them. It fails only on a lost device. */
 vkmoe_status vkmoe_set_adapt(vkmoe_expert_set *set, const int32_t *expert_ids, size_t picks,
                              vkmoe_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Divides a device's budget among its layers, whenever one comes or goes. */
-#ifndef VKMOE_RUNTIME_PLACEMENT_ARRANGE_H
-#define VKMOE_RUNTIME_PLACEMENT_ARRANGE_H
+#pragma once
 
 #include "runtime/state.h"
 
@@ -12,5 +11,3 @@ vkmoe_status vkmoe_experts_arrange(vkmoe_device *member, vkmoe_error *error);
 
 /* Before a run: fails if a member is lost, and uses the room that destroyed layers have left. */
 vkmoe_status vkmoe_experts_prepare(vkmoe_device *device, vkmoe_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* The one rule for what fits, which a load and an estimate share. Nothing here needs a device. */
-#ifndef VKMOE_RUNTIME_PLACEMENT_BUDGET_H
-#define VKMOE_RUNTIME_PLACEMENT_BUDGET_H
+#pragma once
 
 #include "runtime/placement/pool.h"
 
@@ -24,5 +23,3 @@ vkmoe_status vkmoe_fit_check(const vkmoe_demand *demand, const vkmoe_fit *fit, u
                              vkmoe_error *error);
 
 void vkmoe_fit_add(vkmoe_fit *fit, const vkmoe_pool *pool, uint64_t resident);
-
-#endif

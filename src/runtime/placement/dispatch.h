@@ -1,7 +1,6 @@
 /* Dispatch and combine: tokens go to the places that hold their experts, once to each, and a
  * partial sum comes back from each. A place is a device, a group of streamed experts, or a rank. */
-#ifndef VKMOE_RUNTIME_PLACEMENT_DISPATCH_H
-#define VKMOE_RUNTIME_PLACEMENT_DISPATCH_H
+#pragma once
 
 #include <vkmoe/placement.h>
 
@@ -39,5 +38,3 @@ void vkmoe_dispatch_combine(const vkmoe_dispatch *dispatch, uint32_t place, cons
                             float *sums);
 
 void vkmoe_dispatch_free(const vkmoe_dispatch *dispatch);
-
-#endif

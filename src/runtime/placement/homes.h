@@ -1,6 +1,5 @@
 /* Chooses which device or rank holds each routed expert. */
-#ifndef VKMOE_RUNTIME_PLACEMENT_HOMES_H
-#define VKMOE_RUNTIME_PLACEMENT_HOMES_H
+#pragma once
 
 #include <vkmoe/placement.h>
 
@@ -17,5 +16,3 @@ vkmoe_status vkmoe_homes_choose(const vkmoe_description *description, const uint
 vkmoe_status vkmoe_homes_resolve(const vkmoe_description *description, const vkmoe_extension *next,
                                  const uint64_t *memory_bytes, uint32_t places, uint32_t *homes,
                                  vkmoe_error *error);
-
-#endif

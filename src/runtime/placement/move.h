@@ -1,7 +1,6 @@
 /* Copies experts between slots. Every move is a copy on the device's queue, with the tables that
  * it changes, so it falls between two forwards. */
-#ifndef VKMOE_RUNTIME_PLACEMENT_MOVE_H
-#define VKMOE_RUNTIME_PLACEMENT_MOVE_H
+#pragma once
 
 #include "runtime/placement/pool.h"
 
@@ -36,5 +35,3 @@ vkmoe_status vkmoe_window_reserve(vkmoe_device *device, VkDeviceSize bytes, vkmo
 
 /* Records the write of the layer's table. */
 vkmoe_status vkmoe_set_record_table(const vkmoe_expert_set *set, vkmoe_error *error);
-
-#endif

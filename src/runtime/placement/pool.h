@@ -1,7 +1,6 @@
 /* Where a device's routed experts lie. Each is held once, in a slot in device or in host memory,
  * and its layer's table points there. All layers whose experts have one size share a pool. */
-#ifndef VKMOE_RUNTIME_PLACEMENT_POOL_H
-#define VKMOE_RUNTIME_PLACEMENT_POOL_H
+#pragma once
 
 #include "runtime/memory.h"
 
@@ -105,5 +104,3 @@ void vkmoe_slot_take(vkmoe_placed_expert *expert, vkmoe_memory where);
 
 /* The same, for the slot that was last left in this slab. */
 void vkmoe_slot_take_in(vkmoe_placed_expert *expert, vkmoe_slab *slab);
-
-#endif

@@ -1,6 +1,5 @@
 /* Runs a layer that takes more than one forward: on several members, or with streamed experts. */
-#ifndef VKMOE_RUNTIME_PLACEMENT_SPREAD_H
-#define VKMOE_RUNTIME_PLACEMENT_SPREAD_H
+#pragma once
 
 #include "runtime/executor.h"
 
@@ -15,5 +14,3 @@ vkmoe_status vkmoe_spread_run(const vkmoe_layer *layer, const vkmoe_extension *n
 
 /* Accepts NULL. */
 void vkmoe_spread_destroy(vkmoe_spread *p);
-
-#endif

@@ -1,6 +1,5 @@
 /* The three forms of the report. None calls another. */
-#ifndef VKMOE_PROGRAM_BALANCE_FORMS_H
-#define VKMOE_PROGRAM_BALANCE_FORMS_H
+#pragma once
 
 #include "report.h"
 
@@ -9,5 +8,3 @@ void balance_print_json(const balance_report *report);
 
 /* Returns an exit code. */
 int balance_write_html(const balance_report *report, const char *path);
-
-#endif

@@ -1,6 +1,5 @@
 /* What vkmoe balance found, and the words and figures that every form of its report has. */
-#ifndef VKMOE_PROGRAM_BALANCE_REPORT_H
-#define VKMOE_PROGRAM_BALANCE_REPORT_H
+#pragma once
 
 #include "common/routing_options.h"
 
@@ -42,5 +41,3 @@ void balance_describe(const balance_report *report,
 
 /* The largest load of an expert, or of a device, in any state. */
 uint32_t balance_peak_load(const balance_report *report, bool of_devices);
-
-#endif

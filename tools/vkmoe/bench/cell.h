@@ -1,6 +1,5 @@
 /* What is measured of one cell: a shape in a type at a token count. */
-#ifndef VKMOE_PROGRAM_BENCH_CELL_H
-#define VKMOE_PROGRAM_BENCH_CELL_H
+#pragma once
 
 #include <vkmoe/vkmoe.h>
 
@@ -39,5 +38,3 @@ static inline void cell_withhold_time(cell *result, cell_status status, const ch
     result->status = status;
     result->note = line_of("%s", why);
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* The chain of layers that bench times. Each has a router of its own, and their experts rotate
  * through several copies, so that no cache can hold the weights. */
-#ifndef VKMOE_PROGRAM_BENCH_CHAIN_H
-#define VKMOE_PROGRAM_BENCH_CHAIN_H
+#pragma once
 
 #include "engine.h"
 
@@ -20,5 +19,3 @@ uint32_t chain_copies_fitting(const chain *layers);
 vkmoe_status chain_load(chain *layers, uint32_t copies, vkmoe_error *error);
 
 void chain_unload(chain *layers);
-
-#endif

@@ -1,7 +1,6 @@
 /* What runs bench's layers. A program links one engine: engine.c is vkmoe, and tools/peer
  * is ggml. A call without a comment has the contract of the library's call of a like name. */
-#ifndef VKMOE_PROGRAM_BENCH_ENGINE_H
-#define VKMOE_PROGRAM_BENCH_ENGINE_H
+#pragma once
 
 #include "cell.h"
 
@@ -61,5 +60,3 @@ vkmoe_status engine_time(engine_layer *const *layers, uint32_t length, const vkm
 vkmoe_status engine_time_passes(engine_layer *const *layers, uint32_t length,
                                 const vkmoe_batch *batch, double *seconds, uint32_t runs,
                                 vkmoe_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* The least that a layer must read and compute, and the time that takes at a device's ceilings. */
-#ifndef VKMOE_PROGRAM_BENCH_FLOOR_H
-#define VKMOE_PROGRAM_BENCH_FLOOR_H
+#pragma once
 
 #include "chain.h"
 
@@ -13,5 +12,3 @@ vkmoe_status floor_count_work(const chain *layers, const vkmoe_batch *tokens, la
 
 /* NaN where the work or the ceilings are. */
 double floor_seconds(const layer_work *work, const vkmoe_ceilings *ceilings);
-
-#endif

@@ -1,6 +1,5 @@
 /* Checking and timing one cell. */
-#ifndef VKMOE_PROGRAM_BENCH_MEASURE_H
-#define VKMOE_PROGRAM_BENCH_MEASURE_H
+#pragma once
 
 #include "chain.h"
 
@@ -9,5 +8,3 @@ void cell_measure(chain *layers, cell *result);
 
 /* Of one cell in two layouts, keeps the faster. A failure is never dropped without a word. */
 void cell_keep_better(cell *kept, const cell *other);
-
-#endif

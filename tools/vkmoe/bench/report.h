@@ -1,6 +1,5 @@
 /* bench's results: one JSON document for each device, from which every other format is made. */
-#ifndef VKMOE_PROGRAM_BENCH_REPORT_H
-#define VKMOE_PROGRAM_BENCH_REPORT_H
+#pragma once
 
 #include "common/options.h"
 #include "measure.h"
@@ -28,5 +27,3 @@ void report_end_device(const report *results);
 
 /* Returns the exit code: a failure if any cell failed, or if none was timed. */
 int report_end(report *results);
-
-#endif

@@ -1,6 +1,5 @@
 /* Uneven routing: a router bias that sends one expert a chosen multiple of the mean load. */
-#ifndef VKMOE_PROGRAM_BENCH_SKEW_H
-#define VKMOE_PROGRAM_BENCH_SKEW_H
+#pragma once
 
 #include "engine.h"
 
@@ -17,5 +16,3 @@ vkmoe_status skew_tune_bias(const chain *layers, const vkmoe_weights *weights, f
 
 /* HOT_EXPERT's tokens in a routed batch, over the mean of all experts'. */
 double skew_measure(const vkmoe_description *layer, const vkmoe_batch *batch);
-
-#endif

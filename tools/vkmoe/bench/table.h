@@ -1,6 +1,5 @@
 /* bench's results as they come, row by row: an aligned table, Markdown or CSV. */
-#ifndef VKMOE_PROGRAM_BENCH_TABLE_H
-#define VKMOE_PROGRAM_BENCH_TABLE_H
+#pragma once
 
 #include "common/options.h"
 
@@ -15,5 +14,3 @@ void table_begin(table shown, const vkmoe_device_info *device, const vkmoe_devic
                  bool first);
 
 void table_add_row(table shown, json_object *result);
-
-#endif

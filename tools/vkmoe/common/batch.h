@@ -1,6 +1,5 @@
 /* The host arrays of a forward. Free them after a failed call too. */
-#ifndef VKMOE_PROGRAM_BATCH_H
-#define VKMOE_PROGRAM_BATCH_H
+#pragma once
 
 #include <vkmoe/vkmoe.h>
 
@@ -25,5 +24,3 @@ vkmoe_status batch_verify(const vkmoe_weights *weights, const vkmoe_batch *all, 
                           vkmoe_precision precision, vkmoe_verdict *verdict, vkmoe_error *error);
 
 void batch_free(host_batch *made);
-
-#endif

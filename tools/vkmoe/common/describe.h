@@ -1,6 +1,5 @@
 /* The words and JSON for what several commands report. */
-#ifndef VKMOE_PROGRAM_DESCRIBE_H
-#define VKMOE_PROGRAM_DESCRIBE_H
+#pragma once
 
 #include <vkmoe/vkmoe.h>
 
@@ -44,5 +43,3 @@ line precision_line(const vkmoe_device *device, vkmoe_precision precision,
 /* The same on standard error. */
 void precision_complain(const vkmoe_device *device, vkmoe_precision precision,
                         const vkmoe_description *layer, uint32_t tokens);
-
-#endif

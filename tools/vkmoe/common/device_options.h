@@ -1,6 +1,5 @@
 /* Opening the device that a command's options ask for. */
-#ifndef VKMOE_PROGRAM_DEVICE_OPTIONS_H
-#define VKMOE_PROGRAM_DEVICE_OPTIONS_H
+#pragma once
 
 #include "options.h"
 
@@ -20,5 +19,3 @@ int open_device(const options *given, const char *name, vkmoe_device **device);
 
 /* First tells the user of any kernel that could not be built. Accepts NULL. */
 void close_device(vkmoe_device *device);
-
-#endif

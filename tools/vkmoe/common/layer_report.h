@@ -1,6 +1,5 @@
 /* A MoE layer's description, as inspect and segment show it. */
-#ifndef VKMOE_PROGRAM_LAYER_REPORT_H
-#define VKMOE_PROGRAM_LAYER_REPORT_H
+#pragma once
 
 #include <vkmoe/vkmoe.h>
 
@@ -25,5 +24,3 @@ void layer_print(const vkmoe_description *layer);
  * flexibility: "4,426,165,368", or "about 1.975e414" if that is too long. It ignores group limits.
  */
 line combinations_line(const vkmoe_description *layer);
-
-#endif

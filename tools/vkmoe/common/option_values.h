@@ -1,7 +1,6 @@
 /* Reading an option's value. Each call returns an exit code, and names the option if it fails. A
  * NULL text, of an option that was not given, leaves the result as it is. */
-#ifndef VKMOE_PROGRAM_OPTION_VALUES_H
-#define VKMOE_PROGRAM_OPTION_VALUES_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -37,5 +36,3 @@ int parse_list(const option_row *option, const char *text, uint32_t least, uint3
 /* The same without repeats. Numbers may be ranges too: FIRST-LAST, or FIRST-LAST*FACTOR. */
 int parse_set(const option_row *option, const char *text, uint32_t least, uint32_t most,
               number_list *set);
-
-#endif

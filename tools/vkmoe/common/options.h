@@ -1,6 +1,5 @@
 /* The command line: options that commands share, and each command's own. */
-#ifndef VKMOE_PROGRAM_OPTIONS_H
-#define VKMOE_PROGRAM_OPTIONS_H
+#pragma once
 
 #include <vkmoe/vkmoe.h>
 
@@ -88,5 +87,3 @@ void command_print_help(const command *chosen);
 
 /* What the main of each program does around its own `run`, which gets the arguments in UTF-8. */
 int program_main(int count, char **arguments, int (*run)(int count, char **arguments));
-
-#endif

@@ -1,6 +1,5 @@
 /* Everything that the program prints goes through here. */
-#ifndef VKMOE_PROGRAM_OUTPUT_H
-#define VKMOE_PROGRAM_OUTPUT_H
+#pragma once
 
 #include <json.h>
 #include <stdint.h>
@@ -91,5 +90,3 @@ const char *json_text(json_object *document);
 
 /* Also frees the document. */
 void print_json(json_object *document);
-
-#endif

@@ -1,6 +1,5 @@
 /* An HTML page that grows in memory. */
-#ifndef VKMOE_PROGRAM_PAGE_H
-#define VKMOE_PROGRAM_PAGE_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -29,5 +28,3 @@ void page_add(page *out, const char *format, ...) VKMOE_PRINTF(2);
 
 /* Any text, escaped for an element or a quoted attribute, between two pieces of markup. */
 void page_text(page *out, const char *before, const char *text, const char *after);
-
-#endif

@@ -1,6 +1,5 @@
 /* The words and JSON for where experts lie, and for the traffic that follows from it. */
-#ifndef VKMOE_PROGRAM_PLACEMENT_REPORT_H
-#define VKMOE_PROGRAM_PLACEMENT_REPORT_H
+#pragma once
 
 #include <vkmoe/vkmoe.h>
 
@@ -22,5 +21,3 @@ json_object *traffic_json(const vkmoe_counters *counted, double forwards);
 /* Each member with its weights and its traffic. Prints nothing for a layer that is not spread. */
 void placement_print(vkmoe_device *device);
 json_object *placement_json(vkmoe_device *device);
-
-#endif

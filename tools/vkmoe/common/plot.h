@@ -1,6 +1,5 @@
 /* Axes, markers and keys in SVG. */
-#ifndef VKMOE_PROGRAM_PLOT_H
-#define VKMOE_PROGRAM_PLOT_H
+#pragma once
 
 #include "page.h"
 
@@ -43,5 +42,3 @@ void plot_marker(page *out, size_t run, double x, double y, const char *tip);
 
 /* A small SVG of a run's line and marker, and its letter. */
 void plot_key(page *out, size_t run);
-
-#endif

@@ -1,6 +1,5 @@
 /* The options that change how a workload is routed. Each call returns an exit code. */
-#ifndef VKMOE_PROGRAM_ROUTING_OPTIONS_H
-#define VKMOE_PROGRAM_ROUTING_OPTIONS_H
+#pragma once
 
 #include "workload.h"
 
@@ -60,5 +59,3 @@ line drops_line(vkmoe_capacity capacity, const vkmoe_drops *drops, const workloa
 json_object *drops_json(vkmoe_capacity capacity, const vkmoe_drops *drops);
 
 json_object *counts_json(const uint32_t *counts, uint32_t count);
-
-#endif

@@ -1,6 +1,5 @@
 /* The layers that bench knows by name. */
-#ifndef VKMOE_PROGRAM_SHAPES_H
-#define VKMOE_PROGRAM_SHAPES_H
+#pragma once
 
 #include <vkmoe/vkmoe.h>
 
@@ -12,5 +11,3 @@ vkmoe_description shape_describe(uint32_t index);
 
 /* Whether the suite holds this shape in this type. */
 bool shape_in_suite(uint32_t index, vkmoe_format type);
-
-#endif

@@ -1,6 +1,5 @@
 /* Stopping for a signal, with no output left half done. */
-#ifndef VKMOE_PROGRAM_STOPPING_H
-#define VKMOE_PROGRAM_STOPPING_H
+#pragma once
 
 #include <json.h>
 #include <stdbool.h>
@@ -24,5 +23,3 @@ void stopping_keep_json(json_object *document, bool early);
 
 /* Prints what is left of it. */
 void stopping_print_json(json_object *document);
-
-#endif

@@ -1,6 +1,5 @@
 /* The layers that options name: a MODEL's, a custom one, named shapes or the suite. */
-#ifndef VKMOE_PROGRAM_SUBJECTS_H
-#define VKMOE_PROGRAM_SUBJECTS_H
+#pragma once
 
 #include "options.h"
 
@@ -35,5 +34,3 @@ void subjects_visit_suite(subject_visitor *visit, void *user);
 /* Without `types`, in the default one. */
 void subjects_visit_shape(const char *name, const number_list *types, subject_visitor *visit,
                           void *user);
-
-#endif

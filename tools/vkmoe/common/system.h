@@ -1,6 +1,5 @@
 /* What the program does differently on Windows, where its text is always UTF-8. */
-#ifndef VKMOE_PROGRAM_SYSTEM_H
-#define VKMOE_PROGRAM_SYSTEM_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdio.h>
@@ -13,5 +12,3 @@ size_t system_printable_bytes(const char *text);
 
 /* The operating system and the processor's kind, for a bug report. */
 void system_describe(char *text, size_t bytes);
-
-#endif

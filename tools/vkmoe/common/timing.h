@@ -6,8 +6,7 @@
  *
  * Clocks fall between two series of runs, so the last series must hold the warm-up and all the
  * samples. The earlier ones only show how long it has to be. */
-#ifndef VKMOE_PROGRAM_TIMING_H
-#define VKMOE_PROGRAM_TIMING_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -44,5 +43,3 @@ double median_sort(double *samples, size_t count);
 
 /* How many sorted samples at each end lie outside the median's 95% confidence interval. */
 size_t median_samples_outside(size_t count);
-
-#endif

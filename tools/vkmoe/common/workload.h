@@ -1,7 +1,6 @@
 /* One layer of a model and the tokens for it, as run, balance and ablate take them. Each call but
  * the last returns an exit code. */
-#ifndef VKMOE_PROGRAM_WORKLOAD_H
-#define VKMOE_PROGRAM_WORKLOAD_H
+#pragma once
 
 #include "batch.h"
 #include "device_options.h"
@@ -37,5 +36,3 @@ void workload_free(workload *work);
 
 /* A new document with `device`, `layer` and `tokens`. */
 json_object *workload_json(const workload *work);
-
-#endif

@@ -1,6 +1,5 @@
 /* The report's figures. One that has nothing to show draws nothing. */
-#ifndef VKMOE_PROGRAM_COMPARE_CHARTS_H
-#define VKMOE_PROGRAM_COMPARE_CHARTS_H
+#pragma once
 
 #include "common/plot.h"
 #include "describe_runs.h"
@@ -15,5 +14,3 @@ void chart_pass_patterns(page *out);
 
 /* A section with a figure for each run, all on the same axes. */
 void chart_rooflines(page *out, const comparison *all);
-
-#endif

@@ -1,6 +1,5 @@
 /* Runs, with their matching cells lined up and judged against the first run's. */
-#ifndef VKMOE_PROGRAM_COMPARE_COMPARISON_H
-#define VKMOE_PROGRAM_COMPARE_COMPARISON_H
+#pragma once
 
 #include "verdict.h"
 
@@ -37,5 +36,3 @@ void comparison_judge(comparison *all, uint32_t threshold_percent);
 size_t comparison_layer_end(const comparison *all, size_t first);
 
 void comparison_release(comparison *all);
-
-#endif

@@ -1,6 +1,5 @@
 /* The words that the terminal, JSON and HTML share. */
-#ifndef VKMOE_PROGRAM_COMPARE_DESCRIBE_RUNS_H
-#define VKMOE_PROGRAM_COMPARE_DESCRIBE_RUNS_H
+#pragma once
 
 #include "common/plot.h"
 #include "comparison.h"
@@ -26,5 +25,3 @@ line compared_time(const result_cell *cell);
 /* Tells of settings that differ, drift, and every cell that cannot be compared. */
 typedef void note_taker(void *context, const char *note);
 void comparison_notes(const comparison *all, note_taker *take, void *context);
-
-#endif

@@ -1,6 +1,5 @@
 /* What one of bench's documents says. Figures that are unknown or make no sense are NAN. */
-#ifndef VKMOE_PROGRAM_COMPARE_RESULTS_H
-#define VKMOE_PROGRAM_COMPARE_RESULTS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -36,5 +35,3 @@ typedef struct result_run {
 int result_run_read(json_object *document, const char *source, result_run *run);
 
 void result_run_release(result_run *run);
-
-#endif

@@ -1,6 +1,5 @@
 /* The rule that tells a change from noise. docs/compare.md gives its reasons. */
-#ifndef VKMOE_PROGRAM_COMPARE_VERDICT_H
-#define VKMOE_PROGRAM_COMPARE_VERDICT_H
+#pragma once
 
 #include "results.h"
 
@@ -29,5 +28,3 @@ double verdict_drift(const result_run *base, const result_run *other);
 /* Either cell may be NULL. */
 judgement verdict_judge(const result_cell *base, const result_cell *other, double drift,
                         uint32_t threshold_percent);
-
-#endif

@@ -1,6 +1,5 @@
 /* The layers and batches that selftest holds to the CPU reference. */
-#ifndef VKMOE_PROGRAM_SELFTEST_CHECKS_H
-#define VKMOE_PROGRAM_SELFTEST_CHECKS_H
+#pragma once
 
 #include <vkmoe/vkmoe.h>
 
@@ -25,5 +24,3 @@ extern const test_batch TEST_BATCHES[TEST_BATCH_COUNT];
 vkmoe_status test_batch_check(const test_batch *test, vkmoe_layer *layer,
                               const vkmoe_weights *weights, vkmoe_precision precision,
                               vkmoe_verdict *verdict, vkmoe_error *error);
-
-#endif

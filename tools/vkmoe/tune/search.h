@@ -1,6 +1,5 @@
 /* Finding a layer's best knobs, one at a time. */
-#ifndef VKMOE_PROGRAM_TUNE_SEARCH_H
-#define VKMOE_PROGRAM_TUNE_SEARCH_H
+#pragma once
 
 #include "bench/chain.h"
 
@@ -18,5 +17,3 @@ typedef struct search_result {
 
 /* On a loaded chain, whose device has its earlier tuning. Fails where the default kernels do. */
 vkmoe_status search_knobs(const chain *layers, search_result *found, vkmoe_error *error);
-
-#endif

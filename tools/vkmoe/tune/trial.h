@@ -1,6 +1,5 @@
 /* Checking and timing one set of knobs at one token count. */
-#ifndef VKMOE_PROGRAM_TUNE_TRIAL_H
-#define VKMOE_PROGRAM_TUNE_TRIAL_H
+#pragma once
 
 #include "bench/chain.h"
 
@@ -11,5 +10,3 @@ vkmoe_status trial_check(const chain *layers, const vkmoe_tuning *tuning, uint32
 /* One layer's median time, in about a tenth of a second. */
 vkmoe_status trial_time(const chain *layers, const vkmoe_tuning *tuning, uint32_t tokens,
                         double *seconds, vkmoe_error *error);
-
-#endif
