@@ -41,6 +41,9 @@ VKMOE_API void vkmoe_mpi_layer_destroy(vkmoe_mpi_layer *layer);
 VKMOE_API vkmoe_status vkmoe_mpi_layer_run(vkmoe_mpi_layer *layer, const vkmoe_batch *batch,
                                            vkmoe_error *error);
 
+/* The rank that holds each routed expert. */
+VKMOE_API const uint32_t *vkmoe_mpi_layer_get_homes(const vkmoe_mpi_layer *layer);
+
 /* Of this rank's tokens in the last run. */
 typedef struct vkmoe_mpi_traffic {
     uint64_t sent_tokens; /* to other ranks, counted once for each */

@@ -33,8 +33,17 @@ typedef struct vkmoe_placement_params {
     /* How often each is picked, in any unit. They even out the members' work, and choose the
      * experts that start in device memory. */
     const double *loads;
-    const uint32_t *homes; /* the member that holds each, in place of the runtime's choice */
+    const uint32_t *homes; /* the member that holds each, in place of vkmoe_homes_choose's table */
 } vkmoe_placement_params;
+
+#define VKMOE_MAX_PLACES 65536U
+
+/* The placement table: which of `places` devices or ranks holds each routed expert. Each gets a
+ * number of experts in proportion to its `memory_bytes`, and whole routing groups if there are no
+ * more places than groups. Within those bounds `loads`, which may be NULL, are evened out. */
+VKMOE_API vkmoe_status vkmoe_homes_choose(const vkmoe_description *description,
+                                          const uint64_t *memory_bytes, uint32_t places,
+                                          const double *loads, uint32_t *homes, vkmoe_error *error);
 
 /* Opens devices as one, as a list in vkmoe_device_params does, but each with parameters of its own.
  */

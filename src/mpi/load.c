@@ -168,6 +168,8 @@ void vkmoe_mpi_layer_destroy(vkmoe_mpi_layer *layer) {
     free(layer);
 }
 
+const uint32_t *vkmoe_mpi_layer_get_homes(const vkmoe_mpi_layer *layer) { return layer->homes; }
+
 vkmoe_mpi_traffic vkmoe_mpi_layer_get_traffic(const vkmoe_mpi_layer *layer) {
     return layer->traffic;
 }

@@ -1,6 +1,5 @@
 /* Past each limit comes a refusal within a second, with no more than 1 GB of new address space. */
 #include "faults/scale.h"
-#include "runtime/placement/homes.h"
 
 #include <stdio.h>
 #include <sys/resource.h>

@@ -44,7 +44,8 @@ START_TEST(rounds_flags_and_traffic) {
     uint64_t rows = 0;
     for (size_t token = 0; token < batch.tokens; token++) {
         bool reached[3] = {false};
-        for (size_t k = 0; k < TOP_K; k++) reached[ids[token * TOP_K + k] / (EXPERTS / 3)] = true;
+        for (size_t k = 0; k < TOP_K; k++)
+            reached[vkmoe_mpi_layer_get_homes(layer)[ids[token * TOP_K + k]]] = true;
         rows += reached[(rank + 1) % 3] + reached[(rank + 2) % 3];
     }
     const vkmoe_mpi_traffic traffic = vkmoe_mpi_layer_get_traffic(layer);

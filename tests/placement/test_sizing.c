@@ -1,6 +1,5 @@
 /* The sizing table of docs/placement.md, from the library's own sizes and placement. */
 #include "model/random.h"
-#include "runtime/placement/homes.h"
 #include "support/suite.h"
 #include "util/error.h"
 

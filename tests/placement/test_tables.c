@@ -1,5 +1,4 @@
 /* What needs no device: budgets as text, the placement table, and the estimate. */
-#include "runtime/placement/homes.h"
 #include "support/suite.h"
 #include "util/error.h"
 
