@@ -68,15 +68,14 @@ PyObject *native_ablate(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!PyArg_ParseTuple(args, "O&OO!O&O&O", to_layer, &handle, &batch, &PyTuple_Type, &tuple,
                           to_count, &devices, to_count, &samples, &progress))
         return NULL;
+    call_batch read;
+    if (!batch_read(batch, &handle->description, true, &read)) return NULL;
     const uint32_t count = (uint32_t)PyTuple_Size(tuple);
     vkmoe_ablation *rows = calloc((size_t)count + 1, sizeof *rows);
     if (!rows) return PyErr_NoMemory();
-    held_batch held;
-    PyObject *result = batch_hold(batch, &handle->description, &held) &&
-                               read_rows(handle, tuple, devices, rows, count)
-                           ? ablate(handle, &held.batch, samples, progress, rows, count)
+    PyObject *result = read_rows(handle, tuple, devices, rows, count)
+                           ? ablate(handle, &read.batch, samples, progress, rows, count)
                            : NULL;
-    batch_release(&held);
     free(rows);
     return result;
 }

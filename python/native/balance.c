@@ -42,99 +42,85 @@ static PyObject *results_of(const vkmoe_balance *b, const vkmoe_drops *drops) {
     // clang-format on
 }
 
-static PyObject *balance(layer_handle *handle, const held_batch *held,
-                         const vkmoe_balance_params *params, vkmoe_balancing asked) {
+static bool resolve_params(const vkmoe_description *layer, const vkmoe_switches *switches,
+                           bool per_device, vkmoe_balance_params *params) {
+    const vkmoe_balance_params given = *params;
     vkmoe_description switched;
-    vkmoe_balance_params resolved;
     vkmoe_error error;
-    if (!succeeded(vkmoe_switches_apply(&held->switches, &handle->description, &switched, &error),
-                   &error) ||
-        !succeeded(vkmoe_balance_params_resolve(params, &switched, &resolved, &error), &error))
-        return NULL;
-    if (asked.capacity.per_device && resolved.devices == 1 && !params->devices)
-        return raise_argument("the layer has no groups, so a capacity per device needs devices=");
-    if (!device_enter(handle->device)) return NULL;
-    vkmoe_balance statistics = {0};
-    vkmoe_drops drops = {0};
-    asked.balance = &statistics, asked.drops = &drops;
-    PyThreadState *thread = PyEval_SaveThread();
-    vkmoe_status status = find_balancer(handle, &resolved, &error);
-    if (status == VKMOE_OK)
-        status = vkmoe_balancer_run(handle->balancer, &held->batch, &asked, &error);
-    return layer_leave(handle, thread, status, &error) ? results_of(&statistics, &drops) : NULL;
+    if (!succeeded(vkmoe_switches_apply(switches, layer, &switched, &error), &error) ||
+        !succeeded(vkmoe_balance_params_resolve(&given, &switched, params, &error), &error))
+        return false;
+    if (!per_device || params->devices > 1 || given.devices) return true;
+    return raise_argument("the layer has no groups, so a capacity per device needs devices=");
 }
 
 PyObject *native_balance(PyObject *Py_UNUSED(module), PyObject *args) {
     layer_handle *handle;
-    PyObject *batch, *lengths;
+    PyObject *batch;
+    Py_buffer lengths;
     vkmoe_balance_params p = {0};
-    vkmoe_balancing asked = {0};
+    vkmoe_balance statistics = {0};
+    vkmoe_drops drops = {0};
+    vkmoe_balancing asked = {.balance = &statistics, .drops = &drops};
     int per_device;
-    if (!PyArg_ParseTuple(args, "O&OO(O&O&)(ffff)(dp)f", to_layer, &handle, &batch, &lengths,
-                          to_count, &p.devices, to_count, &p.devices_kept, &p.expert_coefficient,
-                          &p.device_coefficient, &p.communication_coefficient,
-                          &p.sequence_coefficient, &asked.capacity.factor, &per_device,
-                          &asked.rate))
+    if (!PyArg_ParseTuple(args, "O&OO&(O&O&)(ffff)(dp)f", to_layer, &handle, &batch, to_view,
+                          &lengths, to_count, &p.devices, to_count, &p.devices_kept,
+                          &p.expert_coefficient, &p.device_coefficient,
+                          &p.communication_coefficient, &p.sequence_coefficient,
+                          &asked.capacity.factor, &per_device, &asked.rate))
         return NULL;
     asked.capacity.per_device = per_device;
-    Py_buffer view;
-    if (!views_get(&lengths, &view, 1)) return NULL;
-    asked.sequences = (vkmoe_sequences){(uint32_t)(view.len / sizeof(uint32_t)), view.buf};
-    held_batch held;
-    PyObject *result =
-        batch_hold(batch, &handle->description, &held) &&
-                view_is_packed("lengths", &view, asked.sequences.count, sizeof(uint32_t))
-            ? balance(handle, &held, &p, asked)
-            : NULL;
-    batch_release(&held);
-    views_release(&view, 1);
-    return result;
-}
-
-static bool control(layer_handle *handle, const held_batch *held, const vkmoe_control *asked) {
-    if (!device_enter(handle->device)) return false;
+    asked.sequences = (vkmoe_sequences){(uint32_t)(lengths.len / sizeof(uint32_t)), lengths.buf};
+    call_batch read;
+    if (!batch_read(batch, &handle->description, true, &read) ||
+        !view_is_packed("lengths", &lengths, asked.sequences.count, sizeof(uint32_t)) ||
+        !resolve_params(&handle->description, &read.switches, per_device, &p) ||
+        !device_enter(handle->device))
+        return NULL;
     vkmoe_error error;
     PyThreadState *thread = PyEval_SaveThread();
-    vkmoe_status status = find_balancer(handle, NULL, &error);
+    vkmoe_status status = find_balancer(handle, &p, &error);
     if (status == VKMOE_OK)
-        status = vkmoe_balancer_control(handle->balancer, &held->batch, asked, &error);
-    return layer_leave(handle, thread, status, &error);
+        status = vkmoe_balancer_run(handle->balancer, &read.batch, &asked, &error);
+    return layer_leave(handle, thread, status, &error) ? results_of(&statistics, &drops) : NULL;
 }
 
 PyObject *native_control(PyObject *Py_UNUSED(module), PyObject *args) {
     layer_handle *handle;
     PyObject *batch;
+    Py_buffer violations;
     vkmoe_control asked = {0};
+    call_batch read;
     if (!PyArg_ParseTuple(args, "O&OO&O&O&f", to_layer, &handle, &batch, to_count,
-                          &asked.first_step, to_count, &asked.steps, to_count, &asked.step_tokens,
+                          &asked.first_step, to_view, &violations, to_count, &asked.step_tokens,
                           &asked.rate))
         return NULL;
-    PyObject *result = new_floats(asked.steps, &asked.max_violations);
-    if (!result) return NULL;
-    held_batch held;
-    if (!batch_hold(batch, &handle->description, &held) || !control(handle, &held, &asked))
-        Py_CLEAR(result);
-    batch_release(&held);
-    return result;
+    asked.steps = (uint32_t)(violations.len / sizeof(float));
+    asked.max_violations = violations.buf;
+    if (!view_is_packed("violations", &violations, asked.steps, sizeof(float)) ||
+        !batch_read(batch, &handle->description, true, &read) || !device_enter(handle->device))
+        return NULL;
+    vkmoe_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    vkmoe_status status = find_balancer(handle, NULL, &error);
+    if (status == VKMOE_OK)
+        status = vkmoe_balancer_control(handle->balancer, &read.batch, &asked, &error);
+    return layer_leave(handle, thread, status, &error) ? Py_NewRef(Py_None) : NULL;
 }
 
 PyObject *native_copy_bias(PyObject *Py_UNUSED(module), PyObject *args) {
     layer_handle *handle;
     Py_buffer bias;
     int to_device;
-    if (!PyArg_ParseTuple(args, "O&w*p", to_layer, &handle, &bias, &to_device)) return NULL;
-    bool copied = view_is_packed("bias", &bias, handle->description.experts, sizeof(float)) &&
-                  device_enter(handle->device);
-    if (copied) {
-        vkmoe_error error;
-        PyThreadState *thread = PyEval_SaveThread();
-        const vkmoe_status status = to_device
-                                        ? vkmoe_layer_set_bias(handle->layer, bias.buf, &error)
-                                        : vkmoe_layer_get_bias(handle->layer, bias.buf, &error);
-        copied = layer_leave(handle, thread, status, &error);
-    }
-    views_release(&bias, 1);
-    return copied ? Py_NewRef(Py_None) : NULL;
+    if (!PyArg_ParseTuple(args, "O&O&p", to_layer, &handle, to_view, &bias, &to_device) ||
+        !view_is_packed("bias", &bias, handle->description.experts, sizeof(float)) ||
+        !device_enter(handle->device))
+        return NULL;
+    vkmoe_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    const vkmoe_status status = to_device ? vkmoe_layer_set_bias(handle->layer, bias.buf, &error)
+                                          : vkmoe_layer_get_bias(handle->layer, bias.buf, &error);
+    return layer_leave(handle, thread, status, &error) ? Py_NewRef(Py_None) : NULL;
 }
 
 static const char *judge_bias(const vkmoe_file_start *file, const void *experts) {
@@ -154,16 +140,12 @@ PyObject *native_copy_bias_file(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *path;
     Py_buffer bias;
     int to_file;
-    if (!PyArg_ParseTuple(args, "yw*p", &path, &bias, &to_file)) return NULL;
+    if (!PyArg_ParseTuple(args, "yO&p", &path, to_view, &bias, &to_file)) return NULL;
     const uint32_t experts = (uint32_t)(bias.len / sizeof(float));
-    bool copied = view_is_packed("bias", &bias, experts, sizeof(float));
-    if (copied) {
-        vkmoe_error error;
-        listener to = listener_start(Py_None);
-        const vkmoe_status status = to_file ? save_bias(path, experts, bias.buf, &error)
-                                            : vkmoe_bias_read(path, experts, bias.buf, &error);
-        copied = listener_finish(&to, status, &error);
-    }
-    views_release(&bias, 1);
-    return copied ? Py_NewRef(Py_None) : NULL;
+    if (!view_is_packed("bias", &bias, experts, sizeof(float))) return NULL;
+    vkmoe_error error;
+    listener to = listener_start(Py_None);
+    const vkmoe_status status = to_file ? save_bias(path, experts, bias.buf, &error)
+                                        : vkmoe_bias_read(path, experts, bias.buf, &error);
+    return listener_finish(&to, status, &error) ? Py_NewRef(Py_None) : NULL;
 }

@@ -67,16 +67,16 @@ static int to_weights(PyObject *tuple, void *to) {
 
 PyObject *native_read_router(PyObject *Py_UNUSED(module), PyObject *args) {
     vkmoe_weights weights;
-    if (!PyArg_ParseTuple(args, "O&", to_weights, &weights)) return NULL;
     const vkmoe_matrix *router = &weights.router;
-    float *values;
-    PyObject *bytes = new_floats((size_t)router->rows * router->columns, &values);
-    for (uint32_t row = 0; bytes && row < router->rows; row++)
-        vkmoe_matrix_decode_row(router, row, values + (size_t)row * router->columns);
+    Py_buffer values;
+    if (!PyArg_ParseTuple(args, "O&O&", to_weights, &weights, to_view, &values) ||
+        !view_is_packed("router", &values, (size_t)router->rows * router->columns, sizeof(float)))
+        return NULL;
+    for (uint32_t row = 0; values.buf && row < router->rows; row++)
+        vkmoe_matrix_decode_row(router, row, (float *)values.buf + (size_t)row * router->columns);
     vkmoe_error error;
     /* The file may have changed meanwhile. */
-    if (bytes && !succeeded(vkmoe_weights_validate(&weights, &error), &error)) Py_CLEAR(bytes);
-    return bytes;
+    return succeeded(vkmoe_weights_validate(&weights, &error), &error) ? Py_NewRef(Py_None) : NULL;
 }
 
 PyObject *native_load_checkpoint(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -86,34 +86,25 @@ PyObject *native_load_checkpoint(PyObject *Py_UNUSED(module), PyObject *args) {
     return layer_load(&weights, options);
 }
 
-static PyObject *verify(vkmoe_weights *weights, const Py_buffer *bias, const vkmoe_batch *batch,
-                        vkmoe_precision precision) {
+PyObject *native_verify(PyObject *Py_UNUSED(module), PyObject *args) {
+    vkmoe_weights weights;
+    Py_buffer bias;
+    PyObject *batch;
+    int precision;
+    call_batch read;
     vkmoe_error error;
-    vkmoe_verdict v;
-    if (!view_is_packed("bias", bias, weights->description.experts, sizeof(float)) ||
-        (bias->obj &&
-         !succeeded(vkmoe_weights_with_bias(weights, bias->buf, weights, &error), &error)))
+    if (!PyArg_ParseTuple(args, "O&O&Oi", to_weights, &weights, to_view, &bias, &batch,
+                          &precision) ||
+        !batch_read(batch, &weights.description, true, &read) ||
+        !view_is_packed("bias", &bias, weights.description.experts, sizeof(float)) ||
+        (bias.obj &&
+         !succeeded(vkmoe_weights_with_bias(&weights, bias.buf, &weights, &error), &error)))
         return NULL;
+    vkmoe_verdict v;
     listener to = listener_start(Py_None);
-    const vkmoe_status status = vkmoe_reference_verify_at(weights, batch, precision, &v, &error);
+    const vkmoe_status status =
+        vkmoe_reference_verify_at(&weights, &read.batch, (vkmoe_precision)precision, &v, &error);
     if (!listener_finish(&to, status, &error)) return NULL;
     return Py_BuildValue("NdIII", PyBool_FromLong(v.passed), v.error, v.worst_token, v.misrouted,
                          v.first_misrouted);
-}
-
-PyObject *native_verify(PyObject *Py_UNUSED(module), PyObject *args) {
-    vkmoe_weights weights;
-    PyObject *bias, *batch;
-    int precision;
-    Py_buffer view;
-    if (!PyArg_ParseTuple(args, "O&OOi", to_weights, &weights, &bias, &batch, &precision) ||
-        !views_get(&bias, &view, 1))
-        return NULL;
-    held_batch held;
-    PyObject *result = batch_hold(batch, &weights.description, &held)
-                           ? verify(&weights, &view, &held.batch, (vkmoe_precision)precision)
-                           : NULL;
-    batch_release(&held);
-    views_release(&view, 1);
-    return result;
 }

@@ -41,37 +41,22 @@ static PyObject *load(PyObject *device, const vkmoe_weights *weights,
 }
 
 PyObject *layer_load(const vkmoe_weights *stored, PyObject *options) {
-    enum { BIAS, LOADS, HOMES, ARRAYS };
-    PyObject *device, *progress, *arrays[ARRAYS];
+    PyObject *device, *progress;
     int biased;
-    if (!PyArg_ParseTuple(options, "OOpOOO", &device, &progress, &biased, &arrays[BIAS],
-                          &arrays[LOADS], &arrays[HOMES]))
-        return NULL;
+    Py_buffer bias, loads, homes;
     vkmoe_weights weights = *stored;
     const uint32_t experts = weights.description.experts;
-    Py_buffer views[ARRAYS];
     vkmoe_error error;
-    const bool read =
-        views_get(arrays, views, ARRAYS) &&
-        view_is_packed("selection_bias", &views[BIAS], experts, sizeof(float)) &&
-        view_is_packed("loads", &views[LOADS], experts, sizeof(double)) &&
-        view_is_packed("homes", &views[HOMES], experts, sizeof(uint32_t)) &&
-        (!biased ||
-         succeeded(vkmoe_weights_with_bias(stored, views[BIAS].buf, &weights, &error), &error));
+    if (!PyArg_ParseTuple(options, "OOpO&O&O&", &device, &progress, &biased, to_view, &bias,
+                          to_view, &loads, to_view, &homes) ||
+        !view_is_packed("selection_bias", &bias, experts, sizeof(float)) ||
+        !view_is_packed("loads", &loads, experts, sizeof(double)) ||
+        !view_is_packed("homes", &homes, experts, sizeof(uint32_t)) ||
+        (biased && !succeeded(vkmoe_weights_with_bias(stored, bias.buf, &weights, &error), &error)))
+        return NULL;
     const vkmoe_placement_params placement = {
-        {VKMOE_EXTENSION_PLACEMENT, NULL}, views[LOADS].buf, views[HOMES].buf};
-    PyObject *layer = read ? load(device, &weights, &placement, progress) : NULL;
-    views_release(views, ARRAYS);
-    return layer;
-}
-
-static PyObject *run(const layer_handle *handle, const held_batch *held) {
-    if (!device_enter(handle->device)) return NULL;
-    vkmoe_error error;
-    PyThreadState *thread = PyEval_SaveThread();
-    const vkmoe_status status = vkmoe_layer_run_view(handle->layer, &held->batch, &held->input,
-                                                     held->output, held->input.format, &error);
-    return layer_leave(handle, thread, status, &error) ? Py_NewRef(Py_None) : NULL;
+        {VKMOE_EXTENSION_PLACEMENT, NULL}, loads.buf, homes.buf};
+    return load(device, &weights, &placement, progress);
 }
 
 bool layer_leave(const layer_handle *handle, PyThreadState *thread, vkmoe_status status,
@@ -84,12 +69,15 @@ bool layer_leave(const layer_handle *handle, PyThreadState *thread, vkmoe_status
 PyObject *native_run(PyObject *Py_UNUSED(module), PyObject *args) {
     layer_handle *handle;
     PyObject *batch;
-    if (!PyArg_ParseTuple(args, "O&O", to_layer, &handle, &batch)) return NULL;
-    held_batch held;
-    PyObject *result =
-        batch_hold_view(batch, &handle->description, &held) ? run(handle, &held) : NULL;
-    batch_release(&held);
-    return result;
+    call_batch read;
+    if (!PyArg_ParseTuple(args, "O&O", to_layer, &handle, &batch) ||
+        !batch_read(batch, &handle->description, false, &read) || !device_enter(handle->device))
+        return NULL;
+    vkmoe_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    const vkmoe_status status = vkmoe_layer_run_view(handle->layer, &read.batch, &read.input,
+                                                     read.output, read.input.format, &error);
+    return layer_leave(handle, thread, status, &error) ? Py_NewRef(Py_None) : NULL;
 }
 
 PyObject *native_get_path(PyObject *Py_UNUSED(module), PyObject *args) {

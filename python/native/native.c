@@ -47,22 +47,18 @@ int to_budget(PyObject *text, void *budget) {
            (!chars || succeeded(vkmoe_memory_parse(chars, budget, &error), &error));
 }
 
-bool views_get(PyObject *const *objects, Py_buffer *views, size_t count) {
-    memset(views, 0, count * sizeof *views);
-    for (size_t i = 0; i < count; i++)
-        if (objects[i] != Py_None && PyObject_GetBuffer(objects[i], &views[i], PyBUF_RECORDS_RO))
-            return false;
-    return true;
-}
-
-void views_release(Py_buffer *views, size_t count) {
-    for (size_t i = 0; i < count; i++) PyBuffer_Release(&views[i]);
-}
-
-PyObject *new_floats(size_t count, float **values) {
-    PyObject *bytes = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)(count * sizeof **values));
-    *values = bytes ? (float *)PyByteArray_AsString(bytes) : NULL;
-    return bytes;
+/* A numpy array has nothing to release, so its buffer is valid for as long as it lives. */
+int to_view(PyObject *array, void *to) {
+    Py_buffer *view = to;
+    *view = (Py_buffer){0};
+    if (array == Py_None) return 1;
+    if (PyObject_GetBuffer(array, view, PyBUF_RECORDS_RO)) return 0;
+    if (view->obj != array || PyType_GetSlot(Py_TYPE(array), Py_bf_releasebuffer)) {
+        PyBuffer_Release(view);
+        return raise_argument("an array must be a plain numpy array") != NULL;
+    }
+    Py_DECREF(array);
+    return 1;
 }
 
 static bool read_format(const Py_buffer *view, vkmoe_format *format) {

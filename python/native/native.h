@@ -22,9 +22,6 @@ int to_budget(PyObject *text, void *budget); /* vkmoe_memory_params, from None t
 /* Steals `item`. If that is NULL, the list is cleared. */
 void list_put(PyObject **list, Py_ssize_t index, PyObject *item);
 
-/* A bytearray to fill through `values`. */
-PyObject *new_floats(size_t count, float **values);
-
 /* From start to finish the GIL is released, except in `tell`, which is a progress callback. */
 typedef struct listener {
     PyObject *callable; /* or None */
@@ -36,9 +33,9 @@ listener listener_start(PyObject *callable);
 void listener_tell(void *user, uint64_t done, uint64_t total);
 bool listener_finish(listener *to, vkmoe_status status, const vkmoe_error *error);
 
-/* Buffers. Zeroed views stand for None, and may be released. */
-bool views_get(PyObject *const *objects, Py_buffer *views, size_t count);
-void views_release(Py_buffer *views, size_t count);
+/* For "O&", to a Py_buffer, which is zeroed for None. The view is borrowed, as with Python's own
+ * "y#": it lasts as long as the call's arguments do, and is never released. */
+int to_view(PyObject *array, void *to);
 
 /* Matrix `index` of a view that has `stacked` of them, or the view itself if `stacked` is 0.
  * The buffer protocol has no BF16, so uint16 stands for it. */

@@ -47,54 +47,34 @@ PyObject *native_get_seats(PyObject *Py_UNUSED(module), PyObject *args) {
     return list;
 }
 
-static bool describe_layers(vkmoe_checkpoint *checkpoint, PyObject *indices,
-                            vkmoe_description *layers, uint32_t count) {
-    for (uint32_t i = 0; i < count; i++) {
-        uint32_t index;
-        vkmoe_error error;
-        if (!to_count(PyTuple_GetItem(indices, i), &index) ||
-            !succeeded(vkmoe_checkpoint_describe(checkpoint, index, &layers[i], &error), &error))
-            return false;
-    }
-    return true;
-}
-
-static PyObject *estimate(const vkmoe_description *layers, uint32_t count,
-                          const vkmoe_memory_params *budget, PyObject *tuple) {
-    const Py_ssize_t members = PyTuple_Size(tuple);
-    if (members > (Py_ssize_t)VKMOE_MAX_DEVICES)
-        return raise_argument("there are %zd devices, but the limit is %u", members,
-                              VKMOE_MAX_DEVICES);
-    vkmoe_room rooms[VKMOE_MAX_DEVICES];
-    for (Py_ssize_t i = 0; i < members; i++) {
-        unsigned long long device_bytes, host_bytes;
-        if (!PyArg_ParseTuple(PyTuple_GetItem(tuple, i), "KK", &device_bytes, &host_bytes))
-            return NULL;
-        rooms[i] = (vkmoe_room){device_bytes, host_bytes};
-    }
-    vkmoe_fit fits[VKMOE_MAX_DEVICES];
-    vkmoe_error error;
-    const vkmoe_status status =
-        vkmoe_fit_estimate(layers, count, budget, rooms, (uint32_t)members, fits, &error);
-    if (status != VKMOE_ERROR_MEMORY && !succeeded(status, &error)) return NULL;
-    PyObject *list = PyList_New(members);
-    for (Py_ssize_t i = 0; list && i < members; i++) list_put(&list, i, fit_to_dict(fits[i]));
-    return Py_BuildValue("Nz", list, status == VKMOE_OK ? NULL : error.message);
-}
-
+/* `rooms` is an array of [members, 2], in the layout of vkmoe_room. */
 PyObject *native_estimate(PyObject *Py_UNUSED(module), PyObject *args) {
     vkmoe_checkpoint *checkpoint;
-    PyObject *indices, *rooms;
+    Py_buffer indices, rooms;
     vkmoe_memory_params budget;
-    if (!PyArg_ParseTuple(args, "O&O!O&O!", to_checkpoint, &checkpoint, &PyTuple_Type, &indices,
-                          to_budget, &budget, &PyTuple_Type, &rooms))
+    if (!PyArg_ParseTuple(args, "O&O&O&O&", to_checkpoint, &checkpoint, to_view, &indices,
+                          to_budget, &budget, to_view, &rooms))
         return NULL;
-    const uint32_t count = (uint32_t)PyTuple_Size(indices);
+    const uint32_t count = (uint32_t)(indices.len / sizeof(uint32_t)),
+                   members = (uint32_t)(rooms.len / sizeof(vkmoe_room));
+    if (!view_is_packed("layers", &indices, count, sizeof(uint32_t)) ||
+        !view_is_packed("rooms", &rooms, 2 * (size_t)members, sizeof(uint64_t)))
+        return NULL;
     vkmoe_description *layers = calloc((size_t)count + 1, sizeof *layers);
     if (!layers) return PyErr_NoMemory();
-    PyObject *result = describe_layers(checkpoint, indices, layers, count)
-                           ? estimate(layers, count, &budget, rooms)
-                           : NULL;
+    vkmoe_error error;
+    vkmoe_status status = VKMOE_OK;
+    for (uint32_t i = 0; status == VKMOE_OK && i < count; i++)
+        status =
+            vkmoe_checkpoint_describe(checkpoint, ((uint32_t *)indices.buf)[i], &layers[i], &error);
+    const bool described = status == VKMOE_OK;
+    vkmoe_fit fits[VKMOE_MAX_DEVICES];
+    if (described)
+        status = vkmoe_fit_estimate(layers, count, &budget, rooms.buf, members, fits, &error);
     free(layers);
-    return result;
+    const bool refused = described && status == VKMOE_ERROR_MEMORY;
+    if (!refused && !succeeded(status, &error)) return NULL;
+    PyObject *list = PyList_New(members);
+    for (uint32_t i = 0; list && i < members; i++) list_put(&list, i, fit_to_dict(fits[i]));
+    return Py_BuildValue("Nz", list, refused ? error.message : NULL);
 }

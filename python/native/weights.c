@@ -67,7 +67,15 @@ static bool read_weights(const Py_buffer *views, vkmoe_expert *experts, vkmoe_we
     return read_hash_table(&views[HASH_TABLE], weights);
 }
 
-static PyObject *load(const Py_buffer *views, uint32_t top_k, PyObject *rules, PyObject *options) {
+PyObject *native_load_arrays(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *tuple, *rules, *options;
+    uint32_t top_k;
+    if (!PyArg_ParseTuple(args, "OO&OO", &tuple, to_count, &top_k, &rules, &options)) return NULL;
+    Py_buffer views[ARRAY_COUNT];
+    for (Py_ssize_t i = 0; i < ARRAY_COUNT; i++) {
+        PyObject *array = PyTuple_GetItem(tuple, i);
+        if (!array || !to_view(array, &views[i])) return NULL;
+    }
     const Py_ssize_t count = views[ROUTED].ndim ? views[ROUTED].shape[0] : 0;
     if (count < 1 || count > (Py_ssize_t)VKMOE_MAX_EXPERTS)
         return raise_argument("gate holds %zd experts, but must hold 1 to %u", count,
@@ -80,20 +88,5 @@ static PyObject *load(const Py_buffer *views, uint32_t top_k, PyObject *rules, P
                           ? layer_load(&weights, options)
                           : NULL;
     free(experts);
-    return layer;
-}
-
-PyObject *native_load_arrays(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *tuple, *rules, *options, *arrays[ARRAY_COUNT];
-    uint32_t top_k;
-    if (!PyArg_ParseTuple(args, "OO&OO", &tuple, to_count, &top_k, &rules, &options)) return NULL;
-    for (Py_ssize_t i = 0; i < ARRAY_COUNT; i++) {
-        arrays[i] = PyTuple_GetItem(tuple, i);
-        if (!arrays[i]) return NULL;
-    }
-    Py_buffer views[ARRAY_COUNT];
-    PyObject *layer =
-        views_get(arrays, views, ARRAY_COUNT) ? load(views, top_k, rules, options) : NULL;
-    views_release(views, ARRAY_COUNT);
     return layer;
 }

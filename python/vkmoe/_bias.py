@@ -69,13 +69,13 @@ class Biasing(Forward):
             raise ArgumentError("x has no tokens, but the controller needs some")
         rate = optional_real("rate", rate)
         run = min(_MOST_RUN_TOKENS // tokens + 1, _MOST_RUN_STEPS)
-        violations = bytearray()
+        violations = [np.empty(0, np.float32)]
         for first in range(0, check_count("steps", steps), run):
-            count = min(run, steps - first)
-            violations += _native.control(self._handle, batch, first, count, tokens, rate)
+            violations.append(np.empty(min(run, steps - first), np.float32))
+            _native.control(self._handle, batch, first, violations[-1], tokens, rate)
             if progress is not None:
-                progress(first + count, steps)
-        return np.frombuffer(violations, np.float32)
+                progress(min(first + run, steps), steps)
+        return np.concatenate(violations)
 
     def _need_own_bias(self) -> None:
         self._need_bias()

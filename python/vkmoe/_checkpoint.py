@@ -35,9 +35,10 @@ class Checkpoint:
 
     def read_router(self, layer: int) -> NDArray[np.float32]:
         """A copy of the layer's router, [experts, hidden]."""
-        hidden = self.describe(layer).hidden
-        values = _native.read_router((self._handle, layer, None))
-        return np.frombuffer(values, np.float32).reshape(-1, hidden)
+        shape = self.describe(layer)
+        router = np.empty((shape.experts, shape.hidden), np.float32)
+        _native.read_router((self._handle, layer, None), router)
+        return router
 
     def __repr__(self) -> str:
         return f"<vkmoe.Checkpoint {self.path}: {self.family}, {len(self.moe_layers)} MoE layers>"

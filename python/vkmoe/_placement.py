@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import index
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -87,8 +88,9 @@ def estimate_in(
     model: Source, layers: Iterable[int] | None, memory: Budget, rooms: list[Room]
 ) -> Estimate:
     checkpoint = as_checkpoint(model)
-    indices = checkpoint.moe_layers if layers is None else tuple(layers)
-    sizes = tuple((room.device_bytes, room.host_bytes) for room in rooms)
+    chosen = checkpoint.moe_layers if layers is None else layers
+    indices = np.array([index(check_count("layer", each)) for each in chosen], np.uint32)
+    sizes = np.array([(room.device_bytes, room.host_bytes) for room in rooms], np.uint64)
     fits, refusal = _native.estimate(checkpoint._handle, indices, budget_text(memory), sizes)
     return Estimate(tuple(Fit(**fit) for fit in fits), refusal)
 
