@@ -12,8 +12,7 @@ PyObject *native_suggest_values(PyObject *Py_UNUSED(module), PyObject *args) {
     layer_handle *handle;
     uint32_t sweep, devices, values[VKMOE_MAX_SWEEP_VALUES], count;
     vkmoe_error error;
-    if (!PyArg_ParseTuple(args, "O&O&O&", to_layer, &handle, to_count, &sweep, to_count,
-                          &devices) ||
+    if (!PyArg_ParseTuple(args, "O&II", to_layer, &handle, &sweep, &devices) ||
         !succeeded(vkmoe_sweep_suggest(&handle->description, (vkmoe_sweep)sweep, devices, values,
                                        &count, &error),
                    &error))
@@ -30,7 +29,7 @@ static bool read_rows(const layer_handle *handle, PyObject *tuple, uint32_t devi
         PyObject *row = PyTuple_GetItem(tuple, i);
         if (row == Py_None) continue;
         uint32_t sweep, value;
-        if (!PyArg_ParseTuple(row, "O&O&", to_count, &sweep, to_count, &value)) return false;
+        if (!PyArg_ParseTuple(row, "II", &sweep, &value)) return false;
         vkmoe_error error;
         const vkmoe_status status = vkmoe_ablation_make(&handle->description, (vkmoe_sweep)sweep,
                                                         value, devices, &rows[i], &error);
@@ -65,8 +64,8 @@ PyObject *native_ablate(PyObject *Py_UNUSED(module), PyObject *args) {
     layer_handle *handle;
     PyObject *batch, *tuple, *progress;
     uint32_t devices, samples;
-    if (!PyArg_ParseTuple(args, "O&OO!O&O&O", to_layer, &handle, &batch, &PyTuple_Type, &tuple,
-                          to_count, &devices, to_count, &samples, &progress))
+    if (!PyArg_ParseTuple(args, "O&OO!IIO", to_layer, &handle, &batch, &PyTuple_Type, &tuple,
+                          &devices, &samples, &progress))
         return NULL;
     call_batch read;
     if (!batch_read(batch, &handle->description, true, &read)) return NULL;

@@ -63,11 +63,11 @@ PyObject *native_balance(PyObject *Py_UNUSED(module), PyObject *args) {
     vkmoe_drops drops = {0};
     vkmoe_balancing asked = {.balance = &statistics, .drops = &drops};
     int per_device;
-    if (!PyArg_ParseTuple(args, "O&OO&(O&O&)(ffff)(dp)f", to_layer, &handle, &batch, to_view,
-                          &lengths, to_count, &p.devices, to_count, &p.devices_kept,
-                          &p.expert_coefficient, &p.device_coefficient,
-                          &p.communication_coefficient, &p.sequence_coefficient,
-                          &asked.capacity.factor, &per_device, &asked.rate))
+    if (!PyArg_ParseTuple(args, "O&OO&(II)(ffff)(dp)f", to_layer, &handle, &batch, to_view,
+                          &lengths, &p.devices, &p.devices_kept, &p.expert_coefficient,
+                          &p.device_coefficient, &p.communication_coefficient,
+                          &p.sequence_coefficient, &asked.capacity.factor, &per_device,
+                          &asked.rate))
         return NULL;
     asked.capacity.per_device = per_device;
     asked.sequences = (vkmoe_sequences){(uint32_t)(lengths.len / sizeof(uint32_t)), lengths.buf};
@@ -91,9 +91,8 @@ PyObject *native_control(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_buffer violations;
     vkmoe_control asked = {0};
     call_batch read;
-    if (!PyArg_ParseTuple(args, "O&OO&O&O&f", to_layer, &handle, &batch, to_count,
-                          &asked.first_step, to_view, &violations, to_count, &asked.step_tokens,
-                          &asked.rate))
+    if (!PyArg_ParseTuple(args, "O&OIO&If", to_layer, &handle, &batch, &asked.first_step, to_view,
+                          &violations, &asked.step_tokens, &asked.rate))
         return NULL;
     asked.steps = (uint32_t)(violations.len / sizeof(float));
     asked.max_violations = violations.buf;

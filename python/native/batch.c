@@ -5,8 +5,7 @@ static bool read_switches(PyObject *tuple, call_batch *read) {
     vkmoe_switches *s = &read->switches;
     s->head.type = VKMOE_EXTENSION_SWITCHES;
     read->batch.next = &s->head;
-    return PyArg_ParseTuple(tuple, "O&O&O&O&", to_count, &s->top_k, to_count, &s->masked, to_count,
-                            &s->devices, to_count, &s->devices_kept);
+    return PyArg_ParseTuple(tuple, "IIII", &s->top_k, &s->masked, &s->devices, &s->devices_kept);
 }
 
 bool batch_read(PyObject *tuple, const vkmoe_description *layer, bool packed, call_batch *read) {

@@ -24,9 +24,7 @@ static PyObject *list_layers(const vkmoe_checkpoint *checkpoint) {
 PyObject *native_open_checkpoint(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *path;
     vkmoe_checkpoint_params params = {0};
-    if (!PyArg_ParseTuple(args, "y(O&O&)", &path, to_count, &params.groups, to_count,
-                          &params.groups_kept))
-        return NULL;
+    if (!PyArg_ParseTuple(args, "y(II)", &path, &params.groups, &params.groups_kept)) return NULL;
     vkmoe_checkpoint *checkpoint;
     vkmoe_error error;
     listener to = listener_start(Py_None);
@@ -43,7 +41,7 @@ PyObject *native_open_checkpoint(PyObject *Py_UNUSED(module), PyObject *args) {
 PyObject *native_describe(PyObject *Py_UNUSED(module), PyObject *args) {
     vkmoe_checkpoint *checkpoint;
     uint32_t index;
-    if (!PyArg_ParseTuple(args, "O&O&", to_checkpoint, &checkpoint, to_count, &index)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&I", to_checkpoint, &checkpoint, &index)) return NULL;
     vkmoe_description description;
     vkmoe_error error;
     const vkmoe_status status = vkmoe_checkpoint_describe(checkpoint, index, &description, &error);
@@ -57,7 +55,7 @@ static int to_weights(PyObject *tuple, void *to) {
     PyObject *rules;
     const vkmoe_weights *stored;
     vkmoe_error error;
-    if (!PyArg_ParseTuple(tuple, "O&O&O", to_checkpoint, &checkpoint, to_count, &index, &rules) ||
+    if (!PyArg_ParseTuple(tuple, "O&IO", to_checkpoint, &checkpoint, &index, &rules) ||
         !succeeded(vkmoe_checkpoint_get_weights(checkpoint, index, &stored, &error), &error))
         return 0;
     vkmoe_weights *weights = to;

@@ -36,7 +36,7 @@ PyObject *description_to_dict(const vkmoe_description *description) {
 
 /* The index of a name, or -1 with an exception. */
 static int choose(const char *field, const char *name, const char *const *names) {
-    char known[64] = "";
+    char known[sizeof(vkmoe_error)] = "";
     for (int i = 0; names[i]; i++) {
         if (strcmp(name, names[i]) == 0) return i;
         snprintf(known + strlen(known), sizeof known - strlen(known), " %s", names[i]);
@@ -52,11 +52,10 @@ bool description_take_rules(PyObject *rules, vkmoe_description *description) {
     const char *scoring_name, *activation_name;
     int normalize;
     PyObject *none = PyTuple_New(0);
-    const bool parsed =
-        none && PyArg_ParseTupleAndKeywords(none, rules, "spfO&O&O&sff:Rules", keys, &scoring_name,
-                                            &normalize, &d->scale, to_count, &d->groups, to_count,
-                                            &d->groups_kept, to_count, &d->group_best,
-                                            &activation_name, &d->routed.clamp, &d->shared.clamp);
+    const bool parsed = none && PyArg_ParseTupleAndKeywords(
+                                    none, rules, "spfIIIsff:Rules", keys, &scoring_name, &normalize,
+                                    &d->scale, &d->groups, &d->groups_kept, &d->group_best,
+                                    &activation_name, &d->routed.clamp, &d->shared.clamp);
     Py_XDECREF(none);
     if (!parsed) return false;
     /* The library would read it as 1. */

@@ -83,8 +83,7 @@ PyObject *native_run(PyObject *Py_UNUSED(module), PyObject *args) {
 PyObject *native_get_path(PyObject *Py_UNUSED(module), PyObject *args) {
     layer_handle *handle;
     uint32_t tokens;
-    if (!PyArg_ParseTuple(args, "O&O&", to_layer, &handle, to_count, &tokens) ||
-        !device_enter(handle->device))
+    if (!PyArg_ParseTuple(args, "O&I", to_layer, &handle, &tokens) || !device_enter(handle->device))
         return NULL;
     const char *path = vkmoe_layer_get_path(handle->layer, tokens);
     device_leave(handle->device);

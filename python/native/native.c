@@ -27,14 +27,6 @@ bool succeeded(vkmoe_status status, const vkmoe_error *error) {
     return status == VKMOE_OK || raise_status(status, error->message);
 }
 
-int to_count(PyObject *object, void *count) {
-    const long long value = PyLong_AsLongLong(object);
-    *(uint32_t *)count = (uint32_t)value;
-    if (value >= 0 && value <= UINT32_MAX) return 1;
-    if (!PyErr_Occurred()) raise_argument("%lld is no count from 0 to %u", value, UINT32_MAX);
-    return 0;
-}
-
 void list_put(PyObject **list, Py_ssize_t index, PyObject *item) {
     if (!item || PyList_SetItem(*list, index, item)) Py_CLEAR(*list);
 }

@@ -1,5 +1,6 @@
 /* What every function of vkmoe._native uses to pass values, exceptions and the GIL between Python
- * and the library. The package converts and explains; this level keeps memory safe. */
+ * and the library. The package converts, checks ranges and explains; this level keeps memory safe.
+ */
 #pragma once
 
 #include <Python.h>
@@ -15,9 +16,8 @@ PyObject *raise_argument(const char *format, ...);
 /* Sets the exception unless the status is VKMOE_OK. */
 bool succeeded(vkmoe_status status, const vkmoe_error *error);
 
-/* Converters for "O&". */
-int to_count(PyObject *object, void *count); /* uint32_t */
-int to_budget(PyObject *text, void *budget); /* vkmoe_memory_params, from None too */
+/* For "O&", to vkmoe_memory_params, from None too. */
+int to_budget(PyObject *text, void *budget);
 
 /* Steals `item`. If that is NULL, the list is cleared. */
 void list_put(PyObject **list, Py_ssize_t index, PyObject *item);

@@ -43,9 +43,8 @@ PyObject *native_segment(PyObject *Py_UNUSED(module), PyObject *args) {
     pacer pace = {0};
     vkmoe_checkpoint_params opening = {0};
     vkmoe_segment_params params = {.progress = go_on, .user = &pace};
-    if (!PyArg_ParseTuple(args, "y(O&O&)yO&O&O", &path, to_count, &opening.groups, to_count,
-                          &opening.groups_kept, &params.output, to_count, &params.factor, to_count,
-                          &params.shared, &progress))
+    if (!PyArg_ParseTuple(args, "y(II)yIIO", &path, &opening.groups, &opening.groups_kept,
+                          &params.output, &params.factor, &params.shared, &progress))
         return NULL;
     vkmoe_checkpoint *checkpoint = NULL;
     vkmoe_segment_result result = {0};

@@ -70,7 +70,7 @@ static bool read_weights(const Py_buffer *views, vkmoe_expert *experts, vkmoe_we
 PyObject *native_load_arrays(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *tuple, *rules, *options;
     uint32_t top_k;
-    if (!PyArg_ParseTuple(args, "OO&OO", &tuple, to_count, &top_k, &rules, &options)) return NULL;
+    if (!PyArg_ParseTuple(args, "OIOO", &tuple, &top_k, &rules, &options)) return NULL;
     Py_buffer views[ARRAY_COUNT];
     for (Py_ssize_t i = 0; i < ARRAY_COUNT; i++) {
         PyObject *array = PyTuple_GetItem(tuple, i);
