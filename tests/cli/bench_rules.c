@@ -155,9 +155,9 @@ START_TEST(shapes_are_valid_and_the_suite_is_fixed) {
     for (uint32_t shape = 0; shape_name(shape); shape++) {
         const vkmoe_description layer = shape_describe(shape);
         ASSERT_OK(vkmoe_description_validate(&layer, &error));
-        for (vkmoe_format type = 0; type < VKMOE_FORMAT_COUNT; type++)
-            if (shape_in_suite(shape, type))
-                line_append(&suite, "%s:%s ", shape_name(shape), vkmoe_format_describe(type)->name);
+        for (const suite_layer *in = SUITE; in < SUITE + SUITE_LAYERS; in++)
+            if (!strcmp(in->shape, shape_name(shape)))
+                line_append(&suite, "%s:%s ", in->shape, vkmoe_format_describe(in->type)->name);
     }
     ck_assert_str_eq(
         suite.text, "v2-lite:f16 v2-lite:q4_0 v3:q4_k v4-flash:mxfp4 qwen3-30b:q4_k mixtral:q8_0 ");

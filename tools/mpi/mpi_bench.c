@@ -13,7 +13,6 @@ typedef struct job {
     vkmoe_device *device;
     json_object *document;
     bool reported; /* a cell, in JSON */
-    int code;
 } job;
 
 typedef struct rank_cell {
@@ -46,7 +45,7 @@ static void report_cell(job *work, const rank_cell *c, const vkmoe_mpi_traffic *
         precision_line(work->device, work->given->precision, &c->subject->description, c->tokens);
     const timing *timed = &c->timed;
     if (!GIVEN(work->given, JSON)) {
-        print_line("%s, %s a rank: %.1f us, error %.1e; %s%s%s", subject_line(c->subject).text,
+        print_line("%s, %s a rank: %.1f us, error %.1e; %s%s%s", c->subject->name.text,
                    plural_line(c->tokens, "token").text, 1e6 * timed->median_seconds, c->error,
                    rank_traffic_line(traffic).text, note.text[0] ? "; " : "", note.text);
         return;
@@ -54,7 +53,7 @@ static void report_cell(job *work, const rank_cell *c, const vkmoe_mpi_traffic *
     json_object *result =
         add_child(json_object_object_get(work->document, "results"), json_object_new_object());
     put_text(result, "shape", c->subject->shape.text);
-    put_text(result, "type", types_line(&c->subject->description).text);
+    put_text(result, "type", c->subject->type.text);
     put_count(result, "tokens", c->tokens);
     put_text(result, "status", "ok");
     put_text(result, "note", note.text[0] ? note.text : NULL);
@@ -91,9 +90,7 @@ static int measure_cell(job *work, rank_cell c) {
     return code;
 }
 
-static void measure_subject(void *user, const subject *layer) {
-    job *work = user;
-    if (work->code != EXIT_OK) return;
+static int measure_subject(job *work, const subject *layer) {
     const options *given = work->given;
     const number_list *counts = GIVEN(given, TOKEN_LIST) ? &given->token_list : &DEFAULT_TOKENS;
     const vkmoe_generate_params params = {.seed = given->seed};
@@ -113,12 +110,13 @@ static void measure_subject(void *user, const subject *layer) {
     }
     vkmoe_mpi_layer_destroy(c.layer);
     vkmoe_weights_destroy(weights);
-    work->code = code;
+    return code;
 }
 
-static int read_subject(const options *given, subject *own) {
-    if (!subjects_count(given)) return MISUSE("bench needs a MODEL, --shape or --custom");
-    return subjects_read(given, "bench", own);
+static int read_subjects(const options *given, subject_list *list) {
+    if (!given->model && !GIVEN(given, SHAPE) && !GIVEN(given, CUSTOM))
+        return MISUSE("bench needs a MODEL, --shape or --custom");
+    return subjects_read(given, "bench", list);
 }
 
 static json_object *new_document(const options *given, vkmoe_device *device) {
@@ -132,19 +130,18 @@ static json_object *new_document(const options *given, vkmoe_device *device) {
 }
 
 static int bench(const options *given) {
-    subject own;
-    TRY(worst_code(own_rank() ? EXIT_OK : read_subject(given, &own)));
-    TRY(worst_code(own_rank() ? read_subject(given, &own) : EXIT_OK));
+    static subject_list list;
+    TRY(worst_code(own_rank() ? EXIT_OK : read_subjects(given, &list)));
+    TRY(worst_code(own_rank() ? read_subjects(given, &list) : EXIT_OK));
     job work = {.given = given};
-    work.code = open_rank_device(given, &work.device);
-    if (work.code == EXIT_OK) {
-        work.document = new_document(given, work.device);
-        subjects_visit_given(given, &own, measure_subject, &work);
-    }
+    int code = open_rank_device(given, &work.device);
+    if (code == EXIT_OK) work.document = new_document(given, work.device);
+    for (uint32_t i = 0; code == EXIT_OK && i < list.count; i++)
+        code = measure_subject(&work, &list.items[i]);
     if (work.reported) stopping_print_json(work.document);
     json_object_put(work.document);
     close_device(work.device);
-    return work.code;
+    return code;
 }
 
 const command MPI_BENCH_COMMAND = {

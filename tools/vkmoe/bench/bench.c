@@ -2,7 +2,6 @@
 #include <math.h>
 #include <strings.h>
 
-#include "common/describe.h"
 #include "common/device_options.h"
 #include "common/page.h"
 #include "common/subjects.h"
@@ -13,30 +12,28 @@ static const number_list SUITE_TOKENS = {6, {1, 4, 32, 128, 512, 4096}};
 
 typedef struct job {
     const options *given;
-    subject own; /* the MODEL's layer, or the custom one */
-    const number_list *tokens;
+    subject_list subjects;
+    bool unchosen; /* the options name no layer, so each device gets what suits it */
     vkmoe_device *device;
     report results;
 } job;
 
-static void measure_subject(void *user, const subject *layer) {
+static void measure_subject(job *work, const subject *layer, const number_list *tokens) {
     static cell best[MAX_LIST_ITEMS]; /* for each token count */
-    job *work = user;
-    const line type = types_line(&layer->description), name = subject_line(layer);
     chain layers = {.device = work->device,
                     .description = layer->description,
                     .precision = work->given->precision,
                     .seed = work->given->seed,
                     .skew = work->given->skew,
                     .offloads = GIVEN(work->given, MEMORY),
-                    .name = name.text};
+                    .name = layer->name.text};
     /* One layout at a time, so that each has the whole of the device's memory. */
     for (const uint32_t layouts = engine_count_layouts(); layers.layout < layouts;
          layers.layout++) {
-        for (uint32_t i = 0; i < work->tokens->count; i++) {
+        for (uint32_t i = 0; i < tokens->count; i++) {
             cell result = {.shape = layer->shape.text,
-                           .type = type.text,
-                           .tokens = work->tokens->items[i],
+                           .type = layer->type.text,
+                           .tokens = tokens->items[i],
                            .wants_passes = GIVEN(work->given, PASSES)};
             cell_measure(&layers, &result);
             if (layers.layout) cell_keep_better(&best[i], &result);
@@ -50,16 +47,17 @@ static void measure_subject(void *user, const subject *layer) {
 static void measure_cells(job *work) {
     const options *given = work->given;
     const bool software = vkmoe_device_get_info(work->device)->kind == VKMOE_DEVICE_SOFTWARE;
-    const bool unchosen = !subjects_count(given);
-    const bool suite = GIVEN(given, SUITE) || (unchosen && !software);
-    work->tokens = GIVEN(given, TOKEN_LIST) ? &given->token_list
-                   : suite                  ? &SUITE_TOKENS
-                                            : &DEFAULT_TOKENS;
-    if (suite) subjects_visit_suite(measure_subject, work);
-    else if (unchosen) {
+    const bool suite = GIVEN(given, SUITE) || (work->unchosen && !software);
+    const number_list *tokens = GIVEN(given, TOKEN_LIST) ? &given->token_list
+                                : suite                  ? &SUITE_TOKENS
+                                                         : &DEFAULT_TOKENS;
+    subject_list *list = &work->subjects;
+    if (work->unchosen) list->count = 0;
+    if (work->unchosen && software) {
         complain("the suite is too slow in software, so 'tiny' runs; --suite insists");
-        subjects_visit_shape("tiny", NULL, measure_subject, work);
-    } else subjects_visit_given(given, &work->own, measure_subject, work);
+        subjects_add_shape(list, "tiny", &given->types);
+    } else if (work->unchosen) subjects_add_suite(list);
+    for (uint32_t i = 0; i < list->count; i++) measure_subject(work, &list->items[i], tokens);
 }
 
 static int measure_open_device(job *work) {
@@ -100,10 +98,12 @@ static int measure_all_devices(job *work) {
 }
 
 static int bench(const options *given) {
-    job work = {.given = given, .results.given = given};
+    static job work;
+    work.given = work.results.given = given;
     if (GIVEN(given, JSON) && GIVEN(given, FORMAT) && given->format != FORMAT_JSON)
         return MISUSE("--json and --format ask for different formats");
-    TRY(subjects_read(given, "bench", &work.own));
+    TRY(subjects_read(given, "bench", &work.subjects));
+    work.unchosen = !work.subjects.count;
     if (given->html) TRY(page_check_path(given->html));
     const char *device = given->device.device;
     TRY(device && !strcasecmp(device, "all") ? measure_all_devices(&work)

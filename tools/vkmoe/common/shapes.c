@@ -1,7 +1,5 @@
 #include "shapes.h"
 
-#include <string.h>
-
 #include "util/error.h"
 
 #define SIZES(hidden_size, routed_width, count, chosen, shared_width)                              \
@@ -54,6 +52,7 @@ static const struct {
     {"2b-dense", {SIZES(1280, FFN, 1, 1, 0)}},
     {"2b-dense-x16", {SIZES(1280, FFN * 16, 1, 1, 0)}},
 };
+_Static_assert(VKMOE_COUNT(SHAPES) <= MAX_SHAPES, "a list of subjects must hold them all");
 
 const char *shape_name(uint32_t index) {
     return index < VKMOE_COUNT(SHAPES) ? SHAPES[index].name : NULL;
@@ -61,14 +60,7 @@ const char *shape_name(uint32_t index) {
 
 vkmoe_description shape_describe(uint32_t index) { return SHAPES[index].description; }
 
-bool shape_in_suite(uint32_t index, vkmoe_format type) {
-    static const struct {
-        const char *shape;
-        vkmoe_format type;
-    } SUITE[] = {{"v2-lite", VKMOE_FORMAT_F16},    {"v2-lite", VKMOE_FORMAT_Q4_0},
-                 {"v3", VKMOE_FORMAT_Q4_K},        {"v4-flash", VKMOE_FORMAT_MXFP4},
-                 {"qwen3-30b", VKMOE_FORMAT_Q4_K}, {"mixtral", VKMOE_FORMAT_Q8_0}};
-    for (size_t i = 0; i < VKMOE_COUNT(SUITE); i++)
-        if (SUITE[i].type == type && !strcmp(SUITE[i].shape, SHAPES[index].name)) return true;
-    return false;
-}
+const suite_layer SUITE[SUITE_LAYERS] = {
+    {"v2-lite", VKMOE_FORMAT_F16},    {"v2-lite", VKMOE_FORMAT_Q4_0},
+    {"v3", VKMOE_FORMAT_Q4_K},        {"v4-flash", VKMOE_FORMAT_MXFP4},
+    {"qwen3-30b", VKMOE_FORMAT_Q4_K}, {"mixtral", VKMOE_FORMAT_Q8_0}};

@@ -3,18 +3,8 @@
 #include <string.h>
 
 #include "describe.h"
-#include "shapes.h"
 
 const number_list DEFAULT_TOKENS = {3, {1, 32, 512}};
-
-line subject_line(const subject *layer) {
-    return line_of("%s %s", layer->shape.text, types_line(&layer->description).text);
-}
-
-int subjects_count(const options *given) {
-    return (given->model != NULL) + GIVEN(given, SHAPE) + GIVEN(given, CUSTOM) +
-           GIVEN(given, SUITE);
-}
 
 /* Only the description is taken. Without the norms between them, a chain of real layers would
  * overflow, and routing would collapse onto a few experts. */
@@ -50,18 +40,6 @@ static int read_custom(const number_list *sizes, subject *custom) {
     return MISUSE("--custom: %s", error.message);
 }
 
-int subjects_read(const options *given, const char *command_name, subject *own) {
-    if (subjects_count(given) > 1)
-        return MISUSE("%s takes at most one of MODEL, --shape, --custom%s", command_name,
-                      GIVEN(given, SUITE) ? " and --suite" : "");
-    if ((GIVEN(given, SUITE) || !subjects_count(given)) && GIVEN(given, TYPE))
-        return MISUSE("%s takes no --type for its own choice of layers: add --shape", command_name);
-    if (!given->model && (GIVEN(given, LAYER) || GIVEN(given, GROUPS)))
-        return MISUSE("--layer and --groups need a MODEL");
-    if (given->model) return read_model(given, own);
-    return GIVEN(given, CUSTOM) ? read_custom(&given->custom, own) : EXIT_OK;
-}
-
 static void set_type(vkmoe_description *layer, vkmoe_format type) {
     layer->routed.gate_format = layer->routed.up_format = layer->routed.down_format = type;
     layer->shared.gate_format = layer->shared.up_format = layer->shared.down_format = type;
@@ -74,39 +52,50 @@ static vkmoe_format default_type(vkmoe_description layer) {
                                                                 : VKMOE_FORMAT_F16;
 }
 
-static void visit_types(subject layer, const number_list *types, subject_visitor *visit,
-                        void *user) {
-    for (uint32_t i = 0; i < (types ? types->count : 1); i++) {
-        set_type(&layer.description,
-                 types ? (vkmoe_format)types->items[i] : default_type(layer.description));
-        visit(user, &layer);
+static void add(subject_list *list, subject layer) {
+    layer.type = types_line(&layer.description);
+    layer.name = line_of("%s %s", layer.shape.text, layer.type.text);
+    list->items[list->count++] = layer;
+}
+
+static void add_types(subject_list *list, subject layer, const number_list *types) {
+    const number_list usual = {1, {default_type(layer.description)}};
+    if (!types->count) types = &usual;
+    for (uint32_t i = 0; i < types->count; i++) {
+        set_type(&layer.description, (vkmoe_format)types->items[i]);
+        add(list, layer);
     }
 }
 
-static subject subject_of(uint32_t shape) {
-    return (subject){line_of("%s", shape_name(shape)), shape_describe(shape)};
+void subjects_add_shape(subject_list *list, const char *name, const number_list *types) {
+    uint32_t shape = 0;
+    while (strcmp(shape_name(shape), name) != 0) shape++;
+    add_types(list, (subject){.shape = line_of("%s", name), .description = shape_describe(shape)},
+              types);
 }
 
-void subjects_visit_shape(const char *name, const number_list *types, subject_visitor *visit,
-                          void *user) {
-    for (uint32_t shape = 0; shape_name(shape); shape++)
-        if (!strcmp(shape_name(shape), name)) visit_types(subject_of(shape), types, visit, user);
+void subjects_add_suite(subject_list *list) {
+    for (size_t i = 0; i < SUITE_LAYERS; i++)
+        subjects_add_shape(list, SUITE[i].shape, &(number_list){1, {SUITE[i].type}});
 }
 
-void subjects_visit_suite(subject_visitor *visit, void *user) {
-    for (uint32_t shape = 0; shape_name(shape); shape++) {
-        number_list types = {0};
-        for (uint32_t type = 0; type < VKMOE_FORMAT_COUNT; type++)
-            if (shape_in_suite(shape, (vkmoe_format)type)) types.items[types.count++] = type;
-        visit_types(subject_of(shape), &types, visit, user);
-    }
-}
-
-void subjects_visit_given(const options *given, const subject *own, subject_visitor *visit,
-                          void *user) {
-    const number_list *types = GIVEN(given, TYPE) ? &given->types : NULL;
-    if (given->model && !types) visit(user, own);
-    else if (given->model || GIVEN(given, CUSTOM)) visit_types(*own, types, visit, user);
+int subjects_read(const options *given, const char *command_name, subject_list *list) {
+    const int ways =
+        (given->model != NULL) + GIVEN(given, SHAPE) + GIVEN(given, CUSTOM) + GIVEN(given, SUITE);
+    if (ways > 1)
+        return MISUSE("%s takes at most one of MODEL, --shape, --custom%s", command_name,
+                      GIVEN(given, SUITE) ? " and --suite" : "");
+    if ((GIVEN(given, SUITE) || !ways) && GIVEN(given, TYPE))
+        return MISUSE("%s takes no --type for its own choice of layers: add --shape", command_name);
+    if (!given->model && (GIVEN(given, LAYER) || GIVEN(given, GROUPS)))
+        return MISUSE("--layer and --groups need a MODEL");
+    if (GIVEN(given, SUITE)) subjects_add_suite(list);
     for (uint32_t i = 0; i < given->shapes.count; i++)
-        visit_types(subject_of(given->shapes.items[i]), types, visit, user);
+        subjects_add_shape(list, shape_name(given->shapes.items[i]), &given->types);
+    if (!given->model && !GIVEN(given, CUSTOM)) return EXIT_OK;
+    subject own = {0};
+    TRY(given->model ? read_model(given, &own) : read_custom(&given->custom, &own));
+    if (given->model && !GIVEN(given, TYPE)) add(list, own);
+    else add_types(list, own, &given->types);
+    return EXIT_OK;
 }

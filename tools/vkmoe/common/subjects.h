@@ -2,35 +2,30 @@
 #pragma once
 
 #include "options.h"
+#include "shapes.h"
 
 #define SUBJECT_OPTIONS                                                                            \
     (OPTION_BIT(SHAPE) | OPTION_BIT(CUSTOM) | OPTION_BIT(TYPE) | OPTION_BIT(LAYER) |               \
      OPTION_BIT(GROUPS))
 
 typedef struct subject {
-    line shape;
+    line shape, type, name; /* the name is "SHAPE TYPE" */
     vkmoe_description description;
 } subject;
 
+/* It is too large for the stack. */
+typedef struct subject_list {
+    uint32_t count;
+    subject items[MAX_SHAPES * VKMOE_FORMAT_COUNT];
+} subject_list;
+
 extern const number_list DEFAULT_TOKENS;
 
-typedef void subject_visitor(void *user, const subject *layer);
+/* Checks the options, and adds each layer that they name, if any, in each of their types. Returns
+ * an exit code. */
+int subjects_read(const options *given, const char *command_name, subject_list *list);
 
-/* "SHAPE TYPE" */
-line subject_line(const subject *layer);
+void subjects_add_suite(subject_list *list);
 
-/* How many of the ways to name layers are used. */
-int subjects_count(const options *given);
-
-/* Checks the options, and reads the MODEL's or the custom layer, if any. Returns an exit code. */
-int subjects_read(const options *given, const char *command_name, subject *own);
-
-/* Each layer that the options name, in each of their types. */
-void subjects_visit_given(const options *given, const subject *own, subject_visitor *visit,
-                          void *user);
-
-void subjects_visit_suite(subject_visitor *visit, void *user);
-
-/* Without `types`, in the default one. */
-void subjects_visit_shape(const char *name, const number_list *types, subject_visitor *visit,
-                          void *user);
+/* With an empty list of types, in the default one. */
+void subjects_add_shape(subject_list *list, const char *name, const number_list *types);

@@ -9,7 +9,6 @@ typedef struct job {
     const options *given;
     vkmoe_device *device;
     json_object *document, *layers; /* the second is NULL unless JSON is asked for */
-    int code;
 } job;
 
 static void print_layer(const char *name, const search_result *found) {
@@ -28,7 +27,7 @@ static void print_layer(const char *name, const search_result *found) {
 static json_object *layer_json(const subject *layer, const search_result *found) {
     json_object *object = json_object_new_object();
     put_text(object, "shape", layer->shape.text);
-    put_text(object, "type", types_line(&layer->description).text);
+    put_text(object, "type", layer->type.text);
     put_count(object, "candidates", found->tried);
     put_count(object, "left_out", found->rejected);
     json_object *knobs = put_object(object, "knobs");
@@ -65,33 +64,35 @@ static int tune_chain(const job *work, chain *layers, search_result *found) {
     return EXIT_OK;
 }
 
-static void tune_subject(void *user, const subject *layer) {
-    job *work = user;
-    const line name = subject_line(layer);
+static int tune_subject(const job *work, const subject *layer) {
     chain layers = {.device = work->device,
                     .description = layer->description,
                     .precision = work->given->precision,
-                    .name = name.text};
+                    .name = layer->name.text};
     search_result found;
     const int code = tune_chain(work, &layers, &found);
     chain_unload(&layers);
-    if (code != EXIT_OK) work->code = code;
-    else if (!work->layers) print_layer(name.text, &found);
+    TRY(code);
+    if (!work->layers) print_layer(layer->name.text, &found);
     else {
         add_child(work->layers, layer_json(layer, &found));
         stopping_keep_json(work->document, false);
     }
+    return EXIT_OK;
 }
 
 /* The usual layers have 4-bit and 16-bit weights, whose tiles carry over to most others. */
-static void tune_layers(job *work, const subject *own) {
+static int tune_layers(const job *work, subject_list *list) {
     static const number_list TYPES = {2, {VKMOE_FORMAT_Q4_0, VKMOE_FORMAT_F16}};
     const bool software = vkmoe_device_get_info(work->device)->kind == VKMOE_DEVICE_SOFTWARE;
-    if (subjects_count(work->given)) subjects_visit_given(work->given, own, tune_subject, work);
-    else subjects_visit_shape(software ? "tiny" : "v2-lite", &TYPES, tune_subject, work);
+    if (!list->count) subjects_add_shape(list, software ? "tiny" : "v2-lite", &TYPES);
+    int code = EXIT_OK;
+    for (uint32_t i = 0; i < list->count; i++)
+        if (tune_subject(work, &list->items[i]) != EXIT_OK) code = EXIT_FAILED;
+    return code;
 }
 
-static int tune_device(job *work, const subject *own) {
+static int tune_device(job *work, subject_list *list) {
     vkmoe_error error;
     const options *given = work->given;
     TRY_LIBRARY(open_bare_device(given, given->device.device, &work->device, &error));
@@ -108,18 +109,18 @@ static int tune_device(job *work, const subject *own) {
     put_text(document, "file", path);
     if (GIVEN(given, JSON)) work->layers = put_list(document, "layers");
     else print_line("%s", device_line(info).text);
-    tune_layers(work, own);
+    const int code = tune_layers(work, list);
     if (work->layers) stopping_print_json(document);
-    else if (work->code == EXIT_OK) print_line("Stored in %s", path);
+    else if (code == EXIT_OK) print_line("Stored in %s", path);
     json_object_put(document);
-    return work->code;
+    return code;
 }
 
 static int tune(const options *given) {
-    subject own;
-    TRY(subjects_read(given, "tune", &own));
+    static subject_list list;
+    TRY(subjects_read(given, "tune", &list));
     job work = {.given = given};
-    const int code = tune_device(&work, &own);
+    const int code = tune_device(&work, &list);
     close_device(work.device);
     return code;
 }
