@@ -16,6 +16,7 @@ WRAP(vkmoe_layer_load);
 WRAP(vkmoe_layer_run);
 WRAP(vkmoe_devices_list);
 WRAP(vkmoe_device_get_info);
+WRAP(vkmoe_device_get_room);
 WRAP(vkmoe_device_measure);
 
 static size_t hidden; /* of the layer that was loaded last */
@@ -58,6 +59,10 @@ const vkmoe_device_info *__wrap_vkmoe_device_get_info(const vkmoe_device *device
         info.kind = VKMOE_DEVICE_DISCRETE, info.memory_bytes = 1024;
     }
     return &info;
+}
+
+vkmoe_room __wrap_vkmoe_device_get_room(const vkmoe_device *member) {
+    return getenv("PLANTED_NAME") ? (vkmoe_room){1024, 0} : __real_vkmoe_device_get_room(member);
 }
 
 vkmoe_status __wrap_vkmoe_device_measure(vkmoe_device *device, vkmoe_ceilings *ceilings,

@@ -25,7 +25,15 @@ vkmoe_device *vkmoe_device_get_member(vkmoe_device *device, uint32_t index) {
     return index ? NULL : device;
 }
 vkmoe_room vkmoe_device_get_room(const vkmoe_device *member) {
-    return (vkmoe_room){member->info.memory_bytes, 0};
+    /* Like the runtime, it keeps a margin. The host's memory counts only under a budget. */
+    return (vkmoe_room){member->info.memory_bytes / 16 * 15, UINT64_C(1) << 40};
+}
+vkmoe_status vkmoe_fit_estimate(const vkmoe_description *layers, uint32_t layer_count,
+                                const vkmoe_memory_params *budget, const vkmoe_room *rooms,
+                                uint32_t members, vkmoe_fit *fits, vkmoe_error *error) {
+    (void)budget, (void)members, (void)fits, (void)error;
+    const uint64_t bytes = layer_count * vkmoe_description_get_sizes(layers).total_bytes;
+    return bytes <= rooms->device_bytes + rooms->host_bytes ? VKMOE_OK : VKMOE_ERROR_MEMORY;
 }
 vkmoe_fit vkmoe_device_get_fit(const vkmoe_device *member) {
     return (vkmoe_fit){.host_bytes = member->spills && !member->free_copies};

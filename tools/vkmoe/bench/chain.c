@@ -6,7 +6,6 @@ enum { FEW_TOKENS = 32, MIN_COPIES = 2, MAX_COPIES = 8 };
 
 #define ROTATED_BYTES 4e9  /* what the copies should add up to */
 #define SOFTWARE_BYTES 1e8 /* a software device takes host memory, so large layers get one copy */
-#define USABLE_MEMORY 0.95 /* the rest is for tokens, scratch and other programs */
 #define DOWN_GAIN 0.005F   /* a layer adds so little that the chain's values keep their size */
 
 bool chain_is_on_software(const chain *layers) {
@@ -26,21 +25,19 @@ uint32_t chain_copies_wanted(const chain *layers) {
     return copies < MIN_COPIES ? MIN_COPIES : copies > MAX_COPIES ? MAX_COPIES : (uint32_t)copies;
 }
 
-static double room_bytes(const chain *layers) {
-    double bytes = layers->offloads ? (double)vkmoe_device_get_room(layers->device).host_bytes : 0;
-    for (uint32_t i = 0; i < vkmoe_device_count_members(layers->device); i++)
-        bytes +=
-            (double)vkmoe_device_get_info(vkmoe_device_get_member(layers->device, i))->memory_bytes;
-    return USABLE_MEMORY * bytes;
-}
-
 uint32_t chain_copies_fitting(const chain *layers) {
-    const vkmoe_sizes sizes = vkmoe_description_get_sizes(&layers->description);
-    const double room = room_bytes(layers);
-    const uint32_t length = chain_length(layers, 1);
+    const uint32_t members = vkmoe_device_count_members(layers->device);
+    vkmoe_room rooms[VKMOE_MAX_DEVICES];
+    for (uint32_t i = 0; i < members; i++) {
+        rooms[i] = vkmoe_device_get_room(vkmoe_device_get_member(layers->device, i));
+        if (!layers->offloads) rooms[i].host_bytes = 0;
+    }
     uint32_t copies = chain_copies_wanted(layers);
-    while (copies &&
-           (double)(copies * sizes.total_bytes + (length - copies) * sizes.router_bytes) > room)
+    vkmoe_description owners[MAX_COPIES];
+    for (uint32_t i = 0; i < copies; i++) owners[i] = layers->description;
+    vkmoe_fit fits[VKMOE_MAX_DEVICES];
+    while (copies && vkmoe_fit_estimate(owners, copies, NULL, rooms, members, fits, NULL) ==
+                         VKMOE_ERROR_MEMORY)
         copies--;
     return copies;
 }

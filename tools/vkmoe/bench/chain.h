@@ -11,8 +11,8 @@ uint32_t chain_length(const chain *layers, uint32_t tokens);
 
 uint32_t chain_copies_wanted(const chain *layers);
 
-/* As many of those as the device's whole memory should hold, which may be 0. This is only the first
- * number to try: chain_load fails where the loader finds no room. */
+/* As many of those as vkmoe_fit_estimate finds room for, which may be 0. It leaves out the routers
+ * of the layers that borrow their experts, so chain_load may still find no room. */
 uint32_t chain_copies_fitting(const chain *layers);
 
 /* Does nothing if the chain is loaded with that many copies. A failure leaves it unloaded. */
