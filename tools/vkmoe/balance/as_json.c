@@ -28,6 +28,7 @@ static json_object *state_json(const balance_report *report, const balance_state
 
 void balance_print_json(const balance_report *report) {
     const vkmoe_balance *b = &report->states[0].balance;
+    const vkmoe_balance_params *params = &report->routing.resolved;
     const vkmoe_control *control = &report->control;
     json_object *document = workload_json(&report->work);
     put_count(document, "skipped_tokens", b->skipped_tokens);
@@ -37,10 +38,10 @@ void balance_print_json(const balance_report *report) {
     put_count(document, "devices", b->devices);
     put_count(document, "devices_kept", b->devices_kept);
     json_object *coefficients = put_object(document, "coefficients");
-    put_number(coefficients, "expert", report->params.expert_coefficient);
-    put_number(coefficients, "device", report->params.device_coefficient);
-    put_number(coefficients, "communication", report->params.communication_coefficient);
-    put_number(coefficients, "sequence", report->params.sequence_coefficient);
+    put_number(coefficients, "expert", params->expert_coefficient);
+    put_number(coefficients, "device", params->device_coefficient);
+    put_number(coefficients, "communication", params->communication_coefficient);
+    put_number(coefficients, "sequence", params->sequence_coefficient);
     put_count(document, "steps", control->steps);
     put_count(document, "step_tokens", control->step_tokens);
     put_number(document, "rate", control->rate);

@@ -92,7 +92,7 @@ int balance_write_html(const balance_report *report, const char *path) {
     add_fact(&out, "model", report->work.given->model);
     balance_describe(report, add_fact, &out);
     add_loads(&out, report, false);
-    if (report->params.devices > 1) add_loads(&out, report, true);
+    if (report->routing.resolved.devices > 1) add_loads(&out, report, true);
     add_figures(&out, report);
     return page_save(&out, path);
 }

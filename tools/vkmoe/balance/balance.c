@@ -128,13 +128,12 @@ static int prepare(job *task) {
     TRY(find_sequences(task));
     control->max_violations = calloc(control->steps + 1, sizeof *control->max_violations);
     if (!control->max_violations) return FAIL("out of host memory");
-    const vkmoe_balance_params *params = &report->routing.params;
-    TRY_LIBRARY(vkmoe_balance_params_resolve(params, &work->switched, &report->params, &error));
     routing_leave_experts_out(&work->weights);
     TRY(workload_load(work));
     if (work->given->precision == VKMOE_PRECISION_FAST)
         complain("the fast precision has no effect: balance runs only the router");
-    TRY_LIBRARY(vkmoe_balancer_create(work->layer, params, &task->balancer, &error));
+    TRY_LIBRARY(
+        vkmoe_balancer_create(work->layer, &report->routing.params, &task->balancer, &error));
     return EXIT_OK;
 }
 

@@ -40,7 +40,7 @@ void balance_describe(const balance_report *report,
                       void (*add)(void *user, const char *label, const char *text), void *user) {
     const workload *work = &report->work;
     const vkmoe_balance *b = &report->states[0].balance;
-    const vkmoe_balance_params *p = &report->params;
+    const vkmoe_balance_params *p = &report->routing.resolved;
     add(user, "device", device_line(vkmoe_device_get_info(work->device)).text);
     add(user, "layer",
         line_of("%u: top %u of %s, on %s with M = %u", work->given->layer, work->switched.top_k,

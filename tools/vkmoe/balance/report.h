@@ -12,7 +12,6 @@ typedef struct balance_state {
 typedef struct balance_report {
     workload work;
     routing_options routing;
-    vkmoe_balance_params params; /* resolved */
     vkmoe_control control;
     balance_state states[2]; /* before and after the controller */
 } balance_report;

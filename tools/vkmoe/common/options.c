@@ -56,13 +56,6 @@ static int parse_features(const char *text, uint32_t *bits) {
     return EXIT_OK;
 }
 
-static int parse_precision(const char *text, vkmoe_precision *precision) {
-    uint32_t index;
-    TRY(parse_choice(&TABLE[OPTION_PRECISION], text, &index));
-    *precision = (vkmoe_precision)index;
-    return EXIT_OK;
-}
-
 static int parse_memory(const char *text, vkmoe_memory_params *memory) {
     vkmoe_error error;
     if (vkmoe_memory_parse(text, memory, &error) == VKMOE_OK) return EXIT_OK;
@@ -85,7 +78,7 @@ static int take_common(option_id id, const char *text, options *parsed) {
     case OPTION_GROUPS: return parse_groups(text, &parsed->checkpoint);
     case OPTION_DISABLE: return parse_features(text, &parsed->device.disabled);
     case OPTION_THRESHOLD: return parse_count(row, text, 0, 1000, &parsed->threshold);
-    case OPTION_PRECISION: return parse_precision(text, &parsed->precision);
+    case OPTION_PRECISION: return parse_choice(row, text, &parsed->precision);
     case OPTION_MEMORY: return parse_memory(parsed->memory_text = text, &parsed->memory);
     case OPTION_TUNING: parsed->tuning = text; break;
     case OPTION_HTML: parsed->html = text; break;

@@ -60,7 +60,7 @@ typedef struct options {
     double skew;     /* 0 unless given */
     vkmoe_checkpoint_params checkpoint;
     vkmoe_device_params device;
-    vkmoe_precision precision;
+    uint32_t precision; /* vkmoe_precision */
     const char *tuning, *memory_text;
     vkmoe_memory_params memory;
     const char *own[MAX_OWN_OPTIONS]; /* the text of each: NULL unless given, and "" for a flag */

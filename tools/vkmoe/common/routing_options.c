@@ -53,11 +53,11 @@ int routing_options_read(routing_options *routing, workload *work) {
                                     &error));
         TRY_LIBRARY(vkmoe_weights_with_bias(weights, routing->bias, weights, &error));
     }
-    vkmoe_balance_params resolved;
     TRY_LIBRARY(
         vkmoe_switches_apply(&routing->switches, &weights->description, &work->switched, &error));
-    TRY_LIBRARY(vkmoe_balance_params_resolve(&routing->params, &work->switched, &resolved, &error));
-    if (routing->capacity.per_device && resolved.devices == 1 && !routing->params.devices)
+    TRY_LIBRARY(vkmoe_balance_params_resolve(&routing->params, &work->switched, &routing->resolved,
+                                             &error));
+    if (routing->capacity.per_device && routing->resolved.devices == 1 && !routing->params.devices)
         return FAIL("the layer has no groups, so --capacity-per device needs --devices D");
     TRY(workload_read_tokens(work));
     if (routing->switched) work->tokens.batch.next = &routing->switches.head;

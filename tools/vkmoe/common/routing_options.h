@@ -33,7 +33,7 @@ const char *capacity_holder_name(uint32_t index);
 typedef struct routing_options {
     vkmoe_switches switches;
     bool switched, no_shared;
-    vkmoe_balance_params params;
+    vkmoe_balance_params params, resolved; /* the latter once the layer is read */
     vkmoe_capacity capacity;
     const char *bias_path;
     float bias[VKMOE_MAX_EXPERTS];

@@ -57,20 +57,17 @@ static double milliseconds(const result_cell *cell) { return cell->median_us / 1
 
 static double floor_percent(const result_cell *cell) { return cell->floor_percent; }
 
-void chart_time(page *out, const comparison *all, size_t first, size_t end) {
-    static const line_chart CHART = {"time",
+static const line_chart CHARTS[] = {{"time",
                                      "Time of one layer (lower is better)",
                                      " ms",
                                      {.title = "median, ms", .scale = AXIS_DECADES},
-                                     milliseconds};
-    draw(out, &CHART, all, first, end);
-}
-
-void chart_floor(page *out, const comparison *all, size_t first, size_t end) {
-    static const line_chart CHART = {"floor",
+                                     milliseconds},
+                                    {"floor",
                                      "Percent of the device's floor (higher is better)",
                                      "%",
                                      {.title = "floor time / median, %", .scale = AXIS_LINEAR},
-                                     floor_percent};
-    draw(out, &CHART, all, first, end);
+                                     floor_percent}};
+
+void chart_lines(page *out, const comparison *all, size_t first, size_t end) {
+    for (size_t i = 0; i < VKMOE_COUNT(CHARTS); i++) draw(out, &CHARTS[i], all, first, end);
 }

@@ -5,8 +5,7 @@
 #include "describe_runs.h"
 
 /* These take one layer: the rows from `first` to before `end`. */
-void chart_time(page *out, const comparison *all, size_t first, size_t end);
-void chart_floor(page *out, const comparison *all, size_t first, size_t end);
+void chart_lines(page *out, const comparison *all, size_t first, size_t end);
 void chart_passes(page *out, const comparison *all, size_t first, size_t end);
 
 /* The fills that chart_passes refers to, once a page. */

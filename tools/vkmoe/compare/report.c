@@ -35,8 +35,7 @@ static void add_layer(page *out, const comparison *all, size_t first, size_t end
         page_text(out, "", run_label(&all->runs[run]).text, "</span>");
     }
     page_raw(out, "</p><div class='figures'>\n");
-    chart_time(out, all, first, end);
-    chart_floor(out, all, first, end);
+    chart_lines(out, all, first, end);
     chart_passes(out, all, first, end);
     page_raw(out, "</div></section>\n");
 }
@@ -83,20 +82,16 @@ static void add_table(page *out, const comparison *all) {
     page_raw(out, "</p></section>\n");
 }
 
-static void add_page(page *out, const comparison *all) {
-    chart_pass_patterns(out);
-    add_runs(out, all);
-    for (size_t first = 0, end; first < all->row_count; first = end) {
-        end = comparison_layer_end(all, first);
-        if (has_time(all, first, end)) add_layer(out, all, first, end);
-    }
-    chart_rooflines(out, all);
-    add_table(out, all);
-}
-
 int comparison_write_html(const comparison *all, const char *path) {
     page out = page_open("Mixture-of-experts layer benchmark");
-    add_page(&out, all);
+    chart_pass_patterns(&out);
+    add_runs(&out, all);
+    for (size_t first = 0, end; first < all->row_count; first = end) {
+        end = comparison_layer_end(all, first);
+        if (has_time(all, first, end)) add_layer(&out, all, first, end);
+    }
+    chart_rooflines(&out, all);
+    add_table(&out, all);
     return page_save(&out, path);
 }
 

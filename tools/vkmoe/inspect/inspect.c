@@ -104,9 +104,9 @@ static line layers_line(const json_object *layers) {
     return line_of("Layer%s %s", count == 1 ? "" : "s", runs.text);
 }
 
-static void print_heading(const char *text) {
+static void print_heading(line text) {
     putchar('\n');
-    print_line("%s", text);
+    print_line("%s", text.text);
 }
 
 static void print_contents(const options *given, const contents *found) {
@@ -119,13 +119,12 @@ static void print_contents(const options *given, const contents *found) {
         print_line("fp8 has one scale for each block of %u x %u.", info->fp8_block_rows,
                    info->fp8_block_columns);
     if (json_object_array_length(found->dense_layers))
-        print_heading(line_of("%s: dense", layers_line(found->dense_layers).text).text);
+        print_heading(line_of("%s: dense", layers_line(found->dense_layers).text));
     for (size_t i = 0; i < json_object_array_length(found->moe); i++) {
         const json_object *layers =
             json_object_object_get(json_object_array_get_idx(found->moe, i), "layers");
         print_heading(line_of("%s%s:", layers_line(layers).text,
-                              json_object_array_length(layers) > 1 ? ", each" : "")
-                          .text);
+                              json_object_array_length(layers) > 1 ? ", each" : ""));
         layer_print(&found->kinds[i]);
     }
     if (unreadable_count(found)) putchar('\n');
@@ -133,11 +132,10 @@ static void print_contents(const options *given, const contents *found) {
         print_line("Layer %s cannot be read: %s", unreadable_text(found, i, "layer"),
                    unreadable_text(found, i, "problem"));
     print_heading(line_of("%s MoE blocks (without attention, embeddings and dense layers):",
-                          unreadable_count(found) ? "Only the readable" : "All")
-                      .text);
+                          unreadable_count(found) ? "Only the readable" : "All"));
     totals_print(&found->sums);
     if (!GIVEN(given, MEMORY)) return;
-    print_heading(line_of("With --memory %s:", given->memory_text).text);
+    print_heading(line_of("With --memory %s:", given->memory_text));
     print_line("  %s", found->fit.text);
 }
 
