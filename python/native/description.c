@@ -46,18 +46,13 @@ static int choose(const char *field, const char *name, const char *const *names)
 }
 
 bool description_take_rules(PyObject *rules, vkmoe_description *description) {
-    static char *keys[] = {"scoring",    "normalize",  "scale", "groups",       "groups_kept",
-                           "group_best", "activation", "clamp", "shared_clamp", NULL};
     vkmoe_description *d = description;
     const char *scoring_name, *activation_name;
     int normalize;
-    PyObject *none = PyTuple_New(0);
-    const bool parsed = none && PyArg_ParseTupleAndKeywords(
-                                    none, rules, "spfIIIsff:Rules", keys, &scoring_name, &normalize,
-                                    &d->scale, &d->groups, &d->groups_kept, &d->group_best,
-                                    &activation_name, &d->routed.clamp, &d->shared.clamp);
-    Py_XDECREF(none);
-    if (!parsed) return false;
+    if (!PyArg_ParseTuple(rules, "spfIIIsff:Rules", &scoring_name, &normalize, &d->scale,
+                          &d->groups, &d->groups_kept, &d->group_best, &activation_name,
+                          &d->routed.clamp, &d->shared.clamp))
+        return false;
     /* The library would read it as 1. */
     if (d->scale == 0) return raise_argument("scale is 0, but must be finite and not 0");
     const int scoring = choose("scoring", scoring_name, SCORINGS);

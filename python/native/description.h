@@ -5,5 +5,5 @@
 
 PyObject *description_to_dict(const vkmoe_description *description);
 
-/* Sets those fields of a description that say nothing of its weights' sizes. */
+/* Sets the fields that say nothing of the weights' sizes, from those of a `Rules`, as a tuple. */
 bool description_take_rules(PyObject *rules, vkmoe_description *description);

@@ -59,14 +59,10 @@ typedef struct watch {
 
 /* A forked child shares the descriptor: closing alone may not end the watch, and the child's
  * request would end the parent's. */
-static void end_watch(const watch *self) {
-    if (self->process == getpid()) ioctl(self->descriptor, UFFDIO_UNREGISTER, &self->range);
-    close(self->descriptor);
-}
-
 static void drop_watch(PyObject *capsule) {
     watch *self = PyCapsule_GetPointer(capsule, WATCH);
-    end_watch(self);
+    if (self->process == getpid()) ioctl(self->descriptor, UFFDIO_UNREGISTER, &self->range);
+    if (self->descriptor >= 0) close(self->descriptor);
     free(self);
 }
 
@@ -75,28 +71,23 @@ static void drop_watch(PyObject *capsule) {
 PyObject *native_watch_pages(PyObject *Py_UNUSED(module), PyObject *args) {
     unsigned long long start, size;
     if (!PyArg_ParseTuple(args, "KK", &start, &size)) return NULL;
-    watch made = {
-        (int)syscall(SYS_userfaultfd, O_CLOEXEC | 1 /* UFFD_USER_MODE_ONLY */), 0, {start, size}};
-    if (made.descriptor < 0) return Py_NewRef(Py_None);
-    struct uffdio_api api = {.api = UFFD_API, .features = PROTECT_UNPOPULATED | PROTECT_ASYNC};
-    struct uffdio_register claim = {.range = made.range, .mode = UFFDIO_REGISTER_MODE_WP};
-    struct uffdio_writeprotect protect = {made.range, UFFDIO_WRITEPROTECT_MODE_WP};
-    if (!ioctl(made.descriptor, UFFDIO_API, &api) &&
-        !ioctl(made.descriptor, UFFDIO_REGISTER, &claim))
-        made.process = getpid();
-    if (!made.process || ioctl(made.descriptor, UFFDIO_WRITEPROTECT, &protect)) {
-        end_watch(&made);
-        return Py_NewRef(Py_None);
-    }
     watch *self = malloc(sizeof *self);
     PyObject *capsule = self ? PyCapsule_New(self, WATCH, drop_watch) : NULL;
-    if (capsule) {
-        *self = made;
-        return capsule;
+    if (!capsule) {
+        free(self);
+        return PyErr_NoMemory();
     }
-    end_watch(&made);
-    free(self);
-    return PyErr_NoMemory();
+    const int descriptor = (int)syscall(SYS_userfaultfd, O_CLOEXEC | 1 /* UFFD_USER_MODE_ONLY */);
+    *self = (watch){descriptor, 0, {start, size}};
+    struct uffdio_api api = {.api = UFFD_API, .features = PROTECT_UNPOPULATED | PROTECT_ASYNC};
+    struct uffdio_register claim = {.range = self->range, .mode = UFFDIO_REGISTER_MODE_WP};
+    struct uffdio_writeprotect protect = {self->range, UFFDIO_WRITEPROTECT_MODE_WP};
+    if (descriptor >= 0 && !ioctl(descriptor, UFFDIO_API, &api) &&
+        !ioctl(descriptor, UFFDIO_REGISTER, &claim))
+        self->process = getpid();
+    if (self->process && !ioctl(descriptor, UFFDIO_WRITEPROTECT, &protect)) return capsule;
+    Py_DECREF(capsule);
+    return Py_NewRef(Py_None);
 }
 
 PyObject *native_are_pages_untouched(PyObject *Py_UNUSED(module), PyObject *args) {

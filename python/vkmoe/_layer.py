@@ -1,6 +1,6 @@
 """A layer whose weights are on a device."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import astuple, dataclass
 from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
@@ -123,7 +123,7 @@ class Layer(Balancing, Ablating):
         experts = checkpoint.describe(layer).experts
         device = resolve_device(device)
         loaded = _native.load_checkpoint(
-            (checkpoint._handle, layer, None if rules is None else asdict(rules)),
+            (checkpoint._handle, layer, None if rules is None else astuple(rules)),
             _loading(device, progress, experts, selection_bias, loads, homes),
         )
         made = cls(device, loaded, True)
@@ -168,7 +168,7 @@ class Layer(Balancing, Ablating):
         loaded = _native.load_arrays(
             tuple(weights),
             check_count("top_k", top_k),
-            asdict(rules or Rules()),
+            astuple(rules or Rules()),
             _loading(device, progress, len(blank), selection_bias is True, loads, homes),
         )
         return cls(device, loaded, router is not None)
@@ -201,7 +201,7 @@ class Layer(Balancing, Ablating):
         biased = self.description.selection_biased and not self.description.hash_rows
         bias = self.get_bias() if biased else None
         _native.run(self._handle, batch)
-        weights = checkpoint._handle, index, asdict(self.description.rules)
+        weights = checkpoint._handle, index, astuple(self.description.rules)
         return Verdict(*_native.verify(weights, bias, batch, PRECISIONS[self.device.precision]))
 
     # The weights are only on the device, so copies share them.

@@ -16,7 +16,7 @@ _Switches = tuple[int, int, int, int] | None
 # flags, switches, x, output, token_ids, expert_ids, expert_weights
 _Batch = tuple[int, _Switches, _Array, _Array, _Array, _Array, _Array]
 # checkpoint, index, rules
-_Weights = tuple[_Checkpoint, int, _Fields | None]
+_Weights = tuple[_Checkpoint, int, tuple[Any, ...] | None]
 # device, progress, whether to give the layer a bias, that bias, loads, homes
 _Loading = tuple[_Device, _Progress, bool, _Array, _Array, _Array]
 # layer, description, the device's warning
@@ -71,7 +71,7 @@ def segment(
 ) -> _Fields: ...
 def load_checkpoint(weights: _Weights, options: _Loading, /) -> _Loaded: ...
 def load_arrays(
-    arrays: tuple[_Array, ...], top_k: int, rules: _Fields, options: _Loading, /
+    arrays: tuple[_Array, ...], top_k: int, rules: tuple[Any, ...], options: _Loading, /
 ) -> _Loaded: ...
 def run(layer: _Layer, batch: _Batch, /) -> None: ...
 def get_path(layer: _Layer, tokens: int, /) -> str: ...
