@@ -58,7 +58,7 @@ static line best_devices(void) {
     for (uint32_t i = 0; i < count; i++) best = devices[i].kind > best ? devices[i].kind : best;
     line list = {""};
     for (uint32_t i = 0; i < count; i++)
-        if (devices[i].kind == best) line_add_item(&list, ",", line_of("%u", i).text);
+        if (devices[i].kind == best) line_add_item(&list, ",", "%u", i);
     return list;
 }
 

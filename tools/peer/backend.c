@@ -25,7 +25,7 @@ static int show_devices(const vkmoe_device_info *device) {
     if (peer.all_devices) TRY_LIBRARY(vkmoe_devices_list(devices, &count, &error));
     line list = {""};
     for (uint32_t i = 0; i < count && i < GGML_VK_MAX_DEVICES; i++)
-        line_add_item(&list, ",", line_of("%u", devices[i].index).text);
+        line_add_item(&list, ",", "%u", devices[i].index);
     const char *before = getenv(VISIBLE_DEVICES);
     if (before && strcmp(before, list.text) != 0)
         complain(VISIBLE_DEVICES " is ignored: --device chooses the device");

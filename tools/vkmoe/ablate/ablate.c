@@ -159,9 +159,8 @@ static void print_document(const job *task) {
 
 static void show_runs(void *unused, uint64_t done_runs, uint64_t total_runs) {
     (void)unused;
-    progress_show(
-        line_of("run %llu of %llu", (unsigned long long)done_runs, (unsigned long long)total_runs)
-            .text);
+    progress_show("run %llu of %llu", (unsigned long long)done_runs,
+                  (unsigned long long)total_runs);
 }
 
 static int run(job *task) {

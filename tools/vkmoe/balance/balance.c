@@ -162,7 +162,7 @@ static int run_controller(const job *task) {
     const size_t values = (size_t)whole->step_tokens * work->switched.hidden;
     const uint32_t most = random ? 1 : STEPS_BETWEEN_PROGRESS;
     for (uint32_t step = 0; step < whole->steps; step += most) {
-        progress_show(line_of("step %u of %u", step, whole->steps).text);
+        progress_show("step %u of %u", step, whole->steps);
         vkmoe_control part = *whole;
         part.steps = whole->steps - step < most ? whole->steps - step : most;
         part.first_step = random ? 0 : step, part.max_violations += step;

@@ -60,7 +60,7 @@ static vkmoe_status load_skewed(chain *layers, uint32_t index, vkmoe_weights *we
     float *bias = index ? passing_bias : layers->skewed_bias;
     skew_attach_bias(skewed, bias);
     vkmoe_status status = index ? VKMOE_OK : load_layer(layers, 0, skewed, error);
-    progress_show(line_of("%s: skewing router %u", layers->name, index + 1).text);
+    progress_show("%s: skewing router %u", layers->name, index + 1);
     if (status == VKMOE_OK) status = skew_tune_bias(layers, skewed, bias, error);
     engine_destroy(layers->layers[index]);
     layers->layers[index] = NULL;
@@ -96,7 +96,7 @@ vkmoe_status chain_load(chain *layers, uint32_t copies, vkmoe_error *error) {
     if (layers->copies == copies) return VKMOE_OK;
     chain_unload(layers);
     layers->copies = copies;
-    progress_show(line_of("%s: generating weights", layers->name).text);
+    progress_show("%s: generating weights", layers->name);
     vkmoe_status status = VKMOE_OK;
     for (uint32_t index = 0; status == VKMOE_OK && index < chain_length(layers, 1); index++) {
         status = add_layer(layers, index, error);

@@ -48,7 +48,7 @@ static vkmoe_status time_passes(const chain *layers, uint32_t length, const vkmo
     }
     free(seconds);
     if (status != VKMOE_ERROR_UNSUPPORTED) return status;
-    line_add_item(&result->note, "; ", line_of("no passes: %s", error->message).text);
+    line_add_item(&result->note, "; ", "no passes: %s", error->message);
     return VKMOE_OK;
 }
 
@@ -62,13 +62,11 @@ static void record_time(const chain *layers, uint32_t length, const timing *time
     result->chain_layers = length;
     result->weight_copies = layers->copies;
     const line traffic = traffic_line(&result->traffic, result->forwards);
-    if (traffic.text[0]) line_add_item(&result->note, "; ", traffic.text);
+    if (traffic.text[0]) line_add_item(&result->note, "; ", "%s", traffic.text);
     const uint32_t wanted = chain_copies_wanted(layers);
     if (layers->copies < wanted)
-        line_add_item(&result->note, "; ",
-                      line_of("memory held %u of %u weight copies, so caches may help",
-                              layers->copies, wanted)
-                          .text);
+        line_add_item(&result->note, "; ", "memory held %u of %u weight copies, so caches may help",
+                      layers->copies, wanted);
 }
 
 static vkmoe_status time_cell(const chain *layers, const vkmoe_batch *tokens, cell *result,
@@ -101,10 +99,10 @@ static vkmoe_status attempt(chain *layers, uint32_t copies, const vkmoe_batch *b
                             vkmoe_error *error) {
     const line name = line_of("%s, %s", layers->name, plural_line(batch->tokens, "token").text);
     VKMOE_TRY(chain_load(layers, copies, error));
-    progress_show(line_of("%s: checking", name.text).text);
+    progress_show("%s: checking", name.text);
     VKMOE_TRY(check_cell(layers, batch, result, error));
     if (result->status != CELL_OK) return VKMOE_OK;
-    progress_show(line_of("%s: timing", name.text).text);
+    progress_show("%s: timing", name.text);
     return time_cell(layers, batch, result, error);
 }
 
@@ -150,6 +148,5 @@ void cell_keep_better(cell *kept, const cell *other) {
     const cell dropped = replace ? *kept : *other;
     if (replace) *kept = *other;
     if (dropped.status == CELL_FAILED && kept->status == CELL_OK)
-        line_add_item(&kept->note, "; ",
-                      line_of("another layout failed: %s", dropped.note.text).text);
+        line_add_item(&kept->note, "; ", "another layout failed: %s", dropped.note.text);
 }

@@ -101,7 +101,8 @@ static void print_csv_text(const char *text) {
 static line items_line(json_object *list) {
     line items = {""};
     for (size_t i = 0; i < json_object_array_length(list); i++)
-        line_add_item(&items, ",", json_object_get_string(json_object_array_get_idx(list, i)));
+        line_add_item(&items, ",", "%s",
+                      json_object_get_string(json_object_array_get_idx(list, i)));
     return items;
 }
 
@@ -131,8 +132,8 @@ static line remarks_line(json_object *result) {
     if (strcmp(status, "ok") != 0) line_append(&remarks, "%s", status);
     else if (!json_object_get_boolean(member(result, "settled")))
         line_append(&remarks, "unsettled");
-    if (skew) line_add_item(&remarks, "; ", line_of("skew %s", figure_line(skew).text).text);
-    if (note) line_add_item(&remarks, "; ", json_object_get_string(note));
+    if (skew) line_add_item(&remarks, "; ", "skew %s", figure_line(skew).text);
+    if (note) line_add_item(&remarks, "; ", "%s", json_object_get_string(note));
     return remarks;
 }
 
@@ -169,9 +170,7 @@ static void print_ceilings(table shown) {
     line known = {""};
     for (size_t i = 0; i < VKMOE_COUNT(UNITS); i++) {
         json_object *value = member(member(shown.document, "ceilings"), UNITS[i][0]);
-        if (value)
-            line_add_item(&known, ", ",
-                          line_of("%s %s", figure_line(value).text, UNITS[i][1]).text);
+        if (value) line_add_item(&known, ", ", "%s %s", figure_line(value).text, UNITS[i][1]);
     }
     print_fact(shown, "ceilings", known.text[0] ? known.text : "unknown");
 }

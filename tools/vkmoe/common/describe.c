@@ -37,7 +37,7 @@ const char *precision_name(uint32_t index) {
 line features_line(uint32_t features) {
     line names = {""};
     for (uint32_t i = 0; feature_name(i); i++)
-        if (features >> i & 1) line_add_item(&names, ",", feature_name(i));
+        if (features >> i & 1) line_add_item(&names, ",", "%s", feature_name(i));
     return names;
 }
 
@@ -108,7 +108,8 @@ line types_line(const vkmoe_description *layer) {
     line names = {""};
     bool seen[VKMOE_FORMAT_COUNT] = {false};
     for (size_t i = 0; i < VKMOE_COUNT(formats); i++) {
-        if (!seen[formats[i]]) line_add_item(&names, "+", vkmoe_format_describe(formats[i])->name);
+        if (!seen[formats[i]])
+            line_add_item(&names, "+", "%s", vkmoe_format_describe(formats[i])->name);
         seen[formats[i]] = true;
     }
     return names;

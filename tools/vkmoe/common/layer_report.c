@@ -78,16 +78,12 @@ void totals_put(json_object *object, const totals *sums) {
     put_count(object, "device_bytes", sums->device_bytes);
 }
 
-static void print_field(const char *label, const char *text) {
-    print_line("  %-15s%s", label, text);
-}
+#define PRINT_FIELD(label, format, ...) print_line("  %-15s" format, label, __VA_ARGS__)
 
 void totals_print(const totals *sums) {
-    print_field("parameters",
-                line_of("%s, of which %s are active for a token", count_line(sums->parameters).text,
-                        count_line(sums->active_parameters).text)
-                    .text);
-    print_field("device memory", bytes_line(sums->device_bytes).text);
+    PRINT_FIELD("parameters", "%s, of which %s are active for a token",
+                count_line(sums->parameters).text, count_line(sums->active_parameters).text);
+    PRINT_FIELD("device memory", "%s", bytes_line(sums->device_bytes).text);
 }
 
 static json_object *expert_json(const vkmoe_expert_description *expert) {
@@ -152,26 +148,22 @@ static line selection_line(const vkmoe_description *layer) {
 }
 
 void layer_print(const vkmoe_description *layer) {
-    print_field("hidden size", line_of("%u", layer->hidden).text);
-    print_field("routed experts",
-                line_of("%u of %s", layer->experts, expert_line(&layer->routed).text).text);
+    PRINT_FIELD("hidden size", "%u", layer->hidden);
+    PRINT_FIELD("routed experts", "%u of %s", layer->experts, expert_line(&layer->routed).text);
     line shared = layer->shared.width ? expert_line(&layer->shared) : line_of("none");
     if (layer->shared_gated) line_append(&shared, ", gated");
-    print_field("shared expert", shared.text);
-    print_field("activation", ACTIVATIONS[layer->activation]);
-    print_field("router",
-                line_of("%s%s, %s scores", type_name(layer->router_format),
-                        layer->router_biased ? " with a bias" : "", SCORINGS[layer->scoring])
-                    .text);
-    print_field("selection", selection_line(layer).text);
+    PRINT_FIELD("shared expert", "%s", shared.text);
+    PRINT_FIELD("activation", "%s", ACTIVATIONS[layer->activation]);
+    PRINT_FIELD("router", "%s%s, %s scores", type_name(layer->router_format),
+                layer->router_biased ? " with a bias" : "", SCORINGS[layer->scoring]);
+    PRINT_FIELD("selection", "%s", selection_line(layer).text);
     line combinations = combinations_line(layer);
     if (layer->hash_rows || limits_groups(layer))
         line_append(&combinations, ", ignoring the %s",
                     layer->hash_rows ? "hash table" : "group limit");
-    print_field("combinations", combinations.text);
-    print_field("expert weights", line_of("%snormalised, scaled by %g",
-                                          layer->normalize ? "" : "not ", scale_of(layer))
-                                      .text);
+    PRINT_FIELD("combinations", "%s", combinations.text);
+    PRINT_FIELD("expert weights", "%snormalised, scaled by %g", layer->normalize ? "" : "not ",
+                scale_of(layer));
     const totals sums = layer_totals(layer);
     totals_print(&sums);
 }

@@ -45,7 +45,7 @@ int parse_choice(const option_row *option, const char *text, uint32_t *index) {
     const char *name;
     for (*index = 0; (name = option->choices(*index)); ++*index) {
         if (!strcasecmp(text, name)) return EXIT_OK;
-        line_add_item(&names, ", ", name);
+        line_add_item(&names, ", ", "%s", name);
     }
     return MISUSE("--%s: '%s' is not one of %s", option->name, text, names.text);
 }

@@ -145,7 +145,7 @@ int options_parse(const command *chosen, int count, char **arguments, options *p
 static void print_choices(choice_name *choices) {
     line row = {""};
     for (uint32_t index = 0; choices(index); index++) {
-        line_add_item(&row, " ", choices(index));
+        line_add_item(&row, " ", "%s", choices(index));
         const char *next = choices(index + 1);
         if (next && HELP_INDENT + strlen(row.text) + strlen(next) < HELP_COLUMNS) continue;
         print_line("%*s%s", HELP_INDENT, "", row.text);

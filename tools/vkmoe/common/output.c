@@ -35,8 +35,9 @@ line line_of(const char *format, ...) {
     return made;
 }
 
-void line_add_item(line *list, const char *separator, const char *item) {
-    line_append(list, "%s%s", list->text[0] ? separator : "", item);
+void line_add_item(line *list, const char *separator, const char *format, ...) {
+    if (list->text[0]) line_append(list, "%s", separator);
+    APPEND_ARGUMENTS(list, format);
 }
 
 static line scaled_line(double value, double step, const char *const units[5]) {
@@ -76,23 +77,24 @@ void progress_clear(void) {
     shown_columns = 0;
 }
 
-void progress_show(const char *activity) {
+void progress_show(const char *format, ...) {
     const double now = seconds_now();
     if (due_seconds == 0) due_seconds = now + QUIET_SECONDS;
     if (now < due_seconds) return;
+    line activity = {""};
+    APPEND_ARGUMENTS(&activity, format);
     if (isatty(STDERR_FILENO)) {
         progress_clear();
-        shown_columns = fprintf(stderr, "%.*s", MAX_COLUMNS, activity);
+        shown_columns = fprintf(stderr, "%.*s", MAX_COLUMNS, activity.text);
     } else {
-        fprintf(stderr, "%s\n", activity);
+        fprintf(stderr, "%s\n", activity.text);
         due_seconds = now + LOG_SECONDS;
     }
 }
 
 void progress_show_bytes(void *activity, uint64_t done_bytes, uint64_t total_bytes) {
-    const line text = line_of("%s: %s of %s", (const char *)activity, bytes_line(done_bytes).text,
-                              bytes_line(total_bytes).text);
-    progress_show(text.text);
+    progress_show("%s: %s of %s", (const char *)activity, bytes_line(done_bytes).text,
+                  bytes_line(total_bytes).text);
 }
 
 void print_line(const char *format, ...) {

@@ -20,7 +20,7 @@ void line_append(line *to, const char *format, ...) VKMOE_PRINTF(2);
 line line_of(const char *format, ...) VKMOE_PRINTF(1);
 
 /* Adds an item to a list that `separator` divides. */
-void line_add_item(line *list, const char *separator, const char *item);
+void line_add_item(line *list, const char *separator, const char *format, ...) VKMOE_PRINTF(3);
 
 /* "1.50 GiB", and "1.50B" for billions. */
 line bytes_line(uint64_t bytes);
@@ -33,8 +33,8 @@ line plural_line(uint32_t count, const char *noun);
 double seconds_now(void);
 
 /* Says on standard error what the program is doing, once work has taken a while. A terminal gets
- * one line that rewrites itself, and a log a whole line now and then. `activity` is printable. */
-void progress_show(const char *activity);
+ * one line that rewrites itself, and a log a whole line now and then. */
+void progress_show(const char *format, ...) VKMOE_PRINTF(1);
 
 /* The same as a vkmoe_layer_params callback. */
 void progress_show_bytes(void *activity, uint64_t done_bytes, uint64_t total_bytes);

@@ -60,15 +60,11 @@ line traffic_line(const vkmoe_counters *counted, double forwards) {
                     share_line(c->missed_bytes, forwards).text,
                     share_line(c->moved_bytes, forwards).text);
     if (c->sent_bytes)
-        line_add_item(&text, ", ",
-                      line_of("%s sent, %s returned", share_line(c->sent_bytes, forwards).text,
-                              share_line(c->returned_bytes, forwards).text)
-                          .text);
+        line_add_item(&text, ", ", "%s sent, %s returned", share_line(c->sent_bytes, forwards).text,
+                      share_line(c->returned_bytes, forwards).text);
     if (c->most_members)
-        line_add_item(
-            &text, ", ",
-            line_of("at most %s a token", plural_line((uint32_t)c->most_members, "device").text)
-                .text);
+        line_add_item(&text, ", ", "at most %s a token",
+                      plural_line((uint32_t)c->most_members, "device").text);
     return text;
 }
 

@@ -24,7 +24,7 @@ static line path_list(const result_run *run) {
     for (size_t i = 0; i < run->cell_count; i++) {
         size_t first = 0;
         while (strcmp(run->cells[first].path, run->cells[i].path) != 0) first++;
-        if (first == i && *run->cells[i].path) line_add_item(&list, ", ", run->cells[i].path);
+        if (first == i && *run->cells[i].path) line_add_item(&list, ", ", "%s", run->cells[i].path);
     }
     return list;
 }
@@ -61,8 +61,7 @@ line run_outcome(const comparison *all, size_t run) {
     line counts = {""};
     for (int kind = VERDICT_FASTER; kind < VERDICT_COUNT; kind++)
         if (summary->verdicts[kind])
-            line_add_item(&counts, ", ",
-                          line_of("%u %s", summary->verdicts[kind], VERDICT_NAMES[kind]).text);
+            line_add_item(&counts, ", ", "%u %s", summary->verdicts[kind], VERDICT_NAMES[kind]);
     if (!all->common_rows)
         return line_of("%c has no mean, since no cell was timed in every run: %s", run_letter(run),
                        counts.text);
@@ -109,8 +108,7 @@ static line row_gaps(const comparison *all, const compared_row *row) {
     for (size_t run = 0; run < all->run_count; run++) {
         const result_cell *cell = row->cells[run];
         if (cell && !isnan(cell->median_us)) continue;
-        line_add_item(&gaps, "; ",
-                      line_of("%s in %c", compared_status(cell), run_letter(run)).text);
+        line_add_item(&gaps, "; ", "%s in %c", compared_status(cell), run_letter(run));
         if (cell && *cell->note) line_append(&gaps, " (%.200s)", cell->note);
     }
     return gaps;

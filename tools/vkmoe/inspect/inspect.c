@@ -98,7 +98,7 @@ static line layers_line(const json_object *layers) {
     line runs = {""};
     for (size_t first = 0, last = 0; first < count; first = ++last) {
         while (last + 1 < count && layer_at(layers, last + 1) == layer_at(layers, last) + 1) last++;
-        line_add_item(&runs, ", ", line_of("%lld", layer_at(layers, first)).text);
+        line_add_item(&runs, ", ", "%lld", layer_at(layers, first));
         if (last > first) line_append(&runs, "-%lld", layer_at(layers, last));
     }
     return line_of("Layer%s %s", count == 1 ? "" : "s", runs.text);

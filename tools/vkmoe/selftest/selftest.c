@@ -126,8 +126,7 @@ static void check_variant(run *work, vkmoe_device_params params, json_object *va
     work->checks = put_list(variant, "checks");
     line name = line_of("%s", params.unprobed ? "Without the probe" : "");
     if (params.disabled)
-        line_add_item(&name, ", ",
-                      line_of("--disable %s", features_line(params.disabled).text).text);
+        line_add_item(&name, ", ", "--disable %s", features_line(params.disabled).text);
     if (params.next) line_add_item(&name, " ", "--precision fast");
     fprintf(work->json ? stderr : stdout, "\n%s\n", name.text[0] ? name.text : "Default");
     announce(work, "device");

@@ -67,7 +67,7 @@ static double time_all(const search *s, const vkmoe_tuning *tuning) {
 static bool is_sound(const search *s, const vkmoe_tuning *candidate) {
     const line name = line_of("%s: %s %u", s->layers->name, vkmoe_knob_describe(s->knob)->name,
                               candidate->knobs[s->knob]);
-    progress_show(name.text);
+    progress_show("%s", name.text);
     s->found->tried++;
     if (check_all(s, candidate) == VKMOE_OK) return true;
     s->found->rejected++;
