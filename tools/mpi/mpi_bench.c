@@ -64,7 +64,7 @@ static void report_cell(job *work, const rank_cell *c, const vkmoe_mpi_traffic *
         add_child(samples, number_json(1e6 * timed->seconds[timed->first + i]));
     put_flag(result, "settled", timed->settled);
     put_number(result, "error", c->error);
-    put_child(result, "traffic", rank_traffic_json(traffic));
+    put_rank_traffic(put_object(result, "traffic"), traffic);
     stopping_keep_json(work->document, true);
     work->reported = true;
 }

@@ -178,7 +178,7 @@ static void print_summary_json(const job *work, const vkmoe_mpi_traffic *traffic
     for (int i = 0; i < rank_count(); i++) add_child(counts, json_object_new_int(work->counts[i]));
     put_number(document, "load_seconds", work->load_seconds);
     put_number(document, "run_seconds", work->run_seconds);
-    put_child(document, "traffic", rank_traffic_json(traffic));
+    put_rank_traffic(put_object(document, "traffic"), traffic);
     put_child(document, "drops", drops_json(work->routing.capacity, &work->drops));
     put_child(document, "error",
               GIVEN(work->given, VERIFY) ? number_json(work->worst_error) : NULL);

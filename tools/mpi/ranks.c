@@ -111,12 +111,10 @@ line rank_traffic_line(const vkmoe_mpi_traffic *traffic) {
                    plural_line(traffic->most_ranks, "rank").text);
 }
 
-json_object *rank_traffic_json(const vkmoe_mpi_traffic *traffic) {
-    json_object *object = json_object_new_object();
+void put_rank_traffic(json_object *object, const vkmoe_mpi_traffic *traffic) {
     put_count(object, "sent_tokens", traffic->sent_tokens);
     put_count(object, "sent_bytes", traffic->sent_bytes);
     put_count(object, "returned_bytes", traffic->returned_bytes);
     put_count(object, "most_ranks", traffic->most_ranks);
     put_count(object, "rounds", traffic->rounds);
-    return object;
 }

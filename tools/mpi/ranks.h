@@ -39,4 +39,4 @@ int verify_ranks(const options *given, const vkmoe_weights *weights, const vkmoe
 vkmoe_mpi_traffic total_traffic(const vkmoe_mpi_layer *layer);
 
 line rank_traffic_line(const vkmoe_mpi_traffic *traffic);
-json_object *rank_traffic_json(const vkmoe_mpi_traffic *traffic);
+void put_rank_traffic(json_object *object, const vkmoe_mpi_traffic *traffic);

@@ -128,9 +128,8 @@ static void print_table(const job *task) {
     print_line("kept: the share of the layer's own choices of expert that remain.");
 }
 
-static json_object *row_json(const job *task, uint32_t index) {
+static void put_row(json_object *object, const job *task, uint32_t index) {
     const vkmoe_ablation *row = &task->rows[index];
-    json_object *object = json_object_new_object();
     put_text(object, "sweep", task->labels[index].sweep);
     put_count(object, "value", task->labels[index].value);
     put_count(object, "top_k", top_k_of(task, row));
@@ -142,14 +141,14 @@ static json_object *row_json(const job *task, uint32_t index) {
     put_number(object, "worst_change", row->worst_change);
     put_number(object, "experts_kept", row->experts_kept);
     put_child(object, "median_us", task->samples ? number_json(1e6 * row->seconds) : NULL);
-    return object;
 }
 
 static void print_document(const job *task) {
     json_object *document = workload_json(&task->work);
     put_count(document, "timed_tokens", task->rows[0].timed_tokens);
     json_object *rows = put_list(document, "results");
-    for (uint32_t i = 0; i < task->row_count; i++) add_child(rows, row_json(task, i));
+    for (uint32_t i = 0; i < task->row_count; i++)
+        put_row(add_child(rows, json_object_new_object()), task, i);
     json_object *skipped = put_object(document, "skipped");
     for (uint32_t i = 0; i < VKMOE_SWEEP_COUNT; i++)
         if (*task->sweeps[i].why_skipped.message)

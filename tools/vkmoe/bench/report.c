@@ -22,24 +22,20 @@ static table table_of(const report *results) {
                    .document = results->documents[results->devices - 1]};
 }
 
-static json_object *ceilings_json(const vkmoe_ceilings *ceilings) {
-    json_object *object = json_object_new_object();
+static void put_ceilings(json_object *object, const vkmoe_ceilings *ceilings) {
     put_number(object, "read_gb_s", ceilings->read_bytes_per_second / 1e9);
     put_number(object, "plain_tflop_s", ceilings->plain_flops / 1e12);
     put_number(object, "matrix_tflop_s",
                ceilings->matrix_flops > 0 ? ceilings->matrix_flops / 1e12 : NAN);
     put_number(object, "dispatch_us", ceilings->dispatch_seconds * 1e6);
-    return object;
 }
 
-static json_object *settings_json(const options *given, vkmoe_device *device) {
-    json_object *settings = json_object_new_array();
+static void add_settings(json_object *settings, const options *given, vkmoe_device *device) {
     for (uint32_t i = 1; i < vkmoe_device_count_members(device); i++) {
         const char *name = vkmoe_device_get_info(vkmoe_device_get_member(device, i))->name;
         add_text(settings, line_of("with %s", name).text);
     }
     if (given->memory_text) add_text(settings, line_of("memory %s", given->memory_text).text);
-    return settings;
 }
 
 json_object *report_document(const options *given, vkmoe_device *opened) {
@@ -47,7 +43,7 @@ json_object *report_document(const options *given, vkmoe_device *opened) {
     put_count(document, "format_version", FORMAT_VERSION);
     put_text(document, "precision", precision_name(given->precision));
     put_text(document, "tuning", vkmoe_device_count_tuned(opened) ? "tuned" : "default");
-    put_child(document, "settings", settings_json(given, opened));
+    add_settings(put_list(document, "settings"), given, opened);
     engine_describe(document);
     put_child(document, "device", device_json(vkmoe_device_get_info(opened)));
     put_child(document, "disabled", features_json(given->device.disabled));
@@ -62,7 +58,7 @@ void report_begin_device(report *results, vkmoe_device *opened, const vkmoe_ceil
     const options *given = results->given;
     json_object *document = results->documents[results->devices++] = report_document(given, opened);
     results->ceilings = *ceilings;
-    put_child(document, "ceilings", ceilings_json(ceilings));
+    put_ceilings(put_object(document, "ceilings"), ceilings);
     table_begin(table_of(results), vkmoe_device_get_info(opened), &given->device,
                 results->devices == 1);
 }

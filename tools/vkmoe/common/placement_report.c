@@ -12,14 +12,12 @@ line fit_line(const vkmoe_fit *fit) {
     return text;
 }
 
-json_object *fit_json(const vkmoe_fit *fit) {
-    json_object *object = json_object_new_object();
+void put_fit(json_object *object, const vkmoe_fit *fit) {
     put_count(object, "fixed_bytes", fit->fixed_bytes);
     put_count(object, "resident_bytes", fit->resident_bytes);
     put_count(object, "host_bytes", fit->host_bytes);
     put_count(object, "resident_experts", fit->resident_experts);
     put_count(object, "experts", fit->experts);
-    return object;
 }
 
 bool placement_is_spread(vkmoe_device *device) {
@@ -89,16 +87,14 @@ void placement_print(vkmoe_device *device) {
     }
 }
 
-json_object *placement_json(vkmoe_device *device) {
-    json_object *members = json_object_new_array();
+void add_members(json_object *members, vkmoe_device *device) {
     for (uint32_t i = 0; i < vkmoe_device_count_members(device); i++) {
         const vkmoe_device *member = vkmoe_device_get_member(device, i);
         const vkmoe_fit fit = vkmoe_device_get_fit(member);
         const vkmoe_counters counted = vkmoe_device_get_counters(member);
         json_object *entry = add_child(members, json_object_new_object());
         put_child(entry, "device", device_json(vkmoe_device_get_info(member)));
-        put_child(entry, "fit", fit_json(&fit));
+        put_fit(put_object(entry, "fit"), &fit);
         put_child(entry, "traffic", traffic_json(&counted, 1));
     }
-    return members;
 }

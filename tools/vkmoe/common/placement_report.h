@@ -6,7 +6,7 @@
 #include "output.h"
 
 line fit_line(const vkmoe_fit *fit);
-json_object *fit_json(const vkmoe_fit *fit);
+void put_fit(json_object *object, const vkmoe_fit *fit);
 
 /* Whether the loaded layers span several devices, or host memory. */
 bool placement_is_spread(vkmoe_device *device);
@@ -20,4 +20,4 @@ json_object *traffic_json(const vkmoe_counters *counted, double forwards);
 
 /* Each member with its weights and its traffic. Prints nothing for a layer that is not spread. */
 void placement_print(vkmoe_device *device);
-json_object *placement_json(vkmoe_device *device);
+void add_members(json_object *members, vkmoe_device *device);

@@ -83,8 +83,9 @@ static void estimate_fit(const options *given, contents *found) {
     const bool fits = !unreadable_count(found) &&
                       vkmoe_fit_estimate(found->layers, found->moe_layer_count, &given->memory,
                                          NULL, 1, &fit, &error) == VKMOE_OK;
-    put_text(put_child(found->document, "fit", fit_json(&fit)), "problem",
-             fits ? NULL : error.message);
+    json_object *object = put_object(found->document, "fit");
+    put_fit(object, &fit);
+    put_text(object, "problem", fits ? NULL : error.message);
     found->fit = fits ? fit_line(&fit) : line_of("%s", error.message);
 }
 

@@ -54,7 +54,7 @@ static void print_summary_json(const job *work) {
     put_child(document, "verify",
               GIVEN(work->load.given, VERIFY) ? verdict_json(&work->verdict) : NULL);
     put_child(document, "drops", drops_json(work->routing.capacity, &work->drops));
-    put_child(document, "placement", placement_json(work->load.device));
+    add_members(put_list(document, "placement"), work->load.device);
     print_json(document);
 }
 

@@ -24,8 +24,7 @@ static void print_layer(const char *name, const search_result *found) {
     }
 }
 
-static json_object *layer_json(const subject *layer, const search_result *found) {
-    json_object *object = json_object_new_object();
+static void put_layer(json_object *object, const subject *layer, const search_result *found) {
     put_text(object, "shape", layer->shape.text);
     put_text(object, "type", layer->type.text);
     put_count(object, "candidates", found->tried);
@@ -40,7 +39,6 @@ static json_object *layer_json(const subject *layer, const search_result *found)
         put_number(entry, "speedup", result->speedup);
         put_flag(entry, "noisy", result->noisy);
     }
-    return object;
 }
 
 static int tune_chain(const job *work, chain *layers, search_result *found) {
@@ -75,7 +73,7 @@ static int tune_subject(const job *work, const subject *layer) {
     TRY(code);
     if (!work->layers) print_layer(layer->name.text, &found);
     else {
-        add_child(work->layers, layer_json(layer, &found));
+        put_layer(add_child(work->layers, json_object_new_object()), layer, &found);
         stopping_keep_json(work->document, false);
     }
     return EXIT_OK;
