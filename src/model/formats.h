@@ -17,8 +17,9 @@ typedef struct vkmoe_format_row {
 
 const vkmoe_format_row *vkmoe_format_row_of(vkmoe_format format);
 
+/* False also for a value that is no format, which a caller may give. */
 static inline bool vkmoe_format_is_plain(vkmoe_format format) {
-    return vkmoe_format_row_of(format)->traits & VKMOE_CODE_PLAIN;
+    return vkmoe_format_describe(format) && vkmoe_format_row_of(format)->traits & VKMOE_CODE_PLAIN;
 }
 
 static inline bool vkmoe_format_has_scales(vkmoe_format format) {
