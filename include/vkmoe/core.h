@@ -125,10 +125,6 @@ VKMOE_API VkDeviceSize vkmoe_plan_get_scratch_bytes(const vkmoe_plan *plan, uint
 VKMOE_API uint32_t vkmoe_plan_get_chunks(const vkmoe_plan *plan, uint32_t tokens,
                                          VkDeviceSize scratch_bytes);
 
-/* Parts of a layer other than the routed experts, which go by their index. */
-#define VKMOE_PART_ROUTER 0xffffffffU
-#define VKMOE_PART_SHARED 0xfffffffeU
-
 /* Staging of this size serves any layer. */
 #define VKMOE_STAGING_BYTES (8U << 20)
 

@@ -78,6 +78,10 @@ typedef struct vkmoe_weights {
     const vkmoe_extension *next;
 } vkmoe_weights;
 
+/* Parts of a layer other than the routed experts, which go by their index. */
+#define VKMOE_PART_ROUTER 0xffffffffU
+#define VKMOE_PART_SHARED 0xfffffffeU
+
 /* The parts of a forward that a caller can switch. */
 typedef enum vkmoe_forward_flags {
     VKMOE_FORWARD_RESIDUAL = 1,  /* add the input to the output */

@@ -137,28 +137,18 @@ static void add_item(job *j, item_kind kind, const vkmoe_matrix *view, uint32_t 
     if (at != VKMOE_NONE) j->items[j->item_count++] = (item){kind, view, at};
 }
 
-static vkmoe_status list_router(job *j, bool check, vkmoe_error *error) {
-    const vkmoe_weights *weights = j->upload->weights;
-    if (check) VKMOE_TRY(vkmoe_router_validate(weights, error));
+/* This and the next return the part's words on the device. */
+static uint32_t list_router(job *j, const vkmoe_weights *weights) {
     const vkmoe_router_layout at = vkmoe_router_layout_of(&weights->description);
     add_item(j, PACKED, &weights->router, 0);
     add_item(j, FLOATS, &weights->router_bias, at.bias);
     add_item(j, FLOATS, &weights->selection_bias, at.selection_bias);
     add_item(j, HASH_TABLE, NULL, at.hash_table);
-    return vkmoe_range_address(j->plan->context, "destination", j->upload->destination,
-                               4ULL * at.end, &j->destination_address, error);
+    return at.end;
 }
 
-static vkmoe_status list_expert(job *j, vkmoe_error *error) {
-    const vkmoe_weights *weights = j->upload->weights;
-    const uint32_t part = j->upload->part, experts = weights->description.experts;
+static uint32_t list_expert(job *j, const vkmoe_weights *weights, uint32_t part) {
     const bool shared = part == VKMOE_PART_SHARED;
-    if (shared && !weights->description.shared.width)
-        return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT, "the layer has no shared expert to upload");
-    if (!shared && part >= experts)
-        return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT, "part is %u, and the layer has %u experts",
-                          part, experts);
-    VKMOE_TRY(vkmoe_expert_validate(weights, shared ? experts : part, error));
     const vkmoe_expert *expert = shared ? &weights->shared : &weights->experts[part];
     const vkmoe_expert_layout *at = &j->plan->experts[shared ? VKMOE_SHARED : VKMOE_ROUTED];
     add_item(j, PACKED, &expert->gate, at->gate);
@@ -168,21 +158,23 @@ static vkmoe_status list_expert(job *j, vkmoe_error *error) {
     add_item(j, FLOATS, &expert->up_bias, at->up_bias);
     add_item(j, FLOATS, &expert->down_bias, at->down_bias);
     add_item(j, PACKED_AS_F32, &weights->shared_gate, at->shared_gate);
-    return vkmoe_range_address(j->plan->context, "destination", j->upload->destination,
-                               4ULL * at->end, &j->destination_address, error);
+    return at->end;
 }
 
 static vkmoe_status prepare(job *j, vkmoe_error *error) {
     const vkmoe_upload *upload = j->upload;
     VKMOE_TRY(vkmoe_extensions_validate("the upload", upload->next, error));
-    if (!upload->weights ||
-        !vkmoe_descriptions_equal(&upload->weights->description, &j->plan->description))
-        return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT,
-                          "the weights are not of the plan's description");
+    const vkmoe_weights *weights = upload->weights;
+    if (!weights || !vkmoe_descriptions_equal(&weights->description, &j->plan->description))
+        return VKMOE_REFUSE(error, "the weights are not of the plan's description");
+    const bool router = upload->part == VKMOE_PART_ROUTER;
     /* A hash table is too long to check again at every call. */
-    const bool first_call = !upload->next_item && !upload->next_row;
-    VKMOE_TRY(upload->part == VKMOE_PART_ROUTER ? list_router(j, first_call, error)
-                                                : list_expert(j, error));
+    VKMOE_TRY(router && !upload->next_item && !upload->next_row
+                  ? vkmoe_router_validate(weights, error)
+                  : vkmoe_part_validate(weights, upload->part, error));
+    const uint32_t words = router ? list_router(j, weights) : list_expert(j, weights, upload->part);
+    VKMOE_TRY(vkmoe_range_address(j->plan->context, "destination", upload->destination,
+                                  4ULL * words, &j->destination_address, error));
     if (!j->staging->mapped || j->staging->used_bytes % STAGING_UNIT)
         return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT,
                           "staging must be mapped, and used_bytes a multiple of %d", STAGING_UNIT);
@@ -191,14 +183,6 @@ static vkmoe_status prepare(job *j, vkmoe_error *error) {
         needed = VKMOE_MAX(needed, units_of(j, &j->items[i]).bytes);
     return vkmoe_range_address(j->plan->context, "staging", j->staging->range, needed,
                                &j->staging_address, error);
-}
-
-static vkmoe_status check_files(const vkmoe_upload *upload, vkmoe_error *error) {
-    const vkmoe_weights *weights = upload->weights;
-    if (upload->part == VKMOE_PART_ROUTER) return vkmoe_router_check_files(weights, error);
-    const bool shared = upload->part == VKMOE_PART_SHARED;
-    return vkmoe_expert_check_files(weights, shared ? weights->description.experts : upload->part,
-                                    error);
 }
 
 vkmoe_status vkmoe_upload_record(const vkmoe_plan *plan, VkCommandBuffer commands,
@@ -213,9 +197,10 @@ vkmoe_status vkmoe_upload_record(const vkmoe_plan *plan, VkCommandBuffer command
         const uint32_t count = (uint32_t)VKMOE_MIN(u.count - upload->next_row, room / u.bytes);
         if (count) send_units(&j, it, &u, upload->next_row, count);
         upload->next_row += count;
-        if (upload->next_row < u.count) return check_files(upload, error);
+        if (upload->next_row < u.count) break;
     }
-    VKMOE_TRY(check_files(upload, error));
-    upload->done = true;
+    /* Its files may have changed meanwhile. */
+    VKMOE_TRY(vkmoe_part_validate(upload->weights, upload->part, error));
+    upload->done = upload->next_item >= j.item_count;
     return VKMOE_OK;
 }

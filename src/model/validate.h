@@ -11,20 +11,14 @@ typedef vkmoe_status vkmoe_views_check(const void *const *views, size_t count, v
 /* The core maps no files, so the part of the library that does brings the check. */
 void vkmoe_views_watch(vkmoe_views_check *check);
 
-/* Each takes weights whose description is valid. */
+/* These two take weights whose description is valid. */
 
-/* The router, its biases and the hash table. */
+/* The views of one part, as vkmoe_upload numbers them, and that the files behind them have not
+ * changed. So the end of all reading must call it again. It reads no weights. */
+vkmoe_status vkmoe_part_validate(const vkmoe_weights *weights, uint32_t part, vkmoe_error *error);
+
+/* The same for the router, with the entries of its hash table. */
 vkmoe_status vkmoe_router_validate(const vkmoe_weights *weights, vkmoe_error *error);
-
-/* A routed expert that must be present, or for index `experts` the shared one and its gate. */
-vkmoe_status vkmoe_expert_validate(const vkmoe_weights *weights, uint32_t index,
-                                   vkmoe_error *error);
-
-/* That the files behind one of those two have not changed. Validating includes this, and so must
- * the end of all reading. */
-vkmoe_status vkmoe_router_check_files(const vkmoe_weights *weights, vkmoe_error *error);
-vkmoe_status vkmoe_expert_check_files(const vkmoe_weights *weights, uint32_t index,
-                                      vkmoe_error *error);
 
 /* A view of F32, F16 or BF16 that must have this shape. */
 vkmoe_status vkmoe_plain_validate(const char *name, const vkmoe_matrix *matrix, uint32_t rows,

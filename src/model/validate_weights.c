@@ -1,4 +1,4 @@
-/* That views of weights fit their description. */
+/* That views of weights fit their description, and that their files are still what they were. */
 #include "model/validate.h"
 
 #include "model/formats.h"
@@ -90,9 +90,84 @@ vkmoe_status vkmoe_plain_validate(const char *name, const vkmoe_matrix *matrix, 
     return check_matrix(name, matrix, matrix->format, rows, columns, error);
 }
 
-static vkmoe_status check_vector(const char *name, const vkmoe_matrix *vector, uint32_t length,
-                                 vkmoe_error *error) {
-    return vkmoe_plain_validate(name, vector, 1, length, error);
+#ifdef __STDC_NO_ATOMICS__
+static vkmoe_views_check *volatile watcher;
+#else
+static vkmoe_views_check *_Atomic watcher;
+#endif
+
+void vkmoe_views_watch(vkmoe_views_check *check) { watcher = check; }
+
+/* What one of a part's views must be. A vector has no rows here, and any plain format. */
+typedef struct view_rule {
+    const char *name;
+    const vkmoe_matrix *view;
+    bool used;
+    uint32_t columns, rows;
+    vkmoe_format format;
+} view_rule;
+
+enum { MOST_VIEWS = 7 };
+
+/* Files are found by the views' addresses, so that the check holds for any weights that a host puts
+ * together from a checkpoint's. */
+static vkmoe_status check_views(const view_rule rules[MOST_VIEWS], const void *hash_table,
+                                vkmoe_error *error) {
+    const void *addresses[1 + 2 * MOST_VIEWS] = {hash_table};
+    size_t count = 1;
+    for (const view_rule *r = rules; r < rules + MOST_VIEWS; r++) {
+        if (!r->used) continue;
+        VKMOE_TRY(r->rows ? check_matrix(r->name, r->view, r->format, r->rows, r->columns, error)
+                          : vkmoe_plain_validate(r->name, r->view, 1, r->columns, error));
+        addresses[count++] = r->view->data;
+        if (vkmoe_format_has_scales(r->view->format)) addresses[count++] = r->view->scales.data;
+    }
+    vkmoe_views_check *check_files = watcher;
+    return check_files ? check_files(addresses, count, error) : VKMOE_OK;
+}
+
+static vkmoe_status check_router(const vkmoe_weights *weights, vkmoe_error *error) {
+    const vkmoe_description *d = &weights->description;
+    const view_rule rules[MOST_VIEWS] = {
+        {"router", &weights->router, true, d->hidden, d->experts, d->router_format},
+        {"router_bias", &weights->router_bias, d->router_biased, .columns = d->experts},
+        {"selection_bias", &weights->selection_bias, d->selection_biased, .columns = d->experts}};
+    return check_views(rules, d->hash_rows ? weights->hash_table : NULL, error);
+}
+
+static vkmoe_status check_expert(const vkmoe_weights *weights, uint32_t part, vkmoe_error *error) {
+    const vkmoe_description *d = &weights->description;
+    const bool shared = part == VKMOE_PART_SHARED;
+    const vkmoe_expert *expert = shared ? &weights->shared : &weights->experts[part];
+    const vkmoe_expert_description *kind = shared ? &d->shared : &d->routed;
+    const view_rule rules[MOST_VIEWS] = {
+        {"gate", &expert->gate, true, d->hidden, kind->width, kind->gate_format},
+        {"up", &expert->up, true, d->hidden, kind->width, kind->up_format},
+        {"down", &expert->down, true, kind->width, d->hidden, kind->down_format},
+        {"gate_bias", &expert->gate_bias, kind->biased, .columns = kind->width},
+        {"up_bias", &expert->up_bias, kind->biased, .columns = kind->width},
+        {"down_bias", &expert->down_bias, kind->biased, .columns = d->hidden},
+        {"shared_gate", &weights->shared_gate, shared && d->shared_gated, .columns = d->hidden}};
+    const vkmoe_status status = check_views(rules, NULL, error);
+    if (status != VKMOE_ERROR_ARGUMENT) return status;
+    if (shared) vkmoe_error_prefix(error, "shared expert");
+    else vkmoe_error_prefix(error, "expert %u", part);
+    return status;
+}
+
+vkmoe_status vkmoe_part_validate(const vkmoe_weights *weights, uint32_t part, vkmoe_error *error) {
+    const vkmoe_description *layer = &weights->description;
+    VKMOE_TRY(vkmoe_extensions_validate("the weights", weights->next, error));
+    if (part == VKMOE_PART_ROUTER) return check_router(weights, error);
+    if (part == VKMOE_PART_SHARED)
+        return layer->shared.width
+                   ? check_expert(weights, part, error)
+                   : VKMOE_REFUSE(error, "the layer has no shared expert to upload");
+    if (part >= layer->experts)
+        return VKMOE_REFUSE(error, "part is %u, and the layer has %u experts", part,
+                            layer->experts);
+    VKMOE_REQUIRE(weights->experts, error);
+    return check_expert(weights, part, error);
 }
 
 static vkmoe_status check_hash_table(const vkmoe_weights *weights, vkmoe_error *error) {
@@ -112,57 +187,10 @@ static vkmoe_status check_hash_table(const vkmoe_weights *weights, vkmoe_error *
 }
 
 vkmoe_status vkmoe_router_validate(const vkmoe_weights *weights, vkmoe_error *error) {
-    const vkmoe_description *layer = &weights->description;
-    VKMOE_TRY(vkmoe_extensions_validate("the weights", weights->next, error));
-    VKMOE_TRY(check_matrix("router", &weights->router, layer->router_format, layer->experts,
-                           layer->hidden, error));
-    if (layer->router_biased)
-        VKMOE_TRY(check_vector("router_bias", &weights->router_bias, layer->experts, error));
-    if (layer->selection_biased)
-        VKMOE_TRY(check_vector("selection_bias", &weights->selection_bias, layer->experts, error));
-    VKMOE_TRY(vkmoe_router_check_files(weights, error));
-    if (!layer->hash_rows) return VKMOE_OK;
+    VKMOE_TRY(vkmoe_part_validate(weights, VKMOE_PART_ROUTER, error));
+    if (!weights->description.hash_rows) return VKMOE_OK;
     const vkmoe_status status = check_hash_table(weights, error);
-    VKMOE_TRY(vkmoe_router_check_files(weights, error));
-    return status;
-}
-
-static vkmoe_status check_expert(const vkmoe_expert *expert, const vkmoe_expert_description *kind,
-                                 uint32_t hidden, vkmoe_error *error) {
-    VKMOE_TRY(check_matrix("gate", &expert->gate, kind->gate_format, kind->width, hidden, error));
-    VKMOE_TRY(check_matrix("up", &expert->up, kind->up_format, kind->width, hidden, error));
-    VKMOE_TRY(check_matrix("down", &expert->down, kind->down_format, hidden, kind->width, error));
-    if (!kind->biased) return VKMOE_OK;
-    VKMOE_TRY(check_vector("gate_bias", &expert->gate_bias, kind->width, error));
-    VKMOE_TRY(check_vector("up_bias", &expert->up_bias, kind->width, error));
-    return check_vector("down_bias", &expert->down_bias, hidden, error);
-}
-
-static vkmoe_status check_shared(const vkmoe_weights *weights, vkmoe_error *error) {
-    const vkmoe_description *layer = &weights->description;
-    if (!layer->shared.width) return VKMOE_REFUSE(error, "the layer has no shared expert");
-    if (check_expert(&weights->shared, &layer->shared, layer->hidden, error) != VKMOE_OK) {
-        vkmoe_error_prefix(error, "shared expert");
-        return VKMOE_ERROR_ARGUMENT;
-    }
-    if (layer->shared_gated)
-        VKMOE_TRY(check_vector("shared_gate", &weights->shared_gate, layer->hidden, error));
-    return vkmoe_expert_check_files(weights, layer->experts, error);
-}
-
-vkmoe_status vkmoe_expert_validate(const vkmoe_weights *weights, uint32_t index,
-                                   vkmoe_error *error) {
-    const vkmoe_description *layer = &weights->description;
-    VKMOE_TRY(vkmoe_extensions_validate("the weights", weights->next, error));
-    if (index == layer->experts) return check_shared(weights, error);
-    if (index > layer->experts)
-        return VKMOE_REFUSE(error, "the expert index is %u, but must be at most %u", index,
-                            layer->experts);
-    VKMOE_REQUIRE(weights->experts, error);
-    const vkmoe_status status =
-        check_expert(&weights->experts[index], &layer->routed, layer->hidden, error);
-    if (status == VKMOE_OK) return vkmoe_expert_check_files(weights, index, error);
-    vkmoe_error_prefix(error, "expert %u", index);
+    VKMOE_TRY(check_router(weights, error)); /* its file may have changed meanwhile */
     return status;
 }
 
@@ -173,8 +201,7 @@ vkmoe_status vkmoe_weights_validate(const vkmoe_weights *weights, vkmoe_error *e
     VKMOE_TRY(vkmoe_router_validate(weights, error));
     VKMOE_REQUIRE(weights->experts, error);
     for (uint32_t index = 0; index < layer->experts; index++)
-        if (weights->experts[index].gate.data)
-            VKMOE_TRY(vkmoe_expert_validate(weights, index, error));
-    return layer->shared.width && weights->shared.gate.data ? check_shared(weights, error)
-                                                            : VKMOE_OK;
+        if (weights->experts[index].gate.data) VKMOE_TRY(check_expert(weights, index, error));
+    if (!layer->shared.width || !weights->shared.gate.data) return VKMOE_OK;
+    return check_expert(weights, VKMOE_PART_SHARED, error);
 }
