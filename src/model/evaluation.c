@@ -46,29 +46,7 @@ static bool allocate(vkmoe_evaluation *work) {
 #undef ALLOCATE
 }
 
-vkmoe_status vkmoe_evaluation_create(const vkmoe_weights *weights, const vkmoe_batch *batch,
-                                     vkmoe_evaluation **work, vkmoe_error *error) {
-    VKMOE_TRY(vkmoe_weights_validate(weights, error));
-    VKMOE_TRY(vkmoe_batch_validate(&weights->description, batch, error));
-    const vkmoe_switches *switches = vkmoe_extension_find(batch->next, VKMOE_EXTENSION_SWITCHES);
-    vkmoe_weights switched = *weights;
-    VKMOE_TRY(vkmoe_switches_apply(switches, &weights->description, &switched.description, error));
-    vkmoe_evaluation *made = calloc(1, sizeof *made);
-    if (!made) return VKMOE_FAIL_MEMORY(error);
-    made->switched = switched;
-    made->weights = &made->switched;
-    made->batch = batch;
-    if (!allocate(made)) {
-        vkmoe_evaluation_destroy(made);
-        return VKMOE_FAIL_MEMORY(error);
-    }
-    vkmoe_router_init(&made->router, made->weights);
-    made->router.masked = switches ? switches->masked : 0;
-    *work = made;
-    return VKMOE_OK;
-}
-
-void vkmoe_evaluation_destroy(vkmoe_evaluation *work) {
+static void release(vkmoe_evaluation *work) {
     void *arrays[] = {work->input,          work->output,        work->logits,
                       work->logit_sizes,    work->expert_ids,    work->expert_weights,
                       work->term_norms,     work->slack_squares, work->members,
@@ -166,7 +144,7 @@ static void take_given_routing(vkmoe_evaluation *work) {
     }
 }
 
-bool vkmoe_evaluation_next(vkmoe_evaluation *work) {
+static bool next_block(vkmoe_evaluation *work) {
     const vkmoe_batch *batch = work->batch;
     const size_t hidden = work->weights->description.hidden;
     work->first += work->tokens;
@@ -177,6 +155,25 @@ bool vkmoe_evaluation_next(vkmoe_evaluation *work) {
     if (batch->flags & VKMOE_FORWARD_GIVEN_ROUTING) take_given_routing(work);
     else route(work);
     return true;
+}
+
+vkmoe_status vkmoe_evaluate(const vkmoe_weights *weights, const vkmoe_batch *batch,
+                            vkmoe_block_visitor *visit, void *user, vkmoe_error *error) {
+    VKMOE_TRY(vkmoe_weights_validate(weights, error));
+    VKMOE_TRY(vkmoe_batch_validate(&weights->description, batch, error));
+    const vkmoe_switches *switches = vkmoe_extension_find(batch->next, VKMOE_EXTENSION_SWITCHES);
+    vkmoe_weights switched = *weights;
+    VKMOE_TRY(vkmoe_switches_apply(switches, &weights->description, &switched.description, error));
+    vkmoe_evaluation *work = calloc(1, sizeof *work);
+    if (!work) return VKMOE_FAIL_MEMORY(error);
+    work->weights = &switched;
+    work->batch = batch;
+    vkmoe_router_init(&work->router, &switched, switches ? switches->masked : 0);
+    const bool allocated = allocate(work);
+    while (allocated && next_block(work)) visit(work, user);
+    release(work);
+    /* Their files may have changed meanwhile. */
+    return allocated ? vkmoe_weights_validate(weights, error) : VKMOE_FAIL_MEMORY(error);
 }
 
 /* The function f of each row of VKMOE_ACTIVATIONS. */

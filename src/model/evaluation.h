@@ -4,8 +4,7 @@
 #include "model/router.h"
 
 typedef struct vkmoe_evaluation {
-    const vkmoe_weights *weights; /* `switched` */
-    vkmoe_weights switched;
+    const vkmoe_weights *weights; /* as the batch switches them */
     const vkmoe_batch *batch;
     vkmoe_router router;
     /* How far rounding may move a product of an expert, relative to the root-sum-square of its
@@ -30,15 +29,12 @@ typedef struct vkmoe_evaluation {
     float *rows, *bias;
 } vkmoe_evaluation;
 
-/* Validates the weights and the batch, which must outlive the result. */
-vkmoe_status vkmoe_evaluation_create(const vkmoe_weights *weights, const vkmoe_batch *batch,
-                                     vkmoe_evaluation **work, vkmoe_error *error);
+typedef void vkmoe_block_visitor(vkmoe_evaluation *work, void *user);
 
-void vkmoe_evaluation_destroy(vkmoe_evaluation *work);
-
-/* Moves to the next block, if there is one, and reads its input. Then it either takes the batch's
- * given routing, or computes logits and routes. */
-bool vkmoe_evaluation_next(vkmoe_evaluation *work);
+/* Validates the weights and the batch, and visits each block with its input and its routing. That
+ * is the batch's where it is given, and otherwise comes with the logits. */
+vkmoe_status vkmoe_evaluate(const vkmoe_weights *weights, const vkmoe_batch *batch,
+                            vkmoe_block_visitor *visit, void *user, vkmoe_error *error);
 
 /* Computes `output`, `term_norms` and `slack_squares` from `expert_ids` and `expert_weights`. */
 void vkmoe_evaluation_combine(vkmoe_evaluation *work);

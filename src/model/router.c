@@ -5,10 +5,10 @@
 
 #include "model/view.h"
 
-void vkmoe_router_init(vkmoe_router *router, const vkmoe_weights *weights) {
+void vkmoe_router_init(vkmoe_router *router, const vkmoe_weights *weights, uint32_t masked) {
     const vkmoe_description *layer = &weights->description;
     router->weights = weights;
-    router->masked = 0;
+    router->masked = masked;
     router->groups = layer->groups ? layer->groups : 1;
     router->groups_kept = layer->groups ? layer->groups_kept : 1;
     router->group_best = layer->groups ? layer->group_best : 1;

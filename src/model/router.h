@@ -17,7 +17,7 @@ typedef struct vkmoe_router {
     bool eligible[VKMOE_MAX_EXPERTS];
 } vkmoe_router;
 
-void vkmoe_router_init(vkmoe_router *router, const vkmoe_weights *weights);
+void vkmoe_router_init(vkmoe_router *router, const vkmoe_weights *weights, uint32_t masked);
 
 double vkmoe_sigmoid(double logit);
 

@@ -70,12 +70,15 @@ static bool adopt_routing(vkmoe_evaluation *work, vkmoe_margin *margin, size_t t
                                        work->expert_weights + in_block);
 }
 
-/* The squares of the distances and of the sizes that they are relative to, over all tokens. */
-typedef struct totals {
-    double distance, size;
-} totals;
+typedef struct judge {
+    double tolerance;
+    vkmoe_margin margin;
+    vkmoe_verdict verdict;
+    double distance,
+        size; /* the squares of all tokens' distances, and of what they are relative to */
+} judge;
 
-static double output_error(const vkmoe_evaluation *work, size_t token, totals *batch) {
+static double output_error(const vkmoe_evaluation *work, size_t token, judge *j) {
     const size_t hidden = work->weights->description.hidden;
     const double *expected = work->output + token * hidden;
     const float *output = work->batch->output + (work->first + token) * hidden;
@@ -90,53 +93,30 @@ static double output_error(const vkmoe_evaluation *work, size_t token, totals *b
     const double tolerance = work->reach / REACH;
     const double size = fmax(fmax(sqrt(norm), work->term_norms[token] / 10),
                              sqrt(work->slack_squares[token]) / tolerance);
-    batch->distance += distance, batch->size += size * size;
+    j->distance += distance, j->size += size * size;
     return distance == 0 ? 0 : size == 0 ? INFINITY : sqrt(distance) / size;
 }
 
-static void judge_routing(vkmoe_evaluation *work, vkmoe_margin *margin, vkmoe_verdict *verdict) {
+static void judge_block(vkmoe_evaluation *work, void *user) {
+    judge *j = user;
+    vkmoe_verdict *verdict = &j->verdict;
+    j->margin.router = &work->router;
     for (uint32_t token = 0; token < work->tokens; token++) {
-        if (adopt_routing(work, margin, token)) continue;
+        if (work->batch->flags & VKMOE_FORWARD_GIVEN_ROUTING ||
+            adopt_routing(work, &j->margin, token))
+            continue;
         if (!verdict->misrouted) verdict->first_misrouted = work->first + token;
         verdict->misrouted++;
     }
-}
-
-static void judge_output(vkmoe_evaluation *work, vkmoe_verdict *verdict, totals *batch) {
+    if (work->batch->flags & VKMOE_FORWARD_ROUTE_ONLY) return;
+    work->reach = REACH * j->tolerance;
     vkmoe_evaluation_combine(work);
     for (uint32_t token = 0; token < work->tokens; token++) {
-        const double error = is_finite_token(work, token) ? output_error(work, token, batch) : 0;
+        const double error = is_finite_token(work, token) ? output_error(work, token, j) : 0;
         if (error <= verdict->error) continue;
         verdict->error = error;
         verdict->worst_token = work->first + token;
     }
-}
-
-static vkmoe_status judge(vkmoe_evaluation *work, vkmoe_precision precision, vkmoe_verdict *verdict,
-                          vkmoe_error *error) {
-    const vkmoe_batch *batch = work->batch;
-    if (batch->tokens) {
-        VKMOE_REQUIRE(batch->expert_ids, error);
-        VKMOE_REQUIRE(batch->expert_weights, error);
-        if (batch->output == batch->input && !(batch->flags & VKMOE_FORWARD_ROUTE_ONLY))
-            return VKMOE_REFUSE(error, "the output has replaced the input, which verifying needs");
-    }
-    vkmoe_margin *margin = malloc(sizeof *margin);
-    if (!margin) return VKMOE_FAIL_MEMORY(error);
-    margin->router = &work->router;
-    const bool fast = precision == VKMOE_PRECISION_FAST;
-    const double tolerance = fast ? VKMOE_FAST_TOLERANCE : VKMOE_TOLERANCE;
-    work->reach = REACH * tolerance;
-    totals whole = {0};
-    while (vkmoe_evaluation_next(work)) {
-        if (!(batch->flags & VKMOE_FORWARD_GIVEN_ROUTING)) judge_routing(work, margin, verdict);
-        if (!(batch->flags & VKMOE_FORWARD_ROUTE_ONLY)) judge_output(work, verdict, &whole);
-    }
-    free(margin);
-    verdict->passed =
-        !verdict->misrouted && verdict->error <= tolerance &&
-        (!fast || sqrt(whole.distance) <= VKMOE_FAST_BATCH_TOLERANCE * sqrt(whole.size));
-    return VKMOE_OK;
 }
 
 vkmoe_status vkmoe_reference_verify(const vkmoe_weights *weights, const vkmoe_batch *batch,
@@ -149,12 +129,20 @@ vkmoe_status vkmoe_reference_verify_at(const vkmoe_weights *weights, const vkmoe
                                        vkmoe_error *error) {
     VKMOE_REQUIRE(verdict, error);
     *verdict = (vkmoe_verdict){0};
-    vkmoe_evaluation *work;
-    VKMOE_TRY(vkmoe_evaluation_create(weights, batch, &work, error));
-    vkmoe_status status = judge(work, precision, verdict, error);
-    vkmoe_evaluation_destroy(work);
-    /* Their files may have changed meanwhile. */
-    if (status == VKMOE_OK) status = vkmoe_weights_validate(weights, error);
-    if (status != VKMOE_OK) *verdict = (vkmoe_verdict){0};
+    if (batch && batch->tokens && batch->input) { /* the evaluation refuses a batch without input */
+        VKMOE_REQUIRE(batch->expert_ids, error);
+        VKMOE_REQUIRE(batch->expert_weights, error);
+        if (batch->output == batch->input && !(batch->flags & VKMOE_FORWARD_ROUTE_ONLY))
+            return VKMOE_REFUSE(error, "the output has replaced the input, which verifying needs");
+    }
+    judge *j = calloc(1, sizeof *j);
+    if (!j) return VKMOE_FAIL_MEMORY(error);
+    const bool fast = precision == VKMOE_PRECISION_FAST;
+    j->tolerance = fast ? VKMOE_FAST_TOLERANCE : VKMOE_TOLERANCE;
+    const vkmoe_status status = vkmoe_evaluate(weights, batch, judge_block, j, error);
+    j->verdict.passed = !j->verdict.misrouted && j->verdict.error <= j->tolerance &&
+                        (!fast || sqrt(j->distance) <= VKMOE_FAST_BATCH_TOLERANCE * sqrt(j->size));
+    if (status == VKMOE_OK) *verdict = j->verdict;
+    free(j);
     return status;
 }
