@@ -189,9 +189,9 @@ vkmoe_status vkmoe_gguf_read(vkmoe_tensor_file *file, vkmoe_gguf_keys *keys, vkm
     const uint64_t count = take_number(&at, 8), key_count = take_number(&at, 8);
     VKMOE_TRY(read_keys(&at, key_count, keys, error));
 
-    uint32_t alignment = DEFAULT_ALIGNMENT;
-    VKMOE_TRY(
-        vkmoe_gguf_read_count(vkmoe_gguf_find(keys, "general", "alignment"), &alignment, error));
+    keys->scope = "general", keys->error = error;
+    const uint32_t alignment = vkmoe_gguf_read_count(keys, "alignment", DEFAULT_ALIGNMENT);
+    VKMOE_TRY(keys->status);
     if (!alignment || alignment > MAX_ALIGNMENT)
         return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
                           "general.alignment is %u, but must be from 1 to %d", alignment,
@@ -206,10 +206,9 @@ vkmoe_status vkmoe_gguf_read(vkmoe_tensor_file *file, vkmoe_gguf_keys *keys, vkm
     return status;
 }
 
-const vkmoe_gguf_key *vkmoe_gguf_find(const vkmoe_gguf_keys *keys, const char *scope,
-                                      const char *name) {
+const vkmoe_gguf_key *vkmoe_gguf_find(const vkmoe_gguf_keys *keys, const char *name) {
     char wanted[128];
-    const size_t length = (size_t)snprintf(wanted, sizeof wanted, "%s.%s", scope, name);
+    const size_t length = (size_t)snprintf(wanted, sizeof wanted, "%s.%s", keys->scope, name);
     for (size_t i = 0; i < keys->count; i++)
         if (keys->items[i].name.size == length &&
             vkmoe_bytes_start_with(keys->items[i].name, wanted))
@@ -231,35 +230,33 @@ static double number_at(uint32_t type, const uint8_t *data) {
     }
 }
 
-vkmoe_status vkmoe_gguf_read_real(const vkmoe_gguf_key *key, uint32_t index, uint32_t count,
-                                  double *real, vkmoe_error *error) {
-    if (!key) return VKMOE_OK;
-    if (key->type == STRING || (key->count != 1 && (count == 1 || key->count < count)))
-        return vkmoe_gguf_fail_key(
-            key, count == 1 ? "one number" : "one number, or one for each layer", error);
+double vkmoe_gguf_read_real(vkmoe_gguf_keys *keys, const vkmoe_gguf_key *key, uint32_t index,
+                            uint32_t count, double otherwise) {
+    if (!key) return otherwise;
     const size_t offset = key->count == 1 ? 0 : (size_t)index * value_bytes[key->type];
-    *real = number_at(key->type, key->values.data + offset);
-    return VKMOE_OK;
+    if (key->type != STRING && (key->count == 1 || (count != 1 && key->count >= count)))
+        return number_at(key->type, key->values.data + offset);
+    const char *expected = count == 1 ? "one number" : "one number, or one for each layer";
+    VKMOE_KEEP(keys, vkmoe_gguf_fail_key(key, expected, keys->error));
+    return otherwise;
 }
 
-vkmoe_status vkmoe_gguf_read_count(const vkmoe_gguf_key *key, uint32_t *count, vkmoe_error *error) {
-    if (!key) return VKMOE_OK;
-    double real = 0;
-    VKMOE_TRY(vkmoe_gguf_read_real(key, 0, 1, &real, error));
-    if (!(real >= 0 && real <= UINT32_MAX) || real != floor(real))
-        return vkmoe_gguf_fail_key(key, "a whole number from 0 to 4294967295", error);
-    *count = (uint32_t)real;
-    return VKMOE_OK;
+uint32_t vkmoe_gguf_read_count(vkmoe_gguf_keys *keys, const char *name, uint32_t otherwise) {
+    const vkmoe_gguf_key *key = vkmoe_gguf_find(keys, name);
+    const double real = vkmoe_gguf_read_real(keys, key, 0, 1, otherwise);
+    if (!key || (real >= 0 && real <= UINT32_MAX && real == floor(real))) return (uint32_t)real;
+    VKMOE_KEEP(keys, vkmoe_gguf_fail_key(key, "a whole number from 0 to 4294967295", keys->error));
+    return otherwise;
 }
 
-vkmoe_status vkmoe_gguf_read_text(const vkmoe_gguf_key *key, char *text, size_t capacity,
-                                  vkmoe_error *error) {
-    if (!key) return VKMOE_OK;
-    if (key->type != STRING || key->count != 1) return vkmoe_gguf_fail_key(key, "a string", error);
-    cursor at = {.rest = key->values};
-    const vkmoe_bytes string = take_string(&at);
-    const size_t length = string.size < capacity ? string.size : capacity - 1;
-    memcpy(text, string.data, length);
-    text[length] = 0;
-    return VKMOE_OK;
+void vkmoe_gguf_read_text(vkmoe_gguf_keys *keys, const char *name, char *text, size_t capacity) {
+    const vkmoe_gguf_key *key = vkmoe_gguf_find(keys, name);
+    if (key && key->type == STRING && key->count == 1) {
+        const vkmoe_bytes string = take_string(&(cursor){.rest = key->values});
+        const size_t length = string.size < capacity ? string.size : capacity - 1;
+        memcpy(text, string.data, length);
+        text[length] = 0;
+    } else if (key) {
+        VKMOE_KEEP(keys, vkmoe_gguf_fail_key(key, "a string", keys->error));
+    }
 }

@@ -17,28 +17,28 @@ typedef struct vkmoe_gguf_keys {
     vkmoe_gguf_key *items; /* to be freed, after a failure too */
     size_t count;
     uint32_t alignment; /* of the tensors' data */
+    const char *scope;  /* the calls below take NAME for the key "SCOPE.NAME" */
+    vkmoe_error *error;
+    vkmoe_status status; /* the first failure of those calls */
 } vkmoe_gguf_keys;
 
 /* Lists the keys and the tensors of a mapped file. */
 vkmoe_status vkmoe_gguf_read(vkmoe_tensor_file *file, vkmoe_gguf_keys *keys, vkmoe_error *error);
 
-/* The key "SCOPE.NAME", or NULL. */
-const vkmoe_gguf_key *vkmoe_gguf_find(const vkmoe_gguf_keys *keys, const char *scope,
-                                      const char *name);
+/* NULL if there is none. */
+const vkmoe_gguf_key *vkmoe_gguf_find(const vkmoe_gguf_keys *keys, const char *name);
 
 /* "key NAME must be EXPECTED" */
 vkmoe_status vkmoe_gguf_fail_key(const vkmoe_gguf_key *key, const char *expected,
                                  vkmoe_error *error);
 
-/* Each of these leaves its result as it is where the key is NULL. */
-
-/* Value `index` of `count`, where one value may also stand for all. */
-vkmoe_status vkmoe_gguf_read_real(const vkmoe_gguf_key *key, uint32_t index, uint32_t count,
-                                  double *real, vkmoe_error *error);
+/* Value `index` of `count`, where one value may also stand for all. This and the next give
+ * `otherwise` where the key is absent or its value is refused. */
+double vkmoe_gguf_read_real(vkmoe_gguf_keys *keys, const vkmoe_gguf_key *key, uint32_t index,
+                            uint32_t count, double otherwise);
 
 /* A whole number, or a flag as 0 or 1. */
-vkmoe_status vkmoe_gguf_read_count(const vkmoe_gguf_key *key, uint32_t *count, vkmoe_error *error);
+uint32_t vkmoe_gguf_read_count(vkmoe_gguf_keys *keys, const char *name, uint32_t otherwise);
 
-/* As much of a string as fits. */
-vkmoe_status vkmoe_gguf_read_text(const vkmoe_gguf_key *key, char *text, size_t capacity,
-                                  vkmoe_error *error);
+/* As much of a string as fits. Without one, `text` stays as it is. */
+void vkmoe_gguf_read_text(vkmoe_gguf_keys *keys, const char *name, char *text, size_t capacity);

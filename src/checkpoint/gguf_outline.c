@@ -2,49 +2,30 @@
 
 #include <math.h>
 
-/* The keys under the model's architecture. */
-typedef struct model_keys {
-    const vkmoe_gguf_keys *all;
-    char architecture[64];
-    uint32_t layers, vocabulary;
-} model_keys;
-
-static const vkmoe_gguf_key *find(const model_keys *keys, const char *name) {
-    return vkmoe_gguf_find(keys->all, keys->architecture, name);
-}
-
-static vkmoe_status read_count(const model_keys *keys, const char *name, uint32_t *count,
-                               vkmoe_error *error) {
-    return vkmoe_gguf_read_count(find(keys, name), count, error);
-}
-
-static vkmoe_status require_count(const model_keys *keys, const char *name, uint32_t *count,
-                                  vkmoe_error *error) {
-    if (find(keys, name)) return read_count(keys, name, count, error);
-    return VKMOE_FAIL(error, VKMOE_ERROR_FILE, "key %s.%s is missing", keys->architecture, name);
-}
-
-static vkmoe_status read_vocabulary(model_keys *keys, vkmoe_error *error) {
-    const vkmoe_gguf_key *tokens = vkmoe_gguf_find(keys->all, "tokenizer", "ggml.tokens");
-    if (tokens) keys->vocabulary = (uint32_t)tokens->count;
-    return read_count(keys, "vocab_size", &keys->vocabulary, error);
+static uint32_t require_count(vkmoe_gguf_keys *keys, const char *name) {
+    if (!vkmoe_gguf_find(keys, name))
+        VKMOE_KEEP_FAIL(keys, VKMOE_ERROR_FILE, "key %s.%s is missing", keys->scope, name);
+    return vkmoe_gguf_read_count(keys, name, 0);
 }
 
 /* Its files say deepseek2, and the early ones have no gating key. llama.cpp knows them so too. */
-static bool is_glm_47_lite(const model_keys *keys) {
-    return (keys->layers == 47 || keys->layers == 48) && keys->vocabulary == 154880;
+static bool is_glm_47_lite(vkmoe_gguf_keys *keys, uint32_t layers) {
+    vkmoe_gguf_keys tokenizer = *keys;
+    tokenizer.scope = "tokenizer";
+    const vkmoe_gguf_key *tokens = vkmoe_gguf_find(&tokenizer, "ggml.tokens");
+    const uint32_t words =
+        vkmoe_gguf_read_count(keys, "vocab_size", tokens ? (uint32_t)tokens->count : 0);
+    return (layers == 47 || layers == 48) && words == 154880;
 }
 
-static vkmoe_status read_scoring(const model_keys *keys, vkmoe_outline *outline,
-                                 vkmoe_description *layer, vkmoe_error *error) {
+static void read_scoring(vkmoe_gguf_keys *keys, bool is_lite, vkmoe_outline *outline,
+                         vkmoe_description *layer) {
     enum { UNSTATED, SOFTMAX, SIGMOID, SOFTMAX_AFTER_TOP_K, SQRT_SOFTPLUS };
-    uint32_t gating = UNSTATED;
-    VKMOE_TRY(read_count(keys, "expert_gating_func", &gating, error));
-    if (gating == UNSTATED && is_glm_47_lite(keys)) gating = SIGMOID;
+    uint32_t gating = vkmoe_gguf_read_count(keys, "expert_gating_func", UNSTATED);
+    if (gating == UNSTATED && is_lite) gating = SIGMOID;
     if (gating > SQRT_SOFTPLUS)
-        return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
-                          "%s.expert_gating_func is %u; vkmoe supports 1 to 4", keys->architecture,
-                          gating);
+        VKMOE_KEEP_FAIL(keys, VKMOE_ERROR_UNSUPPORTED,
+                        "%s.expert_gating_func is %u; vkmoe supports 1 to 4", keys->scope, gating);
     if (gating != UNSTATED)
         layer->scoring = gating == SIGMOID         ? VKMOE_SCORING_SIGMOID
                          : gating == SQRT_SOFTPLUS ? VKMOE_SCORING_SQRT_SOFTPLUS
@@ -54,10 +35,10 @@ static vkmoe_status read_scoring(const model_keys *keys, vkmoe_outline *outline,
     outline->may_select_by_bias = gating != SOFTMAX_AFTER_TOP_K;
     layer->selection_biased &= outline->may_select_by_bias;
 
-    double scale = 0;
-    VKMOE_TRY(vkmoe_gguf_read_real(find(keys, "expert_weights_scale"), 0, 1, &scale, error));
-    return vkmoe_scale_convert("expert_weights_scale", scale == 0 ? 1 : scale, &layer->scale,
-                               error);
+    const double scale =
+        vkmoe_gguf_read_real(keys, vkmoe_gguf_find(keys, "expert_weights_scale"), 0, 1, 0);
+    VKMOE_KEEP(keys, vkmoe_scale_convert("expert_weights_scale", scale == 0 ? 1 : scale,
+                                         &layer->scale, keys->error));
 }
 
 static bool has_scale(const vkmoe_description *layer, float scale) {
@@ -67,12 +48,12 @@ static bool has_scale(const vkmoe_description *layer, float scale) {
 /* Converters long dropped the group keys, so their absence proves nothing. Only the models that
  * are known to have no limit pass. Their scales tell them apart, and survive pruning: V2-Lite has
  * 1, Moonlight and Kimi-VL 2.446, and Kimi-K2 2.827. */
-static vkmoe_status check_lost_groups(const model_keys *keys, const vkmoe_description *layer,
+static vkmoe_status check_lost_groups(const vkmoe_description *layer, bool is_lite,
                                       vkmoe_error *error) {
     const bool is_softmax = layer->scoring == VKMOE_SCORING_SOFTMAX;
     if (is_softmax ? layer->experts != 160 && has_scale(layer, 1)
                    : has_scale(layer, 2.446F) || has_scale(layer, 2.827F) ||
-                         layer->experts == 384 || is_glm_47_lite(keys))
+                         layer->experts == 384 || is_lite)
         return VKMOE_OK;
     const char *hint = "";
     if (layer->experts % 8 == 0 && has_scale(layer, is_softmax ? 16 : 2.5F))
@@ -86,81 +67,65 @@ static vkmoe_status check_lost_groups(const model_keys *keys, const vkmoe_descri
                         hint);
 }
 
-static vkmoe_status read_routing(const model_keys *keys, vkmoe_outline *outline,
-                                 vkmoe_description *layer, vkmoe_error *error) {
+static void read_routing(vkmoe_gguf_keys *keys, bool is_lite, vkmoe_outline *outline,
+                         vkmoe_description *layer) {
     const unsigned traits = outline->family->traits;
-    if (outline->family->norm == VKMOE_NORM_IF_KEY) {
-        uint32_t normalize = layer->normalize;
-        VKMOE_TRY(read_count(keys, "expert_weights_norm", &normalize, error));
-        layer->normalize = normalize;
-    }
-    if (traits & VKMOE_FAMILY_ROUTING_KEYS) VKMOE_TRY(read_scoring(keys, outline, layer, error));
-    VKMOE_TRY(read_count(keys, VKMOE_GROUP_BEST_KEY, &layer->group_best, error));
-    if (!(traits & VKMOE_FAMILY_GROUPS) || outline->params.groups) return VKMOE_OK;
-    if ((traits & VKMOE_FAMILY_LOST_GROUPS) && !find(keys, "expert_group_count"))
-        return check_lost_groups(keys, layer, error);
-    VKMOE_TRY(read_count(keys, "expert_group_count", &layer->groups, error));
-    if (layer->groups <= 1) return VKMOE_OK;
-    return require_count(keys, "expert_group_used_count", &layer->groups_kept, error);
+    if (outline->family->norm == VKMOE_NORM_IF_KEY)
+        layer->normalize = vkmoe_gguf_read_count(keys, "expert_weights_norm", 0);
+    if (traits & VKMOE_FAMILY_ROUTING_KEYS) read_scoring(keys, is_lite, outline, layer);
+    layer->group_best = vkmoe_gguf_read_count(keys, VKMOE_GROUP_BEST_KEY, 0);
+    if (!(traits & VKMOE_FAMILY_GROUPS) || outline->params.groups) return;
+    if ((traits & VKMOE_FAMILY_LOST_GROUPS) && !vkmoe_gguf_find(keys, "expert_group_count"))
+        VKMOE_KEEP(keys, check_lost_groups(layer, is_lite, keys->error));
+    layer->groups = vkmoe_gguf_read_count(keys, "expert_group_count", 0);
+    if (layer->groups > 1) layer->groups_kept = require_count(keys, "expert_group_used_count");
 }
 
-static vkmoe_status read_clamps(const model_keys *keys, vkmoe_description *layers,
-                                vkmoe_error *error) {
-    const vkmoe_gguf_key *routed = find(keys, "swiglu_clamp_exp");
-    const vkmoe_gguf_key *shared = find(keys, "swiglu_clamp_shexp");
-    for (uint32_t i = 0; i < keys->layers; i++) {
-        double clamp = 0;
-        VKMOE_TRY(vkmoe_gguf_read_real(routed, i, keys->layers, &clamp, error));
-        VKMOE_TRY(vkmoe_clamp_convert("swiglu_clamp_exp", clamp, &layers[i].routed.clamp, error));
-        VKMOE_TRY(vkmoe_gguf_read_real(shared, i, keys->layers, &clamp, error));
-        VKMOE_TRY(vkmoe_clamp_convert("swiglu_clamp_shexp", clamp, &layers[i].shared.clamp, error));
-    }
-    return VKMOE_OK;
-}
-
-static vkmoe_status read_layer_kinds(const model_keys *keys, vkmoe_outline *outline,
-                                     vkmoe_error *error) {
+static void read_layer_kinds(vkmoe_gguf_keys *keys, vkmoe_outline *outline) {
+    static const char ROUTED[] = "swiglu_clamp_exp", SHARED[] = "swiglu_clamp_shexp";
     const unsigned traits = outline->family->traits;
-    uint32_t dense = 0, hashed = 0;
-    VKMOE_TRY(read_count(keys, "leading_dense_block_count", &dense, error));
-    if (traits & VKMOE_FAMILY_HASH) VKMOE_TRY(read_count(keys, "hash_layer_count", &hashed, error));
-    for (uint32_t i = 0; i < keys->layers; i++) {
-        if (i < dense) outline->layers[i].experts = 0;
-        outline->layers[i].hash_rows = i < hashed;
+    const uint32_t layers = outline->info.layers;
+    const uint32_t dense = vkmoe_gguf_read_count(keys, "leading_dense_block_count", 0);
+    const uint32_t hashed =
+        traits & VKMOE_FAMILY_HASH ? vkmoe_gguf_read_count(keys, "hash_layer_count", 0) : 0;
+    const vkmoe_gguf_key *routed = vkmoe_gguf_find(keys, ROUTED),
+                         *shared = vkmoe_gguf_find(keys, SHARED);
+    for (uint32_t i = 0; i < layers; i++) {
+        vkmoe_description *layer = &outline->layers[i];
+        if (i < dense) layer->experts = 0;
+        layer->hash_rows = i < hashed;
+        if (!(traits & VKMOE_FAMILY_CLAMP_KEYS)) continue;
+        double clamp = vkmoe_gguf_read_real(keys, routed, i, layers, 0);
+        VKMOE_KEEP(keys, vkmoe_clamp_convert(ROUTED, clamp, &layer->routed.clamp, keys->error));
+        clamp = vkmoe_gguf_read_real(keys, shared, i, layers, clamp);
+        VKMOE_KEEP(keys, vkmoe_clamp_convert(SHARED, clamp, &layer->shared.clamp, keys->error));
     }
-    return traits & VKMOE_FAMILY_CLAMP_KEYS ? read_clamps(keys, outline->layers, error) : VKMOE_OK;
 }
 
-/* The tensors give the widths. A shared width of 1 says that there must be such tensors. */
-static vkmoe_status read_shape(const model_keys *keys, unsigned traits, vkmoe_description *layer,
-                               vkmoe_error *error) {
-    VKMOE_TRY(require_count(keys, "embedding_length", &layer->hidden, error));
-    VKMOE_TRY(require_count(keys, "expert_used_count", &layer->top_k, error));
-    uint32_t shared = layer->shared_gated;
-    if (traits & VKMOE_FAMILY_SHARED)
-        VKMOE_TRY(read_count(keys, "expert_shared_count", &shared, error));
-    layer->shared.width = shared != 0;
-    return VKMOE_OK;
-}
-
-vkmoe_status vkmoe_gguf_outline(const vkmoe_gguf_keys *all, vkmoe_outline *outline,
-                                vkmoe_error *error) {
-    model_keys keys = {.all = all};
-    VKMOE_TRY(vkmoe_gguf_read_text(vkmoe_gguf_find(all, "general", "architecture"),
-                                   keys.architecture, sizeof keys.architecture, error));
-    if (!keys.architecture[0])
-        return VKMOE_FAIL(error, VKMOE_ERROR_FILE, "key general.architecture is missing");
-    uint32_t experts = 0;
-    VKMOE_TRY(read_count(&keys, "expert_count", &experts, error));
-    VKMOE_TRY(vkmoe_family_find(VKMOE_BY_ARCHITECTURE, keys.architecture, experts != 0,
-                                &outline->family, error));
-    VKMOE_TRY(require_count(&keys, "block_count", &keys.layers, error));
-    VKMOE_TRY(read_vocabulary(&keys, error));
+vkmoe_status vkmoe_gguf_outline(vkmoe_gguf_keys keys, vkmoe_outline *outline) {
+    char architecture[64] = "";
+    keys.scope = "general";
+    vkmoe_gguf_read_text(&keys, "architecture", architecture, sizeof architecture);
+    if (!*architecture)
+        VKMOE_KEEP_FAIL(&keys, VKMOE_ERROR_FILE, "key general.architecture is missing");
+    keys.scope = architecture;
+    const uint32_t experts = vkmoe_gguf_read_count(&keys, "expert_count", 0);
+    VKMOE_TRY(keys.status);
+    VKMOE_TRY(vkmoe_family_find(VKMOE_BY_ARCHITECTURE, architecture, experts != 0, &outline->family,
+                                keys.error));
+    const uint32_t layers = require_count(&keys, "block_count");
+    const bool is_lite = is_glm_47_lite(&keys, layers);
 
     vkmoe_description layer = vkmoe_family_describe(outline->family);
     layer.experts = experts;
-    VKMOE_TRY(read_shape(&keys, outline->family->traits, &layer, error));
-    VKMOE_TRY(read_routing(&keys, outline, &layer, error));
-    VKMOE_TRY(vkmoe_outline_fill(outline, "block_count", keys.layers, &layer, error));
-    return read_layer_kinds(&keys, outline, error);
+    layer.hidden = require_count(&keys, "embedding_length");
+    layer.top_k = require_count(&keys, "expert_used_count");
+    /* The tensors give the widths. A shared width of 1 says that there must be such tensors. */
+    layer.shared.width = outline->family->traits & VKMOE_FAMILY_SHARED
+                             ? vkmoe_gguf_read_count(&keys, "expert_shared_count", 0) != 0
+                             : layer.shared_gated;
+    read_routing(&keys, is_lite, outline, &layer);
+    VKMOE_KEEP(&keys, vkmoe_outline_fill(outline, "block_count", layers, &layer, keys.error));
+    read_layer_kinds(&keys, outline);
+    return keys.status;
 }

@@ -5,5 +5,4 @@
 #include "checkpoint/outline.h"
 
 /* Reads the keys of a GGUF's first part. The caller names the file in the message. */
-vkmoe_status vkmoe_gguf_outline(const vkmoe_gguf_keys *all, vkmoe_outline *outline,
-                                vkmoe_error *error);
+vkmoe_status vkmoe_gguf_outline(vkmoe_gguf_keys keys, vkmoe_outline *outline);

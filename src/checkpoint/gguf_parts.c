@@ -13,17 +13,14 @@ typedef struct split {
     uint32_t tensors; /* in all parts; 0 if not stated */
 } split;
 
-static vkmoe_status read_split(const vkmoe_gguf_keys *keys, split *place, vkmoe_error *error) {
-    *place = (split){0};
-    VKMOE_TRY(vkmoe_gguf_read_count(vkmoe_gguf_find(keys, "split", "count"), &place->count, error));
-    /* Merging parts leaves a count of 0. */
-    if (place->count <= 1) {
-        place->count = 1;
-        return VKMOE_OK;
-    }
-    VKMOE_TRY(vkmoe_gguf_read_count(vkmoe_gguf_find(keys, "split", "no"), &place->number, error));
-    return vkmoe_gguf_read_count(vkmoe_gguf_find(keys, "split", "tensors.count"), &place->tensors,
-                                 error);
+static vkmoe_status read_split(vkmoe_gguf_keys *keys, split *place) {
+    keys->scope = "split";
+    *place = (split){.count = vkmoe_gguf_read_count(keys, "count", 1)};
+    if (!place->count) place->count = 1; /* Merging parts leaves a count of 0. */
+    if (place->count == 1) return keys->status;
+    place->number = vkmoe_gguf_read_count(keys, "no", 0);
+    place->tensors = vkmoe_gguf_read_count(keys, "tensors.count", 0);
+    return keys->status;
 }
 
 static int compare_keys(const void *left, const void *right) {
@@ -48,9 +45,9 @@ static vkmoe_status open_part(vkmoe_tensor_file *file, split *place, vkmoe_outli
     vkmoe_status status = vkmoe_file_map(file->path, &file->mapping, error);
     if (status == VKMOE_OK) status = vkmoe_gguf_read(file, &keys, error);
     if (status == VKMOE_OK) status = check_unique(&keys, error);
-    if (status == VKMOE_OK) status = read_split(&keys, place, error);
+    if (status == VKMOE_OK) status = read_split(&keys, place);
     if (status == VKMOE_OK && place->number == 0 && !outline->layers)
-        status = vkmoe_gguf_outline(&keys, outline, error);
+        status = vkmoe_gguf_outline(keys, outline);
     free(keys.items);
     return vkmoe_file_blame(file->path, status, error);
 }

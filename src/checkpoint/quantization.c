@@ -23,31 +23,17 @@ static bool read_block_side(const json_object *sides, size_t index, uint32_t ste
     return value && value <= VKMOE_MAX_SIZE && value % step == 0;
 }
 
-static vkmoe_status read_fp8(const json_object *quantization, vkmoe_checkpoint_info *info,
-                             vkmoe_error *error) {
+static void read_fp8(vkmoe_json_keys *keys, vkmoe_checkpoint_info *info) {
     static const char *const kinds[] = {"e4m3", "float8_e4m3fn", NULL};
-    unsigned kind = 0;
-    VKMOE_TRY(vkmoe_json_read_choice(quantization, "fmt", kinds, &kind, error));
-    json_object *sides = vkmoe_json_member(quantization, "weight_block_size");
+    vkmoe_json_read_choice(keys, "fmt", kinds, 0);
+    json_object *sides = vkmoe_json_member(keys->object, "weight_block_size");
     if (vkmoe_json_length(sides) == 2 && read_block_side(sides, 0, 8, &info->fp8_block_rows) &&
         read_block_side(sides, 1, 32, &info->fp8_block_columns))
-        return VKMOE_OK;
-    return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
-                      "weight_block_size is %.60s, but vkmoe reads FP8 only in blocks such as "
-                      "[128, 128], of a multiple of 8 rows and of 32 columns, up to %u",
-                      vkmoe_json_show(sides), VKMOE_MAX_SIZE);
-}
-
-/* V4 keeps the key at the top, and V4.1 inside quantization_config. */
-static vkmoe_status read_expert_format(const json_object *object, vkmoe_description *layer,
-                                       vkmoe_error *error) {
-    enum { FP4, FP8, ABSENT };
-    static const char *const names[] = {"fp4", "fp8", NULL};
-    unsigned name = ABSENT;
-    VKMOE_TRY(vkmoe_json_read_choice(object, "expert_dtype", names, &name, error));
-    if (name != ABSENT)
-        vkmoe_formats_set(&layer->routed, name == FP4 ? VKMOE_FORMAT_FP4 : VKMOE_FORMAT_FP8);
-    return VKMOE_OK;
+        return;
+    VKMOE_KEEP_FAIL(keys, VKMOE_ERROR_UNSUPPORTED,
+                    "weight_block_size is %.60s, but vkmoe reads FP8 only in blocks such as "
+                    "[128, 128], of a multiple of 8 rows and of 32 columns, up to %u",
+                    vkmoe_json_show(sides), VKMOE_MAX_SIZE);
 }
 
 static vkmoe_status fail_method(const char *key, const char *value, vkmoe_error *error) {
@@ -114,8 +100,9 @@ vkmoe_status vkmoe_quantization_read(const json_object *config, vkmoe_outline *o
     if (!quantization) return VKMOE_OK;
     VKMOE_TRY(check_algorithms(quantization, error));
 
-    const char *method = NULL;
-    VKMOE_TRY(vkmoe_json_read_text(quantization, "quant_method", &method, error));
+    vkmoe_json_keys keys = {quantization, error, VKMOE_OK};
+    const char *method = vkmoe_json_read_text(&keys, "quant_method");
+    VKMOE_TRY(keys.status);
     if (!method) return fail_method("quantization_config", vkmoe_json_show(quantization), error);
     if (strcmp(method, "mxfp4") == 0 && (outline->family->traits & VKMOE_FAMILY_GPT_OSS)) {
         vkmoe_formats_set(&layer->routed, VKMOE_FORMAT_FP4);
@@ -129,9 +116,14 @@ vkmoe_status vkmoe_quantization_read(const json_object *config, vkmoe_outline *o
                  format ? vkmoe_json_show(format) : "");
         return fail_method("quant_method", name, error);
     }
-    VKMOE_TRY(read_fp8(quantization, &outline->info, error));
-    vkmoe_formats_set(&layer->routed, VKMOE_FORMAT_FP8);
+    read_fp8(&keys, &outline->info);
+    enum { FP4, FP8 };
+    static const char *const types[] = {"fp4", "fp8", NULL};
+    /* V4 keeps the key at the top, and V4.1 inside quantization_config. */
+    json_object *top = vkmoe_json_member(config, "expert_dtype");
+    unsigned type = top ? vkmoe_json_choose(&keys, top, "expert_dtype", types) : FP8;
+    type = vkmoe_json_read_choice(&keys, "expert_dtype", types, type);
+    vkmoe_formats_set(&layer->routed, type == FP4 ? VKMOE_FORMAT_FP4 : VKMOE_FORMAT_FP8);
     vkmoe_formats_set(&layer->shared, VKMOE_FORMAT_FP8);
-    VKMOE_TRY(read_expert_format(config, layer, error));
-    return read_expert_format(quantization, layer, error);
+    return keys.status;
 }

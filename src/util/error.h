@@ -39,4 +39,10 @@ void vkmoe_error_prefix(vkmoe_error *error, const char *format, ...) VKMOE_PRINT
         if (tried != VKMOE_OK) return tried;                                                       \
     } while (0)
 
+/* For long runs of small steps that are checked once, at the end. `keeper` points to a struct with
+ * a `status` and an `error`. It keeps the first failure, and later calls are not made. */
+#define VKMOE_KEEP(keeper, call) (void)((keeper)->status != VKMOE_OK || ((keeper)->status = (call)))
+#define VKMOE_KEEP_FAIL(keeper, failure, ...)                                                      \
+    VKMOE_KEEP(keeper, VKMOE_FAIL((keeper)->error, failure, __VA_ARGS__))
+
 #define VKMOE_COUNT(array) (sizeof(array) / sizeof((array)[0]))

@@ -126,71 +126,59 @@ const char *vkmoe_json_show(json_object *value) {
     return text ? text : "?";
 }
 
-static vkmoe_status fail_type(const char *key, json_object *value, const char *expected,
-                              vkmoe_error *error) {
-    return VKMOE_FAIL(error, VKMOE_ERROR_FILE, "%s is %.60s, but must be %s", key,
-                      vkmoe_json_show(value), expected);
+/* Whether there is a value to take. One that is not `valid` is refused. */
+static bool is_usable(vkmoe_json_keys *keys, const char *key, bool valid, const char *expected) {
+    json_object *value = vkmoe_json_member(keys->object, key);
+    if (value && !valid)
+        VKMOE_KEEP_FAIL(keys, VKMOE_ERROR_FILE, "%s is %.60s, but must be %s", key,
+                        vkmoe_json_show(value), expected);
+    return valid;
 }
 
-vkmoe_status vkmoe_json_read_count(const json_object *object, const char *key, uint32_t *count,
-                                   vkmoe_error *error) {
-    json_object *value = vkmoe_json_member(object, key);
-    uint64_t wide = *count;
-    if (value && (!vkmoe_json_to_count(value, &wide) || wide > UINT32_MAX))
-        return fail_type(key, value, "a whole number from 0 to 4294967295", error);
-    *count = (uint32_t)wide;
-    return VKMOE_OK;
+uint32_t vkmoe_json_read_count(vkmoe_json_keys *keys, const char *key, uint32_t otherwise) {
+    uint64_t count = 0;
+    const bool valid =
+        vkmoe_json_to_count(vkmoe_json_member(keys->object, key), &count) && count <= UINT32_MAX;
+    return is_usable(keys, key, valid, "a whole number from 0 to 4294967295") ? (uint32_t)count
+                                                                              : otherwise;
 }
 
-vkmoe_status vkmoe_json_read_real(const json_object *object, const char *key, double *real,
-                                  vkmoe_error *error) {
-    json_object *value = vkmoe_json_member(object, key);
-    if (!value) return VKMOE_OK;
-    if (!is_number(value)) return fail_type(key, value, "a number", error);
-    *real = json_object_get_double(value);
-    return VKMOE_OK;
+double vkmoe_json_read_real(vkmoe_json_keys *keys, const char *key, double otherwise) {
+    const json_object *value = vkmoe_json_member(keys->object, key);
+    return is_usable(keys, key, is_number(value), "a number") ? json_object_get_double(value)
+                                                              : otherwise;
 }
 
-vkmoe_status vkmoe_json_read_flag(const json_object *object, const char *key, bool *flag,
-                                  vkmoe_error *error) {
-    json_object *value = vkmoe_json_member(object, key);
+bool vkmoe_json_read_flag(vkmoe_json_keys *keys, const char *key, bool otherwise) {
+    const json_object *value = vkmoe_json_member(keys->object, key);
     uint64_t number = 0;
-    if (!value) return VKMOE_OK;
-    if (!json_object_is_type(value, json_type_boolean) &&
-        !(vkmoe_json_to_count(value, &number) && number <= 1))
-        return fail_type(key, value, "true or false", error);
-    *flag = json_object_get_boolean(value);
-    return VKMOE_OK;
+    const bool valid = json_object_is_type(value, json_type_boolean) ||
+                       (vkmoe_json_to_count(value, &number) && number <= 1);
+    return is_usable(keys, key, valid, "true or false") ? json_object_get_boolean(value)
+                                                        : otherwise;
 }
 
-vkmoe_status vkmoe_json_read_text(const json_object *object, const char *key, const char **text,
-                                  vkmoe_error *error) {
-    json_object *value = vkmoe_json_member(object, key);
-    if (!value) return VKMOE_OK;
-    if (!json_object_is_type(value, json_type_string))
-        return fail_type(key, value, "a string", error);
-    *text = json_object_get_string(value);
-    return VKMOE_OK;
+const char *vkmoe_json_read_text(vkmoe_json_keys *keys, const char *key) {
+    json_object *value = vkmoe_json_member(keys->object, key);
+    const bool valid = json_object_is_type(value, json_type_string);
+    return is_usable(keys, key, valid, "a string") ? json_object_get_string(value) : NULL;
 }
 
-vkmoe_status vkmoe_json_choose(json_object *value, const char *key, const char *const *choices,
-                               unsigned *choice, vkmoe_error *error) {
+unsigned vkmoe_json_choose(vkmoe_json_keys *keys, json_object *value, const char *key,
+                           const char *const *choices) {
     const bool is_text = json_object_is_type(value, json_type_string);
     char known[256] = "";
     for (unsigned i = 0; choices[i]; i++) {
-        if (is_text && strcmp(json_object_get_string(value), choices[i]) == 0) {
-            *choice = i;
-            return VKMOE_OK;
-        }
+        if (is_text && strcmp(json_object_get_string(value), choices[i]) == 0) return i;
         vkmoe_list_append(known, sizeof known, choices[i]);
     }
-    return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED, "%s is %.60s; vkmoe supports %s", key,
-                      vkmoe_json_show(value), known);
+    VKMOE_KEEP_FAIL(keys, VKMOE_ERROR_UNSUPPORTED, "%s is %.60s; vkmoe supports %s", key,
+                    vkmoe_json_show(value), known);
+    return 0;
 }
 
-vkmoe_status vkmoe_json_read_choice(const json_object *object, const char *key,
-                                    const char *const *choices, unsigned *choice,
-                                    vkmoe_error *error) {
-    json_object *value = vkmoe_json_member(object, key);
-    return value ? vkmoe_json_choose(value, key, choices, choice, error) : VKMOE_OK;
+unsigned vkmoe_json_read_choice(vkmoe_json_keys *keys, const char *key, const char *const *choices,
+                                unsigned otherwise) {
+    json_object *value = vkmoe_json_member(keys->object, key);
+    return value ? vkmoe_json_choose(keys, value, key, choices) : otherwise;
 }

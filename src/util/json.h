@@ -35,21 +35,24 @@ const char *vkmoe_json_print(json_object *value, int flags);
 /* The value as a message shows it. */
 const char *vkmoe_json_show(json_object *value);
 
-/* Each of these leaves its result as it is where the key is absent. */
-vkmoe_status vkmoe_json_read_count(const json_object *object, const char *key, uint32_t *count,
-                                   vkmoe_error *error);
-vkmoe_status vkmoe_json_read_real(const json_object *object, const char *key, double *real,
-                                  vkmoe_error *error);
-vkmoe_status vkmoe_json_read_flag(const json_object *object, const char *key, bool *flag,
-                                  vkmoe_error *error);
-vkmoe_status vkmoe_json_read_text(const json_object *object, const char *key, const char **text,
-                                  vkmoe_error *error);
+/* The members of an object, with the first failure in reading them. */
+typedef struct vkmoe_json_keys {
+    json_object *object;
+    vkmoe_error *error;
+    vkmoe_status status;
+} vkmoe_json_keys;
 
-/* Finds a string among `choices`, which end with NULL. `key` is for the message. */
-vkmoe_status vkmoe_json_choose(json_object *value, const char *key, const char *const *choices,
-                               unsigned *choice, vkmoe_error *error);
+/* Each gives `otherwise`, or NULL, where the key is absent or its value is refused. */
+uint32_t vkmoe_json_read_count(vkmoe_json_keys *keys, const char *key, uint32_t otherwise);
+double vkmoe_json_read_real(vkmoe_json_keys *keys, const char *key, double otherwise);
+bool vkmoe_json_read_flag(vkmoe_json_keys *keys, const char *key, bool otherwise);
+const char *vkmoe_json_read_text(vkmoe_json_keys *keys, const char *key);
+
+/* The place of a string among `choices`, which end with NULL, or 0 if it is refused. `key` is for
+ * the message. */
+unsigned vkmoe_json_choose(vkmoe_json_keys *keys, json_object *value, const char *key,
+                           const char *const *choices);
 
 /* The same for a member, which may be absent. */
-vkmoe_status vkmoe_json_read_choice(const json_object *object, const char *key,
-                                    const char *const *choices, unsigned *choice,
-                                    vkmoe_error *error);
+unsigned vkmoe_json_read_choice(vkmoe_json_keys *keys, const char *key, const char *const *choices,
+                                unsigned otherwise);

@@ -20,12 +20,12 @@ static const char *const cases[] = {
 static void load_case(const char *name) {
     char path[1024];
     json_object *settings;
-    const char *model = "";
-    uint32_t layer = 0;
     snprintf(path, sizeof path, "%s/%s/case.json", CASES, name);
     ASSERT_OK(vkmoe_json_load(path, &settings, &error));
-    ASSERT_OK(vkmoe_json_read_text(settings, "model", &model, &error));
-    ASSERT_OK(vkmoe_json_read_count(settings, "layer", &layer, &error));
+    vkmoe_json_keys keys = {settings, &error, VKMOE_OK};
+    const char *model = vkmoe_json_read_text(&keys, "model");
+    const uint32_t layer = vkmoe_json_read_count(&keys, "layer", 0);
+    ASSERT_OK(keys.status);
     snprintf(path, sizeof path, "%s/%s/%s", CASES, name, model);
     json_object_put(settings);
     ASSERT_OK(open_model(path, NULL));

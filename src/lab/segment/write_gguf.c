@@ -16,31 +16,25 @@ typedef struct edit {
 
 typedef struct header {
     vkmoe_gguf_keys keys;
-    const char *scope; /* of the keys that are being edited */
     edit edits[MAX_EDITS];
     size_t edit_count;
 } header;
 
-static const vkmoe_gguf_key *find(const header *head, const char *name) {
-    return vkmoe_gguf_find(&head->keys, head->scope, name);
-}
-
 static void set(header *head, const char *name, uint32_t type, uint32_t bits) {
     edit *added = &head->edits[head->edit_count++];
-    *added = (edit){.type = type, .bits = bits, .replaced = find(head, name)};
-    snprintf(added->name, sizeof added->name, "%s.%s", head->scope, name);
+    *added = (edit){.type = type, .bits = bits, .replaced = vkmoe_gguf_find(&head->keys, name)};
+    snprintf(added->name, sizeof added->name, "%s.%s", head->keys.scope, name);
 }
 
 static void update(header *head, const char *name, uint32_t type, uint32_t bits) {
-    if (find(head, name)) set(head, name, type, bits);
+    if (vkmoe_gguf_find(&head->keys, name)) set(head, name, type, bits);
 }
 
 static void edit_widths(header *head, const vkmoe_segmenter *job) {
     const vkmoe_description *after = &job->result->after;
     /* Architectures without dense layers keep an expert's width in the dense layers' key. */
-    uint32_t dense_width = 0;
-    vkmoe_gguf_read_count(find(head, "feed_forward_length"), &dense_width, NULL);
-    if (find(head, "expert_feed_forward_length"))
+    const uint32_t dense_width = vkmoe_gguf_read_count(&head->keys, "feed_forward_length", 0);
+    if (vkmoe_gguf_find(&head->keys, "expert_feed_forward_length"))
         set(head, "expert_feed_forward_length", U32, after->routed.width);
     else if (dense_width == job->result->before.routed.width)
         set(head, "feed_forward_length", U32, after->routed.width);
@@ -111,11 +105,11 @@ static vkmoe_status write_part(vkmoe_stream *stream, const vkmoe_tensor_file *in
     const vkmoe_segmenter *job = stream->job;
     const char *name = vkmoe_path_name(input->path);
     if (!vkmoe_text_ends_with(name, ".gguf")) name = "model.gguf";
-    uint32_t number = 0;
-    head->scope = "split";
-    vkmoe_gguf_read_count(find(head, "no"), &number, NULL);
+    head->keys.error = NULL; /* a key that is no count is taken as absent */
+    head->keys.scope = "split";
+    const uint32_t number = vkmoe_gguf_read_count(&head->keys, "no", 0);
     update(head, "tensors.count", I32, (uint32_t)job->count);
-    head->scope = job->checkpoint->outline.family->name;
+    head->keys.scope = job->checkpoint->outline.family->name;
     if (!number || job->checkpoint->store.file_count == 1) {
         snprintf(job->result->file, sizeof job->result->file, "%s", name);
         edit_widths(head, job);
