@@ -10,6 +10,7 @@
 #include "gpu/tuning.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { FORMAT_VERSION = 1, MOST_LINE_BYTES = 512 };
@@ -20,6 +21,8 @@ typedef struct reader {
     const char *start, *next, *end; /* of the word, past it, and of the text */
     uint32_t line;
     char word[32]; /* the one to be read: cut short, and empty at the end */
+    vkmoe_error *error;
+    vkmoe_status status; /* the first failure */
 } reader;
 
 static bool is_space(char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; }
@@ -33,98 +36,79 @@ static void advance(reader *in) {
     in->word[length] = '\0';
 }
 
-static reader reader_of(const char *text, size_t bytes) {
-    const bool marked = bytes >= 3 && !memcmp(text, "\xef\xbb\xbf", 3);
-    reader in = {.next = text + (marked ? 3 : 0), .end = text + bytes, .line = 1};
-    advance(&in);
-    return in;
-}
-
 static bool take(reader *in, const char *word) {
     if (strcmp(in->word, word) != 0) return false;
     advance(in);
     return true;
 }
 
-static vkmoe_status unexpected(const reader *in, const char *wanted, vkmoe_error *error) {
+static void unexpected(reader *in, const char *wanted) {
     if (!in->word[0])
-        return VKMOE_FAIL(error, VKMOE_ERROR_FILE, "it is cut short where %s should be", wanted);
-    return VKMOE_FAIL(error, VKMOE_ERROR_FILE, "line %u has '%s' where %s should be", in->line,
-                      in->word, wanted);
+        VKMOE_KEEP_FAIL(in, VKMOE_ERROR_FILE, "it is cut short where %s should be", wanted);
+    VKMOE_KEEP_FAIL(in, VKMOE_ERROR_FILE, "line %u has '%s' where %s should be", in->line, in->word,
+                    wanted);
 }
 
-static vkmoe_status read_numbers(reader *in, uint32_t *numbers, size_t count, vkmoe_error *error) {
+static void read_field(reader *in, const char *name, uint32_t *numbers, size_t count) {
+    if (!take(in, name)) unexpected(in, name);
     for (size_t i = 0; i < count; i++, advance(in)) {
-        uint64_t number = 0;
-        const char *digit = in->word;
-        for (; *digit >= '0' && *digit <= '9' && number <= UINT32_MAX; digit++)
-            number = 10 * number + (uint64_t)(*digit - '0');
-        if (*digit || digit == in->word || number > UINT32_MAX)
-            return unexpected(in, "a number of 32 bits", error);
+        const size_t digits = strspn(in->word, "0123456789");
+        const unsigned long long number = strtoull(in->word, NULL, 10);
+        if (!digits || in->word[digits] || number > UINT32_MAX)
+            unexpected(in, "a number of 32 bits");
         numbers[i] = (uint32_t)number;
     }
-    return VKMOE_OK;
 }
 
-static vkmoe_status read_field(reader *in, const char *name, uint32_t *numbers, size_t count,
-                               vkmoe_error *error) {
-    return take(in, name) ? read_numbers(in, numbers, count, error) : unexpected(in, name, error);
-}
-
-/* `why_not` says how the nearest of the parts so far misses the device. */
-static vkmoe_status read_header(reader *in, const vkmoe_capabilities *device, bool *own,
-                                vkmoe_error *why_not, vkmoe_error *error) {
-    uint32_t version = 0, ids[2] = {0}, driver[2] = {0};
-    VKMOE_TRY(read_field(in, "vkmoe-tuning", &version, 1, error));
+/* Whether the part is the device's. `why_not` says how the nearest of the parts so far misses it.
+ */
+static bool read_header(reader *in, const vkmoe_capabilities *device, vkmoe_error *why_not) {
+    uint32_t version, ids[2], driver[2];
+    read_field(in, "vkmoe-tuning", &version, 1);
     if (version != FORMAT_VERSION)
-        return VKMOE_FAIL(error, version ? VKMOE_ERROR_UNSUPPORTED : VKMOE_ERROR_FILE,
-                          "it has format version %u, and this vkmoe reads %d", version,
-                          FORMAT_VERSION);
-    VKMOE_TRY(read_field(in, "device", ids, 2, error));
-    VKMOE_TRY(read_field(in, "driver", driver, 2, error));
+        VKMOE_KEEP_FAIL(in, version ? VKMOE_ERROR_UNSUPPORTED : VKMOE_ERROR_FILE,
+                        "it has format version %u, and this vkmoe reads %d", version,
+                        FORMAT_VERSION);
+    read_field(in, "device", ids, 2);
+    read_field(in, "driver", driver, 2);
     const bool same = ids[0] == device->vendor_id && ids[1] == device->device_id;
-    *own = same && driver[0] == device->driver_id && driver[1] == device->driver_version;
     if (same) *why_not = (vkmoe_error){"it is stale: the driver has changed"};
     else if (!why_not->message[0])
         snprintf(why_not->message, sizeof why_not->message,
                  "it is for device %04x:%04x, and this is %04x:%04x", ids[0], ids[1],
                  device->vendor_id, device->device_id);
-    return VKMOE_OK;
+    return same && driver[0] == device->driver_id && driver[1] == device->driver_version;
 }
 
-static vkmoe_status read_knob(reader *in, uint32_t *knobs, vkmoe_error *error) {
+static void read_knob(reader *in, uint32_t *knobs) {
     const uint32_t line = in->line;
-    for (uint32_t knob = 0; knob < VKMOE_KNOB_COUNT; knob++) {
-        if (knobs[knob] || !take(in, vkmoe_knob_describe((vkmoe_knob)knob)->name)) continue;
-        VKMOE_TRY(read_numbers(in, &knobs[knob], 1, error));
-        if (vkmoe_knob_validate((vkmoe_knob)knob, knobs[knob], error) == VKMOE_OK) return VKMOE_OK;
-        vkmoe_error_prefix(error, "line %u", line);
-        return VKMOE_ERROR_FILE;
+    for (vkmoe_knob knob = 0; knob < VKMOE_KNOB_COUNT; knob++) {
+        const char *name = vkmoe_knob_describe(knob)->name;
+        if (knobs[knob] || strcmp(in->word, name) != 0) continue;
+        read_field(in, name, &knobs[knob], 1);
+        vkmoe_error why;
+        if (vkmoe_knob_validate(knob, knobs[knob], &why) != VKMOE_OK)
+            VKMOE_KEEP_FAIL(in, VKMOE_ERROR_FILE, "line %u: %s", line, why.message);
+        return;
     }
-    return unexpected(in, "a further knob, layer or end", error);
-}
-
-static vkmoe_status read_layer(reader *in, vkmoe_tuned_layer *layer, vkmoe_error *error) {
-    *layer = (vkmoe_tuned_layer){0};
-    VKMOE_TRY(read_field(in, "layer", layer->sizes, VKMOE_TUNED_SIZES, error));
-    while (!take(in, vkmoe_format_describe(layer->format)->name))
-        if (++layer->format == VKMOE_FORMAT_COUNT) return unexpected(in, "a weight type", error);
-    VKMOE_TRY(read_field(in, "features", &layer->features, 1, error));
-    while (strcmp(in->word, "layer") != 0 && strcmp(in->word, "end") != 0)
-        VKMOE_TRY(read_knob(in, layer->knobs, error));
-    return VKMOE_OK;
+    unexpected(in, "a further knob, layer or end");
 }
 
 /* Without a context, they are only checked. */
-static vkmoe_status read_layers(reader *in, vkmoe_context *context, vkmoe_error *error) {
-    for (uint32_t layers = 0; !take(in, "end"); layers++) {
+static void read_layers(reader *in, vkmoe_context *context) {
+    for (uint32_t layers = 0; in->status == VKMOE_OK && !take(in, "end"); layers++) {
         if (layers == VKMOE_MAX_TUNING_LAYERS)
-            return VKMOE_FAIL(error, VKMOE_ERROR_FILE, "it has over %u layers", layers);
-        vkmoe_tuned_layer layer;
-        VKMOE_TRY(read_layer(in, &layer, error));
-        if (context) VKMOE_TRY(vkmoe_tuned_add(context, &layer, error));
+            VKMOE_KEEP_FAIL(in, VKMOE_ERROR_FILE, "it has over %u layers", layers);
+        vkmoe_tuned_layer layer = {0};
+        read_field(in, "layer", layer.sizes, VKMOE_TUNED_SIZES);
+        while (in->status == VKMOE_OK && !take(in, vkmoe_format_describe(layer.format)->name))
+            if (++layer.format == VKMOE_FORMAT_COUNT) unexpected(in, "a weight type");
+        read_field(in, "features", &layer.features, 1);
+        while (in->status == VKMOE_OK && strcmp(in->word, "layer") != 0 &&
+               strcmp(in->word, "end") != 0)
+            read_knob(in, layer.knobs);
+        if (context) VKMOE_KEEP(in, vkmoe_tuned_add(context, &layer, in->error));
     }
-    return VKMOE_OK;
 }
 
 static vkmoe_status read_file(vkmoe_context *context, const char *text, size_t bytes, char *others,
@@ -133,22 +117,25 @@ static vkmoe_status read_file(vkmoe_context *context, const char *text, size_t b
         return VKMOE_FAIL(error, VKMOE_ERROR_FILE, "it has over %u bytes", VKMOE_MAX_TUNING_BYTES);
     if (!bytes) return VKMOE_FAIL(error, VKMOE_ERROR_FILE, "it is empty");
     VKMOE_REQUIRE(text, error);
-    reader in = reader_of(text, bytes);
+    const bool marked = bytes >= 3 && !memcmp(text, "\xef\xbb\xbf", 3);
+    reader in = {.next = text + (marked ? 3 : 0), .end = text + bytes, .line = 1, .error = error};
+    advance(&in);
     vkmoe_error why_not = {""};
     bool found = false;
     do {
         const char *start = in.start;
-        bool own = false;
-        VKMOE_TRY(read_header(&in, &context->capabilities, &own, &why_not, error));
-        VKMOE_TRY(read_layers(&in, own ? context : NULL, error));
+        const bool own = read_header(&in, &context->capabilities, &why_not);
+        read_layers(&in, own ? context : NULL);
+        VKMOE_TRY(in.status);
         found |= own;
         const size_t length = (size_t)(in.start - start);
         if (others && !own)
             others += snprintf(others, length + 2, "%.*s%s", (int)length, start,
                                is_space(start[length - 1]) ? "" : "\n");
     } while (!strcmp(in.word, "vkmoe-tuning"));
-    if (in.word[0]) return unexpected(&in, "nothing", error);
-    return found || others ? VKMOE_OK : VKMOE_FAIL(error, VKMOE_ERROR_FILE, "%s", why_not.message);
+    if (in.word[0]) unexpected(&in, "nothing");
+    if (!found && !others) VKMOE_KEEP_FAIL(&in, VKMOE_ERROR_FILE, "%s", why_not.message);
+    return in.status;
 }
 
 vkmoe_status vkmoe_tuning_split(vkmoe_context *context, const void *text, size_t bytes,
