@@ -92,6 +92,13 @@ START_TEST(every_format_is_multiplied_exactly) {
     ck_assert(exact > 1500 && overflowed > 0);
 }
 
+START_TEST(only_formats_with_scales_apart_have_unknown_exponents) {
+    for (vkmoe_format format = 0; format < VKMOE_FORMAT_COUNT; format++) {
+        const vkmoe_tensor_type type = {.element = VKMOE_ELEMENT_WEIGHTS, .format = format};
+        ck_assert(vkmoe_exponents_are_known(&type) == !vkmoe_format_has_scales(format));
+    }
+}
+
 Suite *test_suite(void) {
     TCase *tests;
     Suite *suite = fixture_suite("segment", &tests);
@@ -101,5 +108,6 @@ Suite *test_suite(void) {
                         VKMOE_FORMAT_FP8);
     tcase_add_loop_test(tests, every_format_is_multiplied_exactly, VKMOE_FORMAT_MXFP4,
                         VKMOE_FORMAT_COUNT);
+    tcase_add_test(tests, only_formats_with_scales_apart_have_unknown_exponents);
     return suite;
 }

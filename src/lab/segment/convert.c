@@ -45,6 +45,13 @@ static bool double_e8m0(uint8_t *at, size_t count, size_t stride) {
     return !overflow;
 }
 
+bool vkmoe_exponents_are_known(const vkmoe_tensor_type *type) {
+    const uint32_t known =
+        VKMOE_CODE_PLAIN | VKMOE_SCALED_E8M0 | VKMOE_SCALED_F16 | VKMOE_SCALED_OFFSET;
+    return type->element != VKMOE_ELEMENT_WEIGHTS ||
+           vkmoe_format_row_of(type->format)->traits & known;
+}
+
 static bool double_units(const vkmoe_converter *converter, uint8_t *at, size_t units) {
     const vkmoe_format format = converter->type.format;
     const size_t stride = converter->in_bytes;
@@ -56,9 +63,7 @@ static bool double_units(const vkmoe_converter *converter, uint8_t *at, size_t u
     if (row->traits & VKMOE_SCALED_E8M0) return double_e8m0(scale, units, stride);
     if (row->traits & VKMOE_SCALED_F16)
         return double_halves(scale, units, stride, F16_LEAST_NORMAL);
-    /* A kind of scale that is unknown here fails, so that no weights are left unscaled. */
-    return row->traits & VKMOE_SCALED_OFFSET &&
-           double_halves(scale, units, stride, F16_LEAST_NORMAL) &&
+    return double_halves(scale, units, stride, F16_LEAST_NORMAL) &&
            double_halves(scale + 2, units, stride, F16_LEAST_NORMAL);
 }
 

@@ -22,6 +22,9 @@ typedef struct vkmoe_converter {
 vkmoe_converter vkmoe_converter_make(vkmoe_conversion conversion, uint32_t factor,
                                      const vkmoe_tensor *source);
 
+/* Whether VKMOE_CONVERT_EXPONENTS takes this type. It must not be given any other. */
+bool vkmoe_exponents_are_known(const vkmoe_tensor_type *type);
+
 /* False if a finite number leaves the range of its type. */
 bool vkmoe_converter_run(const vkmoe_converter *converter, const uint8_t *in, size_t units,
                          uint8_t *out);

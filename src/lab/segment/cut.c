@@ -82,6 +82,11 @@ static vkmoe_status compensate(const cutter *by, cut *target, vkmoe_error *error
             "the gates shrink by %u, %s has no scale to make up for it, and the block scales in "
             "tensor %s can be multiplied exactly only by a power of two; choose such a factor",
             by->factor, by->block->outline->family->name, target->tensor->name);
+    if (!vkmoe_exponents_are_known(&target->tensor->type))
+        return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
+                          "tensor %s is %s, whose scales vkmoe cannot multiply to make up for the "
+                          "shrinking gates; use another quantisation of the model",
+                          target->tensor->name, target->tensor->type.name);
     target->conversion = by_exponent ? VKMOE_CONVERT_EXPONENTS : VKMOE_CONVERT_MULTIPLY;
     /* FP8 stays FP8 when its scales widen. */
     if (by_exponent || is_f32 || by->before->routed.down_format == VKMOE_FORMAT_FP8)
