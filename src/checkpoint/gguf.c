@@ -32,15 +32,23 @@ static const vkmoe_tensor_type tensor_types[] = {
     [40] = {.name = "NVFP4"},
 };
 
-/* Reading past the end yields nothing and is remembered, so one check serves many reads. */
+/* After the first failure, such as reading past the end, it yields nothing. */
 typedef struct cursor {
     vkmoe_bytes rest;
-    bool overrun;
+    vkmoe_error *error;
+    vkmoe_status status;
 } cursor;
 
+static void require_bytes(cursor *at, uint64_t bytes) {
+    if (bytes > at->rest.size)
+        VKMOE_KEEP_FAIL(at, VKMOE_ERROR_FILE,
+                        "the file is truncated or damaged: its GGUF header runs past its end; "
+                        "download it again");
+}
+
 static vkmoe_bytes take(cursor *at, uint64_t bytes) {
-    at->overrun |= bytes > at->rest.size;
-    const vkmoe_bytes taken = {at->rest.data, at->overrun ? 0 : (size_t)bytes};
+    require_bytes(at, bytes);
+    const vkmoe_bytes taken = {at->rest.data, at->status == VKMOE_OK ? (size_t)bytes : 0};
     at->rest = (vkmoe_bytes){taken.data + taken.size, at->rest.size - taken.size};
     return taken;
 }
@@ -52,20 +60,13 @@ static uint64_t take_number(cursor *at, size_t bytes) {
 
 static vkmoe_bytes take_string(cursor *at) { return take(at, take_number(at, 8)); }
 
-static vkmoe_status check_cursor(const cursor *at, vkmoe_error *error) {
-    if (!at->overrun) return VKMOE_OK;
-    return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
-                      "the file is truncated or damaged: its GGUF header runs past its end; "
-                      "download it again");
-}
-
-static vkmoe_status check_count(cursor at, uint64_t count, uint64_t bytes_each, int limit,
-                                const char *what, vkmoe_error *error) {
+static vkmoe_status check_count(cursor *at, uint64_t count, uint64_t bytes_each, int limit,
+                                const char *what) {
     if (count > (uint64_t)limit)
-        return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
-                          "the header claims %" PRIu64 " %s; the limit is %d", count, what, limit);
-    take(&at, count * bytes_each);
-    return check_cursor(&at, error);
+        VKMOE_KEEP_FAIL(at, VKMOE_ERROR_FILE, "the header claims %" PRIu64 " %s; the limit is %d",
+                        count, what, limit);
+    require_bytes(at, count * bytes_each);
+    return at->status;
 }
 
 vkmoe_status vkmoe_gguf_fail_key(const vkmoe_gguf_key *key, const char *expected,
@@ -75,7 +76,7 @@ vkmoe_status vkmoe_gguf_fail_key(const vkmoe_gguf_key *key, const char *expected
                       (const char *)key->name.data, expected);
 }
 
-static vkmoe_status read_key(cursor *at, vkmoe_gguf_key *key, vkmoe_error *error) {
+static vkmoe_status read_key(cursor *at, vkmoe_gguf_key *key) {
     key->name = take_string(at);
     key->type = (uint32_t)take_number(at, 4);
     key->count = 1;
@@ -84,24 +85,15 @@ static vkmoe_status read_key(cursor *at, vkmoe_gguf_key *key, vkmoe_error *error
         key->count = take_number(at, 8);
     }
     if (key->type >= VALUE_TYPES || key->type == ARRAY)
-        return vkmoe_gguf_fail_key(key, "a number, a string or a flat array of them", error);
+        return vkmoe_gguf_fail_key(key, "a number, a string or a flat array of them", at->error);
     const uint8_t *start = at->rest.data;
-    cursor after = *at;
-    take(&after, vkmoe_size_multiply(key->count, value_bytes[key->type]));
-    if (key->type != STRING || after.overrun) *at = after;
-    else
-        for (uint64_t i = 0; i < key->count && !at->overrun; i++) take_string(at);
+    const uint64_t least_bytes = vkmoe_size_multiply(key->count, value_bytes[key->type]);
+    require_bytes(at, least_bytes);
+    if (key->type != STRING) take(at, least_bytes);
+    for (uint64_t i = 0; key->type == STRING && i < key->count && at->status == VKMOE_OK; i++)
+        take_string(at);
     key->values = (vkmoe_bytes){start, (size_t)(at->rest.data - start)};
-    return check_cursor(at, error);
-}
-
-static vkmoe_status read_keys(cursor *at, uint64_t count, vkmoe_gguf_keys *keys,
-                              vkmoe_error *error) {
-    VKMOE_TRY(check_count(*at, count, SMALLEST_KEY_BYTES, MAX_KEYS, "keys", error));
-    keys->items = calloc((size_t)count + 1, sizeof *keys->items);
-    if (!keys->items) return VKMOE_FAIL_MEMORY(error);
-    while (keys->count < count) VKMOE_TRY(read_key(at, &keys->items[keys->count++], error));
-    return VKMOE_OK;
+    return at->status;
 }
 
 static vkmoe_tensor_type tensor_type(uint32_t id) {
@@ -131,7 +123,7 @@ static vkmoe_status read_record(cursor *at, vkmoe_tensor_file *file, uint64_t *o
     for (uint32_t i = rank; i--;) tensor->shape.sizes[i] = take_number(at, 8);
     tensor->type = tensor_type((uint32_t)take_number(at, 4));
     *offset = take_number(at, 8);
-    VKMOE_TRY(check_cursor(at, error));
+    VKMOE_TRY(at->status);
 
     const uint64_t columns = vkmoe_shape_columns(&tensor->shape);
     const uint32_t block = vkmoe_format_describe(tensor->type.format)->block_weights;
@@ -155,9 +147,9 @@ static vkmoe_status read_tensors(cursor *at, size_t count, uint32_t alignment, u
     VKMOE_TRY(vkmoe_tensor_file_reserve(file, count, error));
     for (size_t i = 0; i < count; i++) VKMOE_TRY(read_record(at, file, &offsets[i], error));
     const size_t header_bytes = file->mapping.size - at->rest.size;
-    take(at, (alignment - header_bytes % alignment) % alignment);
     /* A part without tensors need not be padded. */
-    if (count) VKMOE_TRY(check_cursor(at, error));
+    if (count) take(at, (alignment - header_bytes % alignment) % alignment);
+    VKMOE_TRY(at->status);
     for (size_t i = 0; i < count; i++) {
         vkmoe_tensor *tensor = &file->tensors[i];
         if (offsets[i] % alignment)
@@ -170,24 +162,22 @@ static vkmoe_status read_tensors(cursor *at, size_t count, uint32_t alignment, u
     return vkmoe_tensor_file_finish(file, true, error);
 }
 
-static vkmoe_status read_version(cursor *at, vkmoe_error *error) {
-    if (!vkmoe_bytes_start_with(take(at, 4), VKMOE_GGUF_MAGIC))
+vkmoe_status vkmoe_gguf_read(vkmoe_tensor_file *file, vkmoe_gguf_keys *keys, vkmoe_error *error) {
+    if (!vkmoe_bytes_start_with(file->mapping, VKMOE_GGUF_MAGIC))
         return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
                           "it is not a GGUF file: it does not start with \"GGUF\"");
-    const uint32_t version = (uint32_t)take_number(at, 4);
-    VKMOE_TRY(check_cursor(at, error));
+    cursor at = {file->mapping, error, VKMOE_OK};
+    take(&at, strlen(VKMOE_GGUF_MAGIC));
+    const uint32_t version = (uint32_t)take_number(&at, 4);
     if (version != 2 && version != 3)
-        return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
-                          "its GGUF version is %u; vkmoe reads little-endian versions 2 and 3",
-                          version);
-    return VKMOE_OK;
-}
-
-vkmoe_status vkmoe_gguf_read(vkmoe_tensor_file *file, vkmoe_gguf_keys *keys, vkmoe_error *error) {
-    cursor at = {.rest = file->mapping};
-    VKMOE_TRY(read_version(&at, error));
+        VKMOE_KEEP_FAIL(&at, VKMOE_ERROR_UNSUPPORTED,
+                        "its GGUF version is %u; vkmoe reads little-endian versions 2 and 3",
+                        version);
     const uint64_t count = take_number(&at, 8), key_count = take_number(&at, 8);
-    VKMOE_TRY(read_keys(&at, key_count, keys, error));
+    VKMOE_TRY(check_count(&at, key_count, SMALLEST_KEY_BYTES, MAX_KEYS, "keys"));
+    keys->items = calloc((size_t)key_count + 1, sizeof *keys->items);
+    if (!keys->items) return VKMOE_FAIL_MEMORY(error);
+    while (keys->count < key_count) VKMOE_TRY(read_key(&at, &keys->items[keys->count++]));
 
     keys->scope = "general", keys->error = error;
     const uint32_t alignment = vkmoe_gguf_read_count(keys, "alignment", DEFAULT_ALIGNMENT);
@@ -198,7 +188,7 @@ vkmoe_status vkmoe_gguf_read(vkmoe_tensor_file *file, vkmoe_gguf_keys *keys, vkm
                           MAX_ALIGNMENT);
     keys->alignment = alignment;
 
-    VKMOE_TRY(check_count(at, count, SMALLEST_TENSOR_BYTES, MAX_TENSORS, "tensors", error));
+    VKMOE_TRY(check_count(&at, count, SMALLEST_TENSOR_BYTES, MAX_TENSORS, "tensors"));
     uint64_t *offsets = calloc((size_t)count + 1, sizeof *offsets);
     if (!offsets) return VKMOE_FAIL_MEMORY(error);
     const vkmoe_status status = read_tensors(&at, (size_t)count, alignment, offsets, file, error);
