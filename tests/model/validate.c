@@ -74,6 +74,7 @@ START_TEST(views) {
     BAD_WEIGHTS(w.router.row_stride_bytes = 40,
                 "row_stride_bytes is 40, but must be 0 or at least 160");
     BAD_WEIGHTS(w.selection_bias.format = VKMOE_FORMAT_Q8_0, "selection_bias.format is q8_0");
+    BAD_WEIGHTS(w.selection_bias.format = (vkmoe_format)INT32_MAX, "format is unknown");
     BAD_WEIGHTS(w.experts = NULL, "experts is NULL");
     BAD_WEIGHTS(w.description.routed.width = 41, "expert 0: gate is 40 x 40");
     BAD_WEIGHTS(w.shared.up.format = VKMOE_FORMAT_F16,

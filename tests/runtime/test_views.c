@@ -81,6 +81,7 @@ START_TEST(a_wrong_view_is_refused) {
     view.rows = 2;
     REFUSED(NULL, VKMOE_FORMAT_F32, "output");
     REFUSED(t.batch.output, VKMOE_FORMAT_Q4_0, "output_format");
+    REFUSED(t.batch.output, (vkmoe_format)INT32_MAX, "output_format");
     view.row_stride_bytes = 4;
     REFUSED(t.batch.output, VKMOE_FORMAT_F32, "input.row_stride_bytes");
     view.format = VKMOE_FORMAT_FP8;
