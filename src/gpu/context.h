@@ -50,6 +50,11 @@ vkmoe_status vkmoe_pipeline_create(const vkmoe_context *context, const vkmoe_ker
 vkmoe_status vkmoe_range_address(const vkmoe_context *context, const char *name, vkmoe_range range,
                                  VkDeviceSize bytes, uint64_t *address, vkmoe_error *error);
 
+/* Where it is `used`, sets at->name to the address of the range call->name, on `plan`'s context. */
+#define VKMOE_FIND(call, used, name, bytes)                                                        \
+    if (used)                                                                                      \
+    VKMOE_TRY(vkmoe_range_address(plan->context, #name, (call)->name, bytes, &at->name, error))
+
 /* Between compute shaders; `indirect` where the later dispatches take their sizes from the earlier.
  */
 void vkmoe_record_barrier(const vkmoe_context *context, VkCommandBuffer commands, bool indirect);

@@ -48,24 +48,20 @@ static vkmoe_status find_addresses(const vkmoe_plan *plan, const vkmoe_forward *
     if (rows > UINT32_MAX)
         return VKMOE_REFUSE(error, "first_token + tokens is %" PRIu64 ", but must be at most %u",
                             rows, UINT32_MAX);
-#define FIND(used, name, bytes)                                                                    \
-    if (used)                                                                                      \
-    VKMOE_TRY(vkmoe_range_address(plan->context, #name, forward->name, bytes, &at->name, error))
-    FIND(routes, router, plan->sizes.router_bytes);
-    FIND(computes, table, plan->sizes.table_bytes);
-    FIND(true, scratch, vkmoe_plan_get_scratch_bytes(plan, 1));
-    FIND(true, input, rows_bytes(plan, rows, plan->tokens.input_stride));
-    FIND(routes && d->hash_rows, token_ids, 4 * rows);
-    FIND(computes, output, rows_bytes(plan, rows, plan->tokens.output_stride));
-    FIND(!routes || !computes || forward->expert_ids.buffer, expert_ids, 4 * rows * d->top_k);
-    FIND(!routes || !computes || forward->expert_weights.buffer, expert_weights,
-         4 * rows * d->top_k);
-    FIND(forward->token_count.buffer, token_count, 4);
+    VKMOE_FIND(forward, routes, router, plan->sizes.router_bytes);
+    VKMOE_FIND(forward, computes, table, plan->sizes.table_bytes);
+    VKMOE_FIND(forward, true, scratch, vkmoe_plan_get_scratch_bytes(plan, 1));
+    VKMOE_FIND(forward, true, input, rows_bytes(plan, rows, plan->tokens.input_stride));
+    VKMOE_FIND(forward, routes && d->hash_rows, token_ids, 4 * rows);
+    VKMOE_FIND(forward, computes, output, rows_bytes(plan, rows, plan->tokens.output_stride));
+    VKMOE_FIND(forward, !routes || !computes || forward->expert_ids.buffer, expert_ids,
+               4 * rows * d->top_k);
+    VKMOE_FIND(forward, !routes || !computes || forward->expert_weights.buffer, expert_weights,
+               4 * rows * d->top_k);
+    VKMOE_FIND(forward, forward->token_count.buffer, token_count, 4);
     const vkmoe_forward_scores *asked = vkmoe_extension_find(forward->next, VKMOE_EXTENSION_SCORES);
     if (asked && !routes) return VKMOE_REFUSE(error, "a forward with given routing has no scores");
-    if (asked)
-        VKMOE_TRY(vkmoe_range_address(plan->context, "scores", asked->scores, 4 * rows * d->experts,
-                                      &at->scores, error));
+    VKMOE_FIND(asked, asked, scores, 4 * rows * d->experts);
     if (computes && clashes(plan, at, forward->first_token, forward->tokens))
         return VKMOE_REFUSE(
             error, "output overlaps input without being the same range with the same stride");

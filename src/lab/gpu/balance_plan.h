@@ -42,8 +42,3 @@ void vkmoe_balance_dispatch(const vkmoe_balance_plan *plan, VkCommandBuffer comm
                             const void *push, uint32_t push_bytes, uint32_t workgroups);
 #define VKMOE_BALANCE_DISPATCH(plan, commands, job, push, workgroups)                              \
     vkmoe_balance_dispatch(plan, commands, VKMOE_BALANCE_##job, &(push), sizeof(push), workgroups)
-
-/* Where it is `used`, sets at->name to the address of the range call->name. */
-#define VKMOE_BALANCE_FIND(call, used, name, bytes)                                                \
-    if (used)                                                                                      \
-    VKMOE_TRY(vkmoe_range_address(plan->context, #name, (call)->name, bytes, &at->name, error))

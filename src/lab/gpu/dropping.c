@@ -21,16 +21,15 @@ static vkmoe_status find_addresses(const vkmoe_balance_plan *plan, const vkmoe_d
                                    addresses *at, vkmoe_error *error) {
     const uint64_t column_bytes = 4ULL * call->tokens,
                    pair_bytes = column_bytes * plan->description.top_k;
-    VKMOE_BALANCE_FIND(call, true, scratch,
-                       vkmoe_balance_plan_get_sizes(plan, 0).drop_scratch_bytes);
-    VKMOE_BALANCE_FIND(call, true, drops, sizeof(vkmoe_drops));
+    VKMOE_FIND(call, true, scratch, vkmoe_balance_plan_get_sizes(plan, 0).drop_scratch_bytes);
+    VKMOE_FIND(call, true, drops, sizeof(vkmoe_drops));
     if (!call->tokens) return VKMOE_OK;
     if (!call->scores.buffer == !call->pair_scores.buffer)
         return VKMOE_REFUSE(error, "dropping takes either scores or pair_scores");
-    VKMOE_BALANCE_FIND(call, call->scores.buffer, scores, column_bytes * plan->description.experts);
-    VKMOE_BALANCE_FIND(call, call->pair_scores.buffer, pair_scores, pair_bytes);
-    VKMOE_BALANCE_FIND(call, true, expert_ids, pair_bytes);
-    VKMOE_BALANCE_FIND(call, call->expert_weights.buffer, expert_weights, pair_bytes);
+    VKMOE_FIND(call, call->scores.buffer, scores, column_bytes * plan->description.experts);
+    VKMOE_FIND(call, call->pair_scores.buffer, pair_scores, pair_bytes);
+    VKMOE_FIND(call, true, expert_ids, pair_bytes);
+    VKMOE_FIND(call, call->expert_weights.buffer, expert_weights, pair_bytes);
     return VKMOE_OK;
 }
 

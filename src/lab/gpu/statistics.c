@@ -13,16 +13,16 @@ static vkmoe_status find_addresses(const vkmoe_balance_plan *plan, const vkmoe_s
     const uint64_t rows = (uint64_t)call->first_token + call->tokens;
     VKMOE_TRY(vkmoe_pairs_validate(d, rows, error));
     VKMOE_TRY(vkmoe_pairs_validate(d, (uint64_t)call->earlier_tokens + call->tokens, error));
-    VKMOE_BALANCE_FIND(call, true, scratch, least.scratch_bytes);
-    VKMOE_BALANCE_FIND(call, true, state, least.state_bytes);
-    VKMOE_BALANCE_FIND(call, true, balance, sizeof(vkmoe_balance));
+    VKMOE_FIND(call, true, scratch, least.scratch_bytes);
+    VKMOE_FIND(call, true, state, least.state_bytes);
+    VKMOE_FIND(call, true, balance, sizeof(vkmoe_balance));
     if (!call->tokens) return VKMOE_OK;
-    VKMOE_BALANCE_FIND(call, true, expert_ids, 4 * rows * d->top_k);
-    VKMOE_BALANCE_FIND(call, call->scores.buffer || call->pair_scores.buffer, scores,
-                       4 * rows * d->experts);
-    VKMOE_BALANCE_FIND(call, call->pair_scores.buffer, pair_scores, 4 * rows * d->top_k);
-    VKMOE_BALANCE_FIND(call, call->sequences, sequence_ends, 4ULL * call->sequences);
-    VKMOE_BALANCE_FIND(call, call->token_count.buffer, token_count, 4);
+    VKMOE_FIND(call, true, expert_ids, 4 * rows * d->top_k);
+    VKMOE_FIND(call, call->scores.buffer || call->pair_scores.buffer, scores,
+               4 * rows * d->experts);
+    VKMOE_FIND(call, call->pair_scores.buffer, pair_scores, 4 * rows * d->top_k);
+    VKMOE_FIND(call, call->sequences, sequence_ends, 4ULL * call->sequences);
+    VKMOE_FIND(call, call->token_count.buffer, token_count, 4);
     return VKMOE_OK;
 }
 
