@@ -1,7 +1,6 @@
 /* Stages weights as they lie in the host's memory, and records their way into the device's layout.
  */
 #include "gpu/plan.h"
-#include "model/description.h"
 #include "model/validate.h"
 #include "model/view.h"
 

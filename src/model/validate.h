@@ -5,6 +5,9 @@
 
 #include "model/extensions.h"
 
+/* Field by field, since the padding of a caller's struct holds anything. */
+bool vkmoe_descriptions_equal(const vkmoe_description *a, const vkmoe_description *b);
+
 /* Fails if one of the addresses lies in a mapped file that has changed. */
 typedef vkmoe_status vkmoe_views_check(const void *const *views, size_t count, vkmoe_error *error);
 

@@ -1,5 +1,4 @@
 /* Divides a layer among the ranks, and loads this rank's part. */
-#include "model/description.h"
 #include "model/validate.h"
 #include "mpi/layer.h"
 #include "runtime/placement/homes.h"

@@ -1,5 +1,4 @@
 /* Loads a layer: divides it among a device's members, places each part, and uploads it. */
-#include "model/description.h"
 #include "model/validate.h"
 #include "runtime/placement/adapt.h"
 #include "runtime/placement/arrange.h"

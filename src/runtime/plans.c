@@ -1,7 +1,6 @@
 #include "runtime/plans.h"
 
 #include "gpu/plan.h"
-#include "model/description.h"
 #include "model/validate.h"
 #include "runtime/queue.h"
 #include "runtime/storage_pipelines.h"

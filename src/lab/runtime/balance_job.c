@@ -1,6 +1,6 @@
 #include "lab/runtime/balance_job.h"
 
-#include "model/description.h"
+#include "model/validate.h"
 #include "runtime/pace.h"
 #include "runtime/queue.h"
 #include "shared.h"
