@@ -11,21 +11,19 @@ FITS(vkmoe_bucket_push);
 vkmoe_status vkmoe_range_address(const vkmoe_context *context, const char *name, vkmoe_range range,
                                  VkDeviceSize bytes, uint64_t *address, vkmoe_error *error) {
     const bool word = bytes == sizeof(uint32_t);
-    if (!range.buffer) return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT, "%s has no buffer", name);
+    if (!range.buffer) return VKMOE_REFUSE(error, "%s has no buffer", name);
     if (range.bytes < bytes)
-        return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT,
-                          "%s has %" PRIu64 " bytes, and needs %" PRIu64, name, range.bytes, bytes);
+        return VKMOE_REFUSE(error, "%s has %" PRIu64 " bytes, and needs %" PRIu64, name,
+                            range.bytes, bytes);
     if (range.bytes == VK_WHOLE_SIZE)
-        return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT, "%s needs its real size, not VK_WHOLE_SIZE",
-                          name);
+        return VKMOE_REFUSE(error, "%s needs its real size, not VK_WHOLE_SIZE", name);
     const VkBufferDeviceAddressInfo info = {.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
                                             .buffer = range.buffer};
     *address = context->vk.GetBufferDeviceAddress(context->device, &info) + range.offset;
     const uint32_t alignment = word ? 4 : 16;
     if (*address % alignment == 0) return VKMOE_OK;
-    return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT,
-                      "%s, at offset %" PRIu64 ", is not aligned to %u bytes", name, range.offset,
-                      alignment);
+    return VKMOE_REFUSE(error, "%s, at offset %" PRIu64 ", is not aligned to %u bytes", name,
+                        range.offset, alignment);
 }
 
 void vkmoe_record_bind(const vkmoe_context *context, VkCommandBuffer commands, VkPipeline pipeline,

@@ -19,8 +19,8 @@ static vkmoe_status set_up(vkmoe_context *context, const vkmoe_context_params *p
         context->begin_label = VKMOE_INSTANCE_FUNCTION(&params->vulkan, CmdBeginDebugUtilsLabelEXT);
         context->end_label = VKMOE_INSTANCE_FUNCTION(&params->vulkan, CmdEndDebugUtilsLabelEXT);
         if (!context->set_name || !context->begin_label || !context->end_label)
-            return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT,
-                              "debug_utils is set, but the instance lacks VK_EXT_debug_utils");
+            return VKMOE_REFUSE(error,
+                                "debug_utils is set, but the instance lacks VK_EXT_debug_utils");
     }
 
     const VkPushConstantRange push = {VK_SHADER_STAGE_COMPUTE_BIT, 0, VKMOE_PUSH_BYTES};
@@ -41,7 +41,7 @@ vkmoe_status vkmoe_context_create(const vkmoe_context_params *params, vkmoe_cont
     *context = NULL;
     VKMOE_TRY(vkmoe_extensions_allow("params", params->next, VKMOE_TAKES(PRECISION), error));
     if (!params->device || !params->device_info)
-        return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT, "device and device_info are both required");
+        return VKMOE_REFUSE(error, "device and device_info are both required");
     vkmoe_capabilities capabilities;
     VKMOE_TRY(vkmoe_capabilities_read(params, &capabilities, error));
     vkmoe_context *made = vkmoe_allocate(params->vulkan.allocator, sizeof *made);

@@ -89,8 +89,8 @@ static VkBool32 *find_member(const void *chain, const struct feature *feature) {
 
 vkmoe_status vkmoe_api_version(const vkmoe_vulkan *vulkan, uint32_t *version, vkmoe_error *error) {
     if (!vulkan->get_instance_proc_addr || !vulkan->instance || !vulkan->physical_device)
-        return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT,
-                          "get_instance_proc_addr, instance and physical_device are all required");
+        return VKMOE_REFUSE(
+            error, "get_instance_proc_addr, instance and physical_device are all required");
     VkPhysicalDeviceProperties properties;
     VKMOE_INSTANCE_FUNCTION(vulkan, GetPhysicalDeviceProperties)
     (vulkan->physical_device, &properties);

@@ -12,7 +12,7 @@ vkmoe_status vkmoe_table_record(const vkmoe_plan *plan, VkCommandBuffer commands
     if (shared.buffer)
         VKMOE_TRY(vkmoe_range_address(context, "shared", shared, plan->sizes.shared_bytes,
                                       &entries[VKMOE_SHARED_ENTRY(count)], error));
-    if (!experts) return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT, "experts is NULL");
+    VKMOE_REQUIRE(experts, error);
     for (uint32_t i = 0; i < count; i++) {
         if (!experts[i].buffer) continue;
         const vkmoe_status status = vkmoe_range_address(

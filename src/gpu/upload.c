@@ -175,8 +175,8 @@ static vkmoe_status prepare(job *j, vkmoe_error *error) {
     VKMOE_TRY(vkmoe_range_address(j->plan->context, "destination", upload->destination,
                                   4ULL * words, &j->destination_address, error));
     if (!j->staging->mapped || j->staging->used_bytes % STAGING_UNIT)
-        return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT,
-                          "staging must be mapped, and used_bytes a multiple of %d", STAGING_UNIT);
+        return VKMOE_REFUSE(error, "staging must be mapped, and used_bytes a multiple of %d",
+                            STAGING_UNIT);
     size_t needed = 0;
     for (uint32_t i = 0; i < j->item_count; i++)
         needed = VKMOE_MAX(needed, units_of(j, &j->items[i]).bytes);

@@ -16,11 +16,6 @@ static vkmoe_status check_count(const char *field, uint32_t value, uint32_t limi
 
 #define CHECK_LIMIT(field, value, limit) VKMOE_TRY(check_count(field, value, limit, #limit, error))
 
-static vkmoe_status check_enum(const char *field, int value, int last, vkmoe_error *error) {
-    if (value >= 0 && value <= last) return VKMOE_OK;
-    return VKMOE_REFUSE(error, "%s is %d, but must be from 0 to %d", field, value, last);
-}
-
 static vkmoe_status check_product(const char *fields, uint32_t left, uint32_t right, uint32_t limit,
                                   vkmoe_error *error) {
     if ((uint64_t)left * right <= limit) return VKMOE_OK;
@@ -29,7 +24,7 @@ static vkmoe_status check_product(const char *fields, uint32_t left, uint32_t ri
 
 static vkmoe_status check_format(const char *field, vkmoe_format format, const char *row_field,
                                  uint32_t columns, vkmoe_error *error) {
-    VKMOE_TRY(check_enum(field, (int)format, VKMOE_FORMAT_COUNT - 1, error));
+    VKMOE_TRY(vkmoe_count_validate(field, (int)format, 0, VKMOE_FORMAT_COUNT - 1, error));
     const vkmoe_format_info *info = vkmoe_format_describe(format);
     if (columns % info->block_weights == 0) return VKMOE_OK;
     return VKMOE_REFUSE(error, "%s is %u, but must be a multiple of %u, since %s is %s", row_field,
@@ -44,13 +39,12 @@ static vkmoe_status check_expert(const vkmoe_expert_description *expert, uint32_
     VKMOE_TRY(check_format("gate_format", expert->gate_format, "hidden", hidden, error));
     VKMOE_TRY(check_format("up_format", expert->up_format, "hidden", hidden, error));
     VKMOE_TRY(check_format("down_format", expert->down_format, "width", expert->width, error));
-    if (!isfinite(expert->clamp) || expert->clamp < 0)
-        return VKMOE_REFUSE(error, "clamp is %g, but must be finite and at least 0", expert->clamp);
-    return VKMOE_OK;
+    return vkmoe_amount_validate("clamp", expert->clamp, error);
 }
 
 static vkmoe_status check_experts(const vkmoe_description *layer, vkmoe_error *error) {
-    VKMOE_TRY(check_enum("activation", (int)layer->activation, VKMOE_ACTIVATION_COUNT - 1, error));
+    VKMOE_TRY(vkmoe_count_validate("activation", (int)layer->activation, 0,
+                                   VKMOE_ACTIVATION_COUNT - 1, error));
     if (layer->shared_gated && !layer->shared.width)
         return VKMOE_REFUSE(error, "shared_gated is set, but the shared width is 0");
     if (check_expert(&layer->routed, layer->hidden, error) != VKMOE_OK)
@@ -90,12 +84,13 @@ static vkmoe_status check_routing(const vkmoe_description *layer, vkmoe_error *e
     VKMOE_TRY(check_count("top_k", layer->top_k, layer->experts, "experts", error));
     VKMOE_TRY(check_product("experts x hidden", layer->experts, layer->hidden,
                             VKMOE_MAX_MATRIX_WEIGHTS, error));
-    VKMOE_TRY(
-        check_enum("router_format", (int)layer->router_format, VKMOE_FORMAT_COUNT - 1, error));
+    VKMOE_TRY(vkmoe_count_validate("router_format", (int)layer->router_format, 0,
+                                   VKMOE_FORMAT_COUNT - 1, error));
     if (!vkmoe_format_is_plain(layer->router_format))
         return VKMOE_REFUSE(error, "router_format is %s, but must be f32, f16 or bf16",
                             vkmoe_format_describe(layer->router_format)->name);
-    VKMOE_TRY(check_enum("scoring", (int)layer->scoring, VKMOE_SCORING_SQRT_SOFTPLUS, error));
+    VKMOE_TRY(vkmoe_count_validate("scoring", (int)layer->scoring, 0, VKMOE_SCORING_SQRT_SOFTPLUS,
+                                   error));
     if (!isfinite(layer->scale))
         return VKMOE_REFUSE(error, "scale is %g, but must be finite", layer->scale);
     if (layer->hash_rows) VKMOE_TRY(check_hash(layer, error));

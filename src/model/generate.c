@@ -169,10 +169,8 @@ static void make_layer(generator *maker) {
 }
 
 static vkmoe_status settle_gain(const char *field, float *gain, vkmoe_error *error) {
-    if (!isfinite(*gain) || *gain < 0)
-        return VKMOE_REFUSE(error, "%s is %g, but must be finite and at least 0", field, *gain);
     if (*gain == 0) *gain = 1;
-    return VKMOE_OK;
+    return vkmoe_amount_validate(field, *gain, error);
 }
 
 vkmoe_status vkmoe_weights_generate(const vkmoe_description *description,

@@ -33,15 +33,13 @@ static vkmoe_status check_chain(vkmoe_layer *const *layers, uint32_t count,
     if (count) VKMOE_REQUIRE(layers, error);
     if (!count || !batch->tokens ||
         batch->flags & (VKMOE_FORWARD_GIVEN_ROUTING | VKMOE_FORWARD_ROUTE_ONLY))
-        return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT,
-                          "a chain needs a layer, a token, and whole forwards");
+        return VKMOE_REFUSE(error, "a chain needs a layer, a token, and whole forwards");
     for (uint32_t i = 0; i < count; i++) {
         VKMOE_REQUIRE(layers[i], error);
         if (layers[i]->device != layers[0]->device ||
             layers[i]->description.hidden != layers[0]->description.hidden)
-            return VKMOE_FAIL(
-                error, VKMOE_ERROR_ARGUMENT,
-                "layer %u of the chain has another device or hidden size than the first", i);
+            return VKMOE_REFUSE(
+                error, "layer %u of the chain has another device or hidden size than the first", i);
         VKMOE_TRY(vkmoe_batch_validate(&layers[i]->description, batch, error));
     }
     return VKMOE_OK;

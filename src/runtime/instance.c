@@ -129,6 +129,5 @@ vkmoe_status vkmoe_instance_pick(vkmoe_vulkan *vulkan, const char *wanted, vkmoe
         best = merit, *info = found, vulkan->physical_device = handles[i];
     }
     if (vulkan->physical_device) return VKMOE_OK;
-    return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT, "no device matches \"%s\". There is %s", wanted,
-                      names);
+    return VKMOE_REFUSE(error, "no device matches \"%s\". There is %s", wanted, names);
 }

@@ -186,8 +186,7 @@ static vkmoe_status check(const vkmoe_device *device, const loading *load, vkmoe
         return VKMOE_REFUSE(error, "a layer with experts_of has no experts of its own to place");
     if (other->device != device ||
         !vkmoe_descriptions_equal(&other->description, &load->weights->description))
-        return VKMOE_FAIL(error, VKMOE_ERROR_ARGUMENT,
-                          "experts_of is on another device or of another description");
+        return VKMOE_REFUSE(error, "experts_of is on another device or of another description");
     return vkmoe_router_validate(load->weights, error);
 }
 

@@ -93,9 +93,7 @@ vkmoe_status vkmoe_device_open_members(const vkmoe_device_params *members, uint3
                                        vkmoe_device **device, vkmoe_error *error) {
     *device = NULL;
     VKMOE_REQUIRE(members, error);
-    if (!count || count > VKMOE_MAX_DEVICES)
-        return VKMOE_REFUSE(error, "count is %u, but must be from 1 to %u", count,
-                            VKMOE_MAX_DEVICES);
+    VKMOE_TRY(vkmoe_count_validate("count", count, 1, VKMOE_MAX_DEVICES, error));
     return open_on_instance(members, count, false, device, error);
 }
 

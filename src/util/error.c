@@ -1,5 +1,6 @@
 #include "util/error.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -41,4 +42,9 @@ void vkmoe_error_prefix(vkmoe_error *error, const char *format, ...) {
     vsnprintf(context, sizeof context, format, arguments);
     va_end(arguments);
     vkmoe_error_write(error, "%s: %s", context, cause.message);
+}
+
+vkmoe_status vkmoe_amount_validate(const char *name, double value, vkmoe_error *error) {
+    if (isfinite(value) && value >= 0) return VKMOE_OK;
+    return VKMOE_REFUSE(error, "%s is %g, but must be finite and at least 0", name, value);
 }

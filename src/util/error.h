@@ -45,4 +45,14 @@ void vkmoe_error_prefix(vkmoe_error *error, const char *format, ...) VKMOE_PRINT
 #define VKMOE_KEEP_FAIL(keeper, failure, ...)                                                      \
     VKMOE_KEEP(keeper, VKMOE_FAIL((keeper)->error, failure, __VA_ARGS__))
 
+/* Refuses the whole number so named unless it is from `least` to `most`. */
+static inline vkmoe_status vkmoe_count_validate(const char *name, long long value, uint32_t least,
+                                                uint32_t most, vkmoe_error *error) {
+    if (value >= least && value <= most) return VKMOE_OK;
+    return VKMOE_REFUSE(error, "%s is %lld, but must be from %u to %u", name, value, least, most);
+}
+
+/* Refuses the real number so named unless it is finite and at least 0. */
+vkmoe_status vkmoe_amount_validate(const char *name, double value, vkmoe_error *error);
+
 #define VKMOE_COUNT(array) (sizeof(array) / sizeof((array)[0]))

@@ -25,7 +25,7 @@ vkmoe_status vkmoe_bias_update_record(const vkmoe_balance_plan *plan, VkCommandB
                                       vkmoe_error *error) {
     vkmoe_range bias;
     vkmoe_bias_push push = {.rate = rate};
-    VKMOE_TRY(vkmoe_rate_validate(rate, error));
+    VKMOE_TRY(vkmoe_amount_validate("rate", rate, error));
     VKMOE_TRY(vkmoe_bias_locate(&plan->description, router, &bias, error));
     VKMOE_TRY(vkmoe_range_address(plan->context, "router", bias, bias.bytes, &push.bias, error));
     VKMOE_TRY(vkmoe_range_address(plan->context, "expert_loads", expert_loads, bias.bytes,

@@ -8,8 +8,7 @@
 static vkmoe_status resolve_coefficient(const char *name, float *coefficient, float papers,
                                         vkmoe_error *error) {
     if (*coefficient == 0) *coefficient = papers;
-    if (isfinite(*coefficient) && *coefficient > 0) return VKMOE_OK;
-    return VKMOE_REFUSE(error, "%s is %g, but must be finite and at least 0", name, *coefficient);
+    return vkmoe_amount_validate(name, *coefficient, error);
 }
 
 vkmoe_status vkmoe_balance_params_resolve(const vkmoe_balance_params *params,
@@ -68,11 +67,6 @@ vkmoe_status vkmoe_scored_routing_validate(const vkmoe_description *description,
     return vkmoe_sequences_validate(routing->sequences, routing->tokens, error);
 }
 
-vkmoe_status vkmoe_rate_validate(float rate, vkmoe_error *error) {
-    if (isfinite(rate) && rate >= 0) return VKMOE_OK;
-    return VKMOE_REFUSE(error, "rate is %g, but must be finite and at least 0", rate);
-}
-
 vkmoe_status vkmoe_bias_validate(uint32_t experts, const float *bias, vkmoe_error *error) {
     VKMOE_REQUIRE(bias, error);
     for (uint32_t i = 0; i < experts; i++)
@@ -86,9 +80,7 @@ vkmoe_status vkmoe_limit_of(const vkmoe_description *description, uint32_t devic
                             vkmoe_capacity capacity, uint32_t tokens, vkmoe_limit *limit,
                             vkmoe_error *error) {
     VKMOE_TRY(vkmoe_pairs_validate(description, tokens, error));
-    if (!isfinite(capacity.factor) || capacity.factor < 0)
-        return VKMOE_REFUSE(error, "the capacity factor is %g, but must be finite and at least 0",
-                            capacity.factor);
+    VKMOE_TRY(vkmoe_amount_validate("the capacity factor", capacity.factor, error));
     const uint32_t holders = capacity.per_device ? devices : description->experts;
     const double all = (double)tokens * description->top_k;
     /* In doubles, 1.1 x 100 is a little over 110. */

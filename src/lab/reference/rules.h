@@ -17,8 +17,6 @@ vkmoe_status vkmoe_sequences_validate(vkmoe_sequences sequences, uint32_t tokens
 vkmoe_status vkmoe_scored_routing_validate(const vkmoe_description *description,
                                            const vkmoe_scored_routing *routing, vkmoe_error *error);
 
-vkmoe_status vkmoe_rate_validate(float rate, vkmoe_error *error);
-
 /* That every value is finite. */
 vkmoe_status vkmoe_bias_validate(uint32_t experts, const float *bias, vkmoe_error *error);
 

@@ -42,7 +42,7 @@ static vkmoe_status begin(vkmoe_balancer *balancer, const vkmoe_batch *batch, fl
     vkmoe_batch checked = *batch; /* whose routing need not be asked for */
     checked.expert_ids = &unused_id, checked.expert_weights = &unused_weight;
     VKMOE_TRY(vkmoe_batch_validate(&layer->description, &checked, error));
-    VKMOE_TRY(vkmoe_rate_validate(rate, error));
+    VKMOE_TRY(vkmoe_amount_validate("rate", rate, error));
     vkmoe_range bias;
     if (rate != 0) VKMOE_TRY(vkmoe_bias_locate(&layer->description, layer->router, &bias, error));
     *s = (vkmoe_balance_job){.balancer = balancer};

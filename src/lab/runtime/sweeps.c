@@ -20,9 +20,7 @@ static uint32_t devices_of(const vkmoe_description *layer, uint32_t devices) {
 static vkmoe_status check_sweep(const vkmoe_description *layer, vkmoe_sweep sweep,
                                 vkmoe_error *error) {
     VKMOE_TRY(vkmoe_description_validate(layer, error));
-    if (!vkmoe_sweep_name(sweep))
-        return VKMOE_REFUSE(error, "sweep is %d, but must be from 0 to %d", (int)sweep,
-                            VKMOE_SWEEP_COUNT - 1);
+    VKMOE_TRY(vkmoe_count_validate("sweep", (int)sweep, 0, VKMOE_SWEEP_COUNT - 1, error));
     if (sweep == VKMOE_SWEEP_NO_SHARED && !layer->shared.width)
         return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED, "the layer has no shared expert");
     if (sweep != VKMOE_SWEEP_NO_SHARED && layer->hash_rows)
@@ -37,9 +35,7 @@ vkmoe_status vkmoe_ablation_make(const vkmoe_description *description, vkmoe_swe
     VKMOE_TRY(check_sweep(description, sweep, error));
     VKMOE_REQUIRE(ablation, error);
     const uint32_t least = sweep != VKMOE_SWEEP_NO_SHARED;
-    if (value < least || value > VKMOE_MAX_EXPERTS)
-        return VKMOE_REFUSE(error, "value is %u, but must be from %u to %u", value, least,
-                            VKMOE_MAX_EXPERTS);
+    VKMOE_TRY(vkmoe_count_validate("value", value, least, VKMOE_MAX_EXPERTS, error));
     vkmoe_ablation made = {.no_shared = sweep == VKMOE_SWEEP_NO_SHARED};
     vkmoe_switches *switches = &made.switches;
     if (sweep == VKMOE_SWEEP_MASK) switches->masked = value;

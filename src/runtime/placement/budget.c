@@ -150,9 +150,7 @@ vkmoe_status vkmoe_fit_estimate(const vkmoe_description *layers, uint32_t layer_
     VKMOE_TRY(vkmoe_budget_validate(&given, error));
     VKMOE_REQUIRE(fits, error);
     if (layer_count) VKMOE_REQUIRE(layers, error);
-    if (!members || members > VKMOE_MAX_DEVICES)
-        return VKMOE_REFUSE(error, "members is %u, but must be from 1 to %u", members,
-                            VKMOE_MAX_DEVICES);
+    VKMOE_TRY(vkmoe_count_validate("members", members, 1, VKMOE_MAX_DEVICES, error));
     vkmoe_demand demands[VKMOE_MAX_DEVICES];
     for (uint32_t i = 0; i < members; i++)
         demands[i] = (vkmoe_demand){

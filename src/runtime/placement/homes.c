@@ -74,9 +74,7 @@ static vkmoe_status check(const vkmoe_description *description, const uint64_t *
                           uint32_t places, const double *loads, vkmoe_error *error) {
     VKMOE_TRY(vkmoe_description_validate(description, error));
     VKMOE_REQUIRE(memory_bytes, error);
-    if (!places || places > VKMOE_MAX_PLACES)
-        return VKMOE_REFUSE(error, "places is %u, but must be from 1 to %u", places,
-                            VKMOE_MAX_PLACES);
+    VKMOE_TRY(vkmoe_count_validate("places", places, 1, VKMOE_MAX_PLACES, error));
     for (uint32_t i = 0; loads && i < description->experts; i++)
         if (!isfinite(loads[i]) || loads[i] < 0)
             return VKMOE_REFUSE(error, "loads[%u] is %g, but must be finite and at least 0", i,
