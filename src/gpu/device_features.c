@@ -4,66 +4,48 @@
 #include "shared.h"
 #include <string.h>
 
+/* Where a feature's flag lies: in a struct of this type, at this offset. */
+#define PLACE(TYPE, Struct, member)                                                                \
+    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_##TYPE, offsetof(VkPhysicalDevice##Struct, member)
+
+/* The fields of a feature that this version of Vulkan took in. */
+#define CORE(minor, TYPE, Struct, member)                                                          \
+    PLACE(TYPE##_FEATURES, Struct##Features, member), VK_API_VERSION_1_##minor,                    \
+        PLACE(VULKAN_1_##minor##_FEATURES, Vulkan1##minor##Features, member)
+
 /* A feature can be enabled through its own struct, or through that of the version that took it in.
  */
-typedef struct place {
-    VkStructureType type;
-    size_t offset;
-} place;
-
-#define PLACE(TYPE, Struct, member)                                                                \
-    { VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_##TYPE, offsetof(VkPhysicalDevice##Struct, member) }
-#define OF_1_2(bit, TYPE, Struct, member)                                                          \
-    {                                                                                              \
-        bit, VK_API_VERSION_1_2, NULL, {                                                           \
-            PLACE(TYPE, Struct, member), PLACE(VULKAN_1_2_FEATURES, Vulkan12Features, member)      \
-        }                                                                                          \
-    }
-#define OF_1_3(bit, extension, TYPE, Struct, member)                                               \
-    {                                                                                              \
-        bit, VK_API_VERSION_1_3, extension, {                                                      \
-            PLACE(TYPE, Struct, member), PLACE(VULKAN_1_3_FEATURES, Vulkan13Features, member)      \
-        }                                                                                          \
-    }
-#define OF_SIZE_CONTROL(bit, member)                                                               \
-    OF_1_3(bit, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, SUBGROUP_SIZE_CONTROL_FEATURES,       \
-           SubgroupSizeControlFeatures, member)
-#define MATRIX_PLACE                                                                               \
-    PLACE(COOPERATIVE_MATRIX_FEATURES_KHR, CooperativeMatrixFeaturesKHR, cooperativeMatrix)
-/* shaderMixedFloatDotProductFloat16AccFloat32, the first member of a struct that few headers have.
- */
-#define PAIR_DOTS_PLACE                                                                            \
-    { (VkStructureType)1000673000, sizeof(VkBaseOutStructure) }
-
 static const struct feature {
     uint32_t bit;
-    uint32_t version;      /* from which it is in core */
-    const char *extension; /* which it needs before that */
-    place places[2];
+    const char *extension; /* which it needs where it is not in core */
+    VkStructureType type;
+    uint32_t offset;
+    uint32_t version; /* from which it is in core, if ever */
+    VkStructureType core_type;
+    uint32_t core_offset;
 } FEATURES[] = {
-    OF_1_2(VKMOE_HAS_ADDRESSES, BUFFER_DEVICE_ADDRESS_FEATURES, BufferDeviceAddressFeatures,
-           bufferDeviceAddress),
-    OF_1_2(VKMOE_HAS_FLOAT16, SHADER_FLOAT16_INT8_FEATURES, ShaderFloat16Int8Features,
-           shaderFloat16),
-    OF_1_2(VKMOE_HAS_INT8, SHADER_FLOAT16_INT8_FEATURES, ShaderFloat16Int8Features, shaderInt8),
-    OF_1_2(VKMOE_HAS_MEMORY_MODEL, VULKAN_MEMORY_MODEL_FEATURES, VulkanMemoryModelFeatures,
-           vulkanMemoryModel),
-    OF_1_2(VKMOE_HAS_DEVICE_SCOPE, VULKAN_MEMORY_MODEL_FEATURES, VulkanMemoryModelFeatures,
-           vulkanMemoryModelDeviceScope),
-    OF_SIZE_CONTROL(VKMOE_HAS_SIZE_CONTROL, subgroupSizeControl),
-    OF_SIZE_CONTROL(VKMOE_HAS_FULL_SUBGROUPS, computeFullSubgroups),
-    OF_1_3(VKMOE_HAS_DOTS, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME,
-           SHADER_INTEGER_DOT_PRODUCT_FEATURES, ShaderIntegerDotProductFeatures,
-           shaderIntegerDotProduct),
-    {VKMOE_HAS_PAIR_DOTS,
-     UINT32_MAX,
-     "VK_VALVE_shader_mixed_float_dot_product",
-     {PAIR_DOTS_PLACE, PAIR_DOTS_PLACE}},
+    {VKMOE_HAS_ADDRESSES, NULL,
+     CORE(2, BUFFER_DEVICE_ADDRESS, BufferDeviceAddress, bufferDeviceAddress)},
+    {VKMOE_HAS_FLOAT16, NULL, CORE(2, SHADER_FLOAT16_INT8, ShaderFloat16Int8, shaderFloat16)},
+    {VKMOE_HAS_INT8, NULL, CORE(2, SHADER_FLOAT16_INT8, ShaderFloat16Int8, shaderInt8)},
+    {VKMOE_HAS_MEMORY_MODEL, NULL,
+     CORE(2, VULKAN_MEMORY_MODEL, VulkanMemoryModel, vulkanMemoryModel)},
+    {VKMOE_HAS_DEVICE_SCOPE, NULL,
+     CORE(2, VULKAN_MEMORY_MODEL, VulkanMemoryModel, vulkanMemoryModelDeviceScope)},
+    {VKMOE_HAS_SIZE_CONTROL, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME,
+     CORE(3, SUBGROUP_SIZE_CONTROL, SubgroupSizeControl, subgroupSizeControl)},
+    {VKMOE_HAS_FULL_SUBGROUPS, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME,
+     CORE(3, SUBGROUP_SIZE_CONTROL, SubgroupSizeControl, computeFullSubgroups)},
+    {VKMOE_HAS_DOTS, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME,
+     CORE(3, SHADER_INTEGER_DOT_PRODUCT, ShaderIntegerDotProduct, shaderIntegerDotProduct)},
+    /* shaderMixedFloatDotProductFloat16AccFloat32, the first member of a struct that few headers
+       have. */
+    {VKMOE_HAS_PAIR_DOTS, "VK_VALVE_shader_mixed_float_dot_product", (VkStructureType)1000673000,
+     sizeof(VkBaseOutStructure), .version = UINT32_MAX},
 #if VKMOE_MATRIX_KERNELS
-    {VKMOE_HAS_MATRICES,
-     UINT32_MAX,
-     VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME,
-     {MATRIX_PLACE, MATRIX_PLACE}},
+    {VKMOE_HAS_MATRICES, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME,
+     PLACE(COOPERATIVE_MATRIX_FEATURES_KHR, CooperativeMatrixFeaturesKHR, cooperativeMatrix),
+     .version = UINT32_MAX},
 #endif
 };
 
@@ -80,10 +62,11 @@ struct vkmoe_additions {
 };
 
 static VkBool32 *find_member(const void *chain, const struct feature *feature) {
-    for (VkBaseOutStructure *link = (void *)chain; link; link = link->pNext)
-        for (size_t i = 0; i < VKMOE_COUNT(feature->places); i++)
-            if (link->sType == feature->places[i].type)
-                return (VkBool32 *)((char *)link + feature->places[i].offset);
+    for (VkBaseOutStructure *link = (void *)chain; link; link = link->pNext) {
+        if (link->sType == feature->type) return (VkBool32 *)((char *)link + feature->offset);
+        if (feature->core_type && link->sType == feature->core_type)
+            return (VkBool32 *)((char *)link + feature->core_offset);
+    }
     return NULL;
 }
 
@@ -118,39 +101,28 @@ vkmoe_status vkmoe_features_enabled(const VkDeviceCreateInfo *info, uint32_t *fe
     return VKMOE_OK;
 }
 
-/* The features whose struct may be asked about: those in core, or whose extension is listed. */
-static vkmoe_status find_known(const vkmoe_vulkan *vulkan, uint32_t version, uint32_t *known,
-                               vkmoe_error *error) {
-    VkExtensionProperties *listed;
-    uint32_t count;
-    VKMOE_TRY(vkmoe_device_extensions_list(vulkan, &listed, &count, error));
-    *known = 0;
-    for (const struct feature *f = FEATURES; f < FEATURES + VKMOE_COUNT(FEATURES); f++) {
-        if (version >= f->version) *known |= f->bit;
-        for (uint32_t i = 0; f->extension && i < count; i++)
-            if (strcmp(listed[i].extensionName, f->extension) == 0) *known |= f->bit;
-    }
-    vkmoe_free(vulkan->allocator, listed);
-    return VKMOE_OK;
-}
-
-static uint32_t find_supported(const vkmoe_vulkan *vulkan, uint32_t known) {
+static vkmoe_status find_supported(const vkmoe_vulkan *vulkan, uint32_t version,
+                                   uint32_t *supported, vkmoe_error *error) {
     const PFN_vkGetPhysicalDeviceFeatures2 get =
         VKMOE_INSTANCE_FUNCTION(vulkan, GetPhysicalDeviceFeatures2);
-    uint32_t supported = 0;
     for (const struct feature *f = FEATURES; f < FEATURES + VKMOE_COUNT(FEATURES); f++) {
-        if (!(known & f->bit)) continue;
-        feature_struct own = {.head.sType = f->places[0].type};
+        /* A feature's struct may be asked about only if it is in core, or its extension is listed.
+         */
+        bool known = version >= f->version;
+        if (!known) VKMOE_TRY(vkmoe_device_has_extension(vulkan, f->extension, &known, error));
+        if (!known) continue;
+        feature_struct own = {.head.sType = f->type};
         VkPhysicalDeviceFeatures2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
                                          .pNext = &own};
         get(vulkan->physical_device, &all);
-        if (*find_member(&own, f)) supported |= f->bit;
+        if (*find_member(&own, f)) *supported |= f->bit;
     }
     /* The memory model and the type int8 are for the matrix kernels alone, which need the model's
      * device scope too. The dot products of f16 pairs only stand in for them. */
     const uint32_t matrices = VKMOE_HAS_MATRICES | VKMOE_HAS_MEMORY_MODEL | VKMOE_HAS_DEVICE_SCOPE;
-    return (supported & matrices) == matrices ? supported & ~VKMOE_HAS_PAIR_DOTS
-                                              : supported & ~(matrices | VKMOE_HAS_INT8);
+    *supported &=
+        ~((*supported & matrices) == matrices ? VKMOE_HAS_PAIR_DOTS : matrices | VKMOE_HAS_INT8);
+    return VKMOE_OK;
 }
 
 static void add_extension(vkmoe_additions *additions, VkDeviceCreateInfo *info, const char *name) {
@@ -162,10 +134,9 @@ static void add_extension(vkmoe_additions *additions, VkDeviceCreateInfo *info, 
 vkmoe_status vkmoe_device_info_extend(const vkmoe_vulkan *vulkan, VkDeviceCreateInfo *info,
                                       vkmoe_additions **additions, vkmoe_error *error) {
     *additions = NULL;
-    uint32_t version, known;
+    uint32_t version, supported = 0;
     VKMOE_TRY(vkmoe_api_version(vulkan, &version, error));
-    VKMOE_TRY(find_known(vulkan, version, &known, error));
-    const uint32_t supported = find_supported(vulkan, known);
+    VKMOE_TRY(find_supported(vulkan, version, &supported, error));
     if (!(supported & VKMOE_HAS_ADDRESSES))
         return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
                           "the device does not offer the required feature bufferDeviceAddress");
@@ -184,7 +155,7 @@ vkmoe_status vkmoe_device_info_extend(const vkmoe_vulkan *vulkan, VkDeviceCreate
         if (!(supported & f->bit)) continue;
         if (version < f->version) add_extension(added, info, f->extension);
         if (!find_member(info->pNext, f)) {
-            added->structs[i].head = (VkBaseOutStructure){f->places[0].type, (void *)info->pNext};
+            added->structs[i].head = (VkBaseOutStructure){f->type, (void *)info->pNext};
             info->pNext = &added->structs[i];
         }
         *find_member(info->pNext, f) = VK_TRUE;

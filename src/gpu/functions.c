@@ -24,21 +24,22 @@ vkmoe_status vkmoe_vulkan_status(VkResult result, const char *call, vkmoe_error 
     return VKMOE_FAIL(error, VKMOE_ERROR_DEVICE, "%s failed with VkResult %d", call, (int)result);
 }
 
-vkmoe_status vkmoe_device_extensions_list(const vkmoe_vulkan *vulkan,
-                                          VkExtensionProperties **listed, uint32_t *count,
-                                          vkmoe_error *error) {
+vkmoe_status vkmoe_device_has_extension(const vkmoe_vulkan *vulkan, const char *name, bool *has,
+                                        vkmoe_error *error) {
     const PFN_vkEnumerateDeviceExtensionProperties enumerate =
         VKMOE_INSTANCE_FUNCTION(vulkan, EnumerateDeviceExtensionProperties);
     const char *call = "vkEnumerateDeviceExtensionProperties";
-    *count = 0;
+    uint32_t count = 0;
     VKMOE_TRY(
-        vkmoe_vulkan_status(enumerate(vulkan->physical_device, NULL, count, NULL), call, error));
-    *listed = vkmoe_allocate(vulkan->allocator, (*count + 1) * sizeof **listed);
-    if (!*listed) return VKMOE_FAIL_MEMORY(error);
-    const vkmoe_status status =
-        vkmoe_vulkan_status(enumerate(vulkan->physical_device, NULL, count, *listed), call, error);
-    if (status != VKMOE_OK) vkmoe_free(vulkan->allocator, *listed);
-    return status;
+        vkmoe_vulkan_status(enumerate(vulkan->physical_device, NULL, &count, NULL), call, error));
+    VkExtensionProperties *listed = vkmoe_allocate(vulkan->allocator, (count + 1) * sizeof *listed);
+    if (!listed) return VKMOE_FAIL_MEMORY(error);
+    const VkResult result = enumerate(vulkan->physical_device, NULL, &count, listed);
+    *has = false;
+    for (uint32_t i = 0; result >= VK_SUCCESS && i < count; i++)
+        *has |= strcmp(listed[i].extensionName, name) == 0;
+    vkmoe_free(vulkan->allocator, listed);
+    return vkmoe_vulkan_status(result, call, error);
 }
 
 void *vkmoe_allocate(const VkAllocationCallbacks *allocator, size_t bytes) {

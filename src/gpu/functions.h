@@ -37,11 +37,8 @@ typedef struct vkmoe_core_functions {
 /* VKMOE_OK, or the status and message for a call that failed. */
 vkmoe_status vkmoe_vulkan_status(VkResult result, const char *call, vkmoe_error *error);
 
-/* The physical device's extensions, to be released by vkmoe_free. A failure leaves nothing to free.
- */
-vkmoe_status vkmoe_device_extensions_list(const vkmoe_vulkan *vulkan,
-                                          VkExtensionProperties **listed, uint32_t *count,
-                                          vkmoe_error *error);
+vkmoe_status vkmoe_device_has_extension(const vkmoe_vulkan *vulkan, const char *name, bool *has,
+                                        vkmoe_error *error);
 
 /* Zeroed memory from the host's allocator, or NULL. */
 void *vkmoe_allocate(const VkAllocationCallbacks *allocator, size_t bytes);

@@ -2,7 +2,6 @@
 
 #include "shared.h"
 #include <inttypes.h>
-#include <string.h>
 
 #define MIB (1ULL << 20)
 
@@ -89,19 +88,6 @@ void vkmoe_buffer_release(vkmoe_device *device, vkmoe_buffer *buffer) {
     *buffer = (vkmoe_buffer){0};
 }
 
-static vkmoe_status find_extensions(vkmoe_device *device, vkmoe_error *error) {
-    VkExtensionProperties *listed;
-    uint32_t count;
-    VKMOE_TRY(vkmoe_device_extensions_list(&device->vulkan, &listed, &count, error));
-    for (const VkExtensionProperties *e = listed; e < listed + count; e++) {
-        device->heaps.has_budget |= !strcmp(e->extensionName, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
-        device->heaps.has_priority |=
-            !strcmp(e->extensionName, VK_EXT_MEMORY_PRIORITY_EXTENSION_NAME);
-    }
-    vkmoe_free(device->vulkan.allocator, listed);
-    return VKMOE_OK;
-}
-
 static uint32_t heap_of(const vkmoe_device *device, vkmoe_memory where) {
     const uint32_t type = vkmoe_memory_type(&device->memory, UINT32_MAX, where);
     return type < VK_MAX_MEMORY_TYPES ? device->memory.memoryTypes[type].heapIndex : 0;
@@ -120,7 +106,10 @@ vkmoe_status vkmoe_heaps_read(vkmoe_device *device, vkmoe_error *error) {
                         : device->info.kind == VKMOE_DEVICE_INTEGRATED || !heaps->apart;
     if (heaps->shared) device->budget = (vkmoe_memory_params){0};
     device->window_bytes = VKMOE_MIN(device->info.memory_bytes / 32, 512 * MIB);
-    return find_extensions(device, error);
+    VKMOE_TRY(vkmoe_device_has_extension(vulkan, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME,
+                                         &heaps->has_budget, error));
+    return vkmoe_device_has_extension(vulkan, VK_EXT_MEMORY_PRIORITY_EXTENSION_NAME,
+                                      &heaps->has_priority, error);
 }
 
 /* What the device's buffers may take in all, those that exist included. */
