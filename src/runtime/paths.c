@@ -1,9 +1,11 @@
 /* Which kernels a batch gets, and why. */
 #include "gpu/choice.h"
-#include "gpu/context.h"
 #include "gpu/tuning.h"
 #include "model/validate.h"
 #include "runtime/plans.h"
+
+#include <string.h>
+#include <vkmoe/storage.h>
 
 vkmoe_status vkmoe_layer_find_path(const vkmoe_layer *layer, const vkmoe_batch *batch,
                                    const char **path, vkmoe_error *error) {
@@ -13,6 +15,22 @@ vkmoe_status vkmoe_layer_find_path(const vkmoe_layer *layer, const vkmoe_batch *
     vkmoe_layer varied;
     VKMOE_TRY(vkmoe_layer_vary(layer, batch->next, &varied, error));
     *path = vkmoe_layer_get_path(&varied, batch->tokens);
+    return VKMOE_OK;
+}
+
+vkmoe_status vkmoe_device_resolve_tuning(const vkmoe_device *device,
+                                         const vkmoe_description *description,
+                                         const vkmoe_tuning *asked, vkmoe_tuning *resolved,
+                                         vkmoe_error *error) {
+    VKMOE_REQUIRE(device, error);
+    VKMOE_REQUIRE(resolved, error);
+    VKMOE_TRY(vkmoe_description_validate(description, error));
+    vkmoe_wishes wishes = {.tokens = {false, description->hidden, description->hidden}};
+    VKMOE_TRY(vkmoe_knobs_find(device->context, description, asked, wishes.knobs, error));
+    vkmoe_choice choice;
+    vkmoe_choose(&device->context->capabilities, description, &wishes, &choice);
+    *resolved = (vkmoe_tuning){.head.type = VKMOE_EXTENSION_TUNING};
+    memcpy(resolved->knobs, choice.knobs, sizeof choice.knobs);
     return VKMOE_OK;
 }
 
