@@ -6,7 +6,6 @@
 #include "runtime/placement/spread.h"
 #include "runtime/plans.h"
 #include "runtime/queue.h"
-#include "runtime/run.h"
 #include "shared.h"
 #include "util/clock.h"
 
@@ -15,7 +14,8 @@
 #include <vkmoe/measure.h>
 
 typedef struct chain {
-    vkmoe_job job;       /* of one slice, whose tokens stay on the device */
+    vkmoe_job job; /* of one slice, whose tokens stay on the device */
+    vkmoe_layer *const *loaded;
     vkmoe_layer *layers; /* as the batch varies them */
     uint32_t count;
     const vkmoe_batch *batch;
@@ -144,9 +144,8 @@ static vkmoe_status run(chain *c, vkmoe_error *error) {
     if (!c->values) return vkmoe_job_run(&c->job, error);
     vkmoe_batch batch = *c->batch;
     batch.output = c->values, batch.expert_ids = NULL, batch.expert_weights = NULL;
-    for (const vkmoe_layer *layer = c->layers; layer < c->layers + c->count; layer++) {
-        const vkmoe_slice s = vkmoe_slice_of(layer, &batch);
-        VKMOE_TRY(vkmoe_batch_run(layer, batch.next, &s, error));
+    for (uint32_t i = 0; i < c->count; i++) {
+        VKMOE_TRY(vkmoe_layer_run(c->loaded[i], &batch, error));
         batch.input = c->values;
     }
     return VKMOE_OK;
@@ -213,7 +212,7 @@ static vkmoe_status time_chain(vkmoe_status (*timer)(chain *, double *, uint32_t
                                const vkmoe_batch *batch, double *seconds, uint32_t samples,
                                vkmoe_error *error) {
     if (samples) VKMOE_REQUIRE(seconds, error);
-    chain c = {.count = layer_count, .batch = batch};
+    chain c = {.loaded = layers, .count = layer_count, .batch = batch};
     vkmoe_status status = prepare(&c, layers, error);
     if (status == VKMOE_OK) status = timer(&c, seconds, samples, error);
     if (status == VKMOE_OK && samples) status = copy_out(&c, error);

@@ -1,5 +1,4 @@
-#include "runtime/run.h"
-
+/* Runs a layer on host arrays. */
 #include "model/formats.h"
 #include "model/validate.h"
 #include "runtime/pace.h"
@@ -21,36 +20,41 @@ static vkmoe_status follow_routing(vkmoe_job *job, vkmoe_slice *s, vkmoe_error *
                                        : VKMOE_OK;
 }
 
-vkmoe_status vkmoe_batch_run(const vkmoe_layer *layer, const vkmoe_extension *next,
-                             const vkmoe_slice *batch, vkmoe_error *error) {
-    VKMOE_TRY(vkmoe_experts_prepare(layer->device, error));
-    const uint32_t tokens = batch->input.rows;
+/* `view` takes the place of the batch's input, unless it is NULL. */
+static vkmoe_status run(const vkmoe_layer *loaded, const vkmoe_batch *batch,
+                        const vkmoe_matrix *view, vkmoe_format output_format, vkmoe_error *error) {
+    VKMOE_TRY(vkmoe_batch_validate(&loaded->description, batch, error));
+    vkmoe_layer layer;
+    VKMOE_TRY(vkmoe_layer_vary(loaded, batch->next, &layer, error));
+    const uint32_t tokens = batch->tokens;
+    if (!tokens) return VKMOE_OK;
+    vkmoe_slice all = vkmoe_slice_of(&layer, batch);
+    if (view) {
+        VKMOE_TRY(vkmoe_plain_validate("input", view, tokens, layer.description.hidden, error));
+        all.input = *view, all.output_format = output_format;
+    }
+    VKMOE_TRY(vkmoe_experts_prepare(layer.device, error));
     const bool computes = !(batch->flags & VKMOE_FORWARD_ROUTE_ONLY),
-               whole = vkmoe_layer_is_whole(layer);
-    if (computes && vkmoe_layer_spreads(layer, tokens))
-        return vkmoe_spread_run(layer, next, batch, error);
-    vkmoe_job job = {.layer = layer,
-                     .slices = {*batch},
+               whole = vkmoe_layer_is_whole(&layer);
+    if (computes && vkmoe_layer_spreads(&layer, tokens))
+        return vkmoe_spread_run(&layer, batch->next, &all, error);
+    vkmoe_job job = {.layer = &layer,
+                     .slices = {all},
                      .tokens = tokens,
-                     .slice_tokens = vkmoe_slice_tokens(layer, tokens, !computes && !whole),
+                     .slice_tokens = vkmoe_slice_tokens(&layer, tokens, !computes && !whole),
                      .record = record_layer};
     /* Where experts can move, the routing comes back beside the output. */
     if (computes && !whole) {
-        job.slices->outputs |= VKMOE_ARRAY(EXPERT_IDS) & ~batch->inputs;
+        job.slices->outputs |= VKMOE_ARRAY(EXPERT_IDS) & ~all.inputs;
         job.collect = follow_routing;
     }
-    VKMOE_TRY(vkmoe_slices_reserve(layer, job.slice_tokens, vkmoe_job_lay_out(&job), error));
+    VKMOE_TRY(vkmoe_slices_reserve(&layer, job.slice_tokens, vkmoe_job_lay_out(&job), error));
     return vkmoe_job_run(&job, error);
 }
 
 vkmoe_status vkmoe_layer_run(vkmoe_layer *layer, const vkmoe_batch *batch, vkmoe_error *error) {
     VKMOE_REQUIRE(layer, error);
-    VKMOE_TRY(vkmoe_batch_validate(&layer->description, batch, error));
-    vkmoe_layer varied;
-    VKMOE_TRY(vkmoe_layer_vary(layer, batch->next, &varied, error));
-    if (!batch->tokens) return VKMOE_OK;
-    const vkmoe_slice s = vkmoe_slice_of(&varied, batch);
-    return vkmoe_batch_run(&varied, batch->next, &s, error);
+    return run(layer, batch, NULL, VKMOE_FORMAT_F32, error);
 }
 
 vkmoe_status vkmoe_layer_run_view(vkmoe_layer *layer, const vkmoe_batch *batch,
@@ -67,13 +71,5 @@ vkmoe_status vkmoe_layer_run_view(vkmoe_layer *layer, const vkmoe_batch *batch,
     /* Only tested against NULL and passed on, never read as floats. */
     vkmoe_batch whole = *batch;
     whole.input = input->data, whole.output = output;
-    VKMOE_TRY(vkmoe_batch_validate(&layer->description, &whole, error));
-    vkmoe_layer varied;
-    VKMOE_TRY(vkmoe_layer_vary(layer, batch->next, &varied, error));
-    if (!batch->tokens) return VKMOE_OK;
-    VKMOE_TRY(
-        vkmoe_plain_validate("input", input, batch->tokens, layer->description.hidden, error));
-    vkmoe_slice s = vkmoe_slice_of(&varied, &whole);
-    s.input = *input, s.output_format = output_format;
-    return vkmoe_batch_run(&varied, batch->next, &s, error);
+    return run(layer, &whole, input, output_format, error);
 }
