@@ -76,35 +76,6 @@ static vkmoe_status create_context(vkmoe_device *device, const VkDeviceCreateInf
 
 enum { MOST_EXTRA_EXTENSIONS = 14 };
 
-typedef struct memory_extensions {
-    const char *names[MOST_EXTRA_EXTENSIONS + 2];
-    VkPhysicalDeviceMemoryPriorityFeaturesEXT priority;
-} memory_extensions;
-
-static void add_memory_extensions(const vkmoe_heaps *heaps, memory_extensions *added,
-                                  VkDeviceCreateInfo *info) {
-    uint32_t count = 0;
-    for (; count < info->enabledExtensionCount; count++)
-        added->names[count] = info->ppEnabledExtensionNames[count];
-    if (heaps->has_budget) added->names[count++] = VK_EXT_MEMORY_BUDGET_EXTENSION_NAME;
-    if (heaps->has_priority) {
-        added->names[count++] = VK_EXT_MEMORY_PRIORITY_EXTENSION_NAME;
-        added->priority = (VkPhysicalDeviceMemoryPriorityFeaturesEXT){
-            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PRIORITY_FEATURES_EXT, (void *)info->pNext,
-            VK_TRUE};
-        info->pNext = &added->priority;
-    }
-    info->enabledExtensionCount = count, info->ppEnabledExtensionNames = added->names;
-}
-
-static vkmoe_status read_budget(vkmoe_device *device, const vkmoe_device_params *params,
-                                vkmoe_error *error) {
-    const vkmoe_memory_params *asked = vkmoe_extension_find(params->next, VKMOE_EXTENSION_MEMORY);
-    if (asked) device->budget = *asked;
-    VKMOE_TRY(vkmoe_budget_validate(&device->budget, error));
-    return vkmoe_heaps_read(device, error);
-}
-
 static vkmoe_status set_up(vkmoe_device *device, const VkDeviceCreateInfo *extras,
                            const vkmoe_device_params *params, vkmoe_error *error) {
     const float priority = 1;
@@ -112,14 +83,30 @@ static vkmoe_status set_up(vkmoe_device *device, const VkDeviceCreateInfo *extra
                                      .queueCount = 1,
                                      .pQueuePriorities = &priority};
     VKMOE_TRY(find_family(device, error));
-    VKMOE_TRY(read_budget(device, params, error));
+    const vkmoe_memory_params *asked = vkmoe_extension_find(params->next, VKMOE_EXTENSION_MEMORY);
+    if (asked) device->budget = *asked;
+    VKMOE_TRY(vkmoe_budget_validate(&device->budget, error));
+    VKMOE_TRY(vkmoe_heaps_read(device, error));
     queue.queueFamilyIndex = device->family;
     VkDeviceCreateInfo info = extras ? *extras : (VkDeviceCreateInfo){0};
     info.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO;
     info.queueCreateInfoCount = 1;
     info.pQueueCreateInfos = &queue;
-    memory_extensions for_memory;
-    add_memory_extensions(&device->heaps, &for_memory, &info);
+
+    const char *names[MOST_EXTRA_EXTENSIONS + 2];
+    uint32_t count = 0;
+    for (; count < info.enabledExtensionCount; count++)
+        names[count] = info.ppEnabledExtensionNames[count];
+    const VkPhysicalDeviceMemoryPriorityFeaturesEXT urgency = {
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PRIORITY_FEATURES_EXT, (void *)info.pNext,
+        VK_TRUE};
+    if (device->heaps.has_budget) names[count++] = VK_EXT_MEMORY_BUDGET_EXTENSION_NAME;
+    if (device->heaps.has_priority) {
+        names[count++] = VK_EXT_MEMORY_PRIORITY_EXTENSION_NAME;
+        info.pNext = &urgency;
+    }
+    info.enabledExtensionCount = count, info.ppEnabledExtensionNames = names;
+
     vkmoe_additions *additions;
     VKMOE_TRY(vkmoe_device_info_extend(&device->vulkan, &info, &additions, error));
     const vkmoe_status status = create_context(device, &info, params, error);
