@@ -106,8 +106,7 @@ static vkmoe_status find_supported(const vkmoe_vulkan *vulkan, uint32_t version,
     const PFN_vkGetPhysicalDeviceFeatures2 get =
         VKMOE_INSTANCE_FUNCTION(vulkan, GetPhysicalDeviceFeatures2);
     for (const struct feature *f = FEATURES; f < FEATURES + VKMOE_COUNT(FEATURES); f++) {
-        /* A feature's struct may be asked about only if it is in core, or its extension is listed.
-         */
+        /* Its struct may be asked about only if it is in core, or its extension is listed. */
         bool known = version >= f->version;
         if (!known) VKMOE_TRY(vkmoe_device_has_extension(vulkan, f->extension, &known, error));
         if (!known) continue;

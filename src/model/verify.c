@@ -74,8 +74,8 @@ typedef struct judge {
     double tolerance;
     vkmoe_margin margin;
     vkmoe_verdict verdict;
-    double distance,
-        size; /* the squares of all tokens' distances, and of what they are relative to */
+    /* The squares of all tokens' distances, and of what they are relative to. */
+    double distance, size;
 } judge;
 
 static double output_error(const vkmoe_evaluation *work, size_t token, judge *j) {
