@@ -33,13 +33,22 @@ uint quad_word(Piece piece, uint word) { return piece.quads[word / 4][word % 4];
 #include "formats/nonlinear.glsl"
 #include "formats/plain.glsl"
 
-bool has_trait(uint format, uint traits) { return (vkmoe_bits_of(format).traits & traits) != 0; }
-bool is_plain(uint format) { return has_trait(format, VKMOE_CODE_PLAIN); }
-bool is_minifloat(uint format) { return has_trait(format, VKMOE_CODE_E4M3 | VKMOE_CODE_E2M1); }
-bool is_nonlinear(uint format) { return has_trait(format, VKMOE_CODE_NONLINEAR); }
-bool is_integer(uint format) { return has_trait(format, VKMOE_CODE_INTEGER); }
-bool has_offset(uint format) { return has_trait(format, VKMOE_SCALED_OFFSET); }
-bool has_half_scales(uint format) { return has_trait(format, VKMOE_HALF_SCALES); }
+// Whether a format has any of some traits. glslang folds the table into a set of 64 bits, since
+// drivers are slow to compile a switch wherever the question is inlined.
+#define FORMAT_BIT(NAME, name, value, coding, block) \
+    | uvec2(value < 32, value >= 32) * uint((VKMOE_TRAITS_OF coding & WANTED) != 0) << value % 32
+#define FORMAT_TEST(name, traits) \
+    bool name(uint format) { \
+        const uint WANTED = traits; \
+        const uvec2 SET = uvec2(0) VKMOE_FORMATS(FORMAT_BIT); \
+        return (mix(SET.x, SET.y, format >= 32) >> format % 32 & 1) != 0; \
+    }
+FORMAT_TEST(is_plain, VKMOE_CODE_PLAIN)
+FORMAT_TEST(is_minifloat, VKMOE_CODE_E4M3 | VKMOE_CODE_E2M1)
+FORMAT_TEST(is_nonlinear, VKMOE_CODE_NONLINEAR)
+FORMAT_TEST(is_integer, VKMOE_CODE_INTEGER)
+FORMAT_TEST(has_offset, VKMOE_SCALED_OFFSET)
+FORMAT_TEST(has_half_scales, VKMOE_HALF_SCALES)
 
 #define FORMAT_OF(side) ((side) == 0 ? FORMAT_0 : FORMAT_1)
 #define MATRIX_AT(side) ((side) == 0 ? MATRIX_AT_0 : MATRIX_AT_1)

@@ -4,6 +4,7 @@
 
 _Static_assert(VKMOE_SCORING_SOFTMAX == VKMOE_SOFTMAX && VKMOE_SCORING_SIGMOID == VKMOE_SIGMOID,
                "the shaders number these otherwise");
+_Static_assert(VKMOE_FORMAT_COUNT <= 64, "FORMAT_TEST in weights.glsl needs a wider set");
 
 uint32_t vkmoe_doubled(uint32_t least, uint32_t wanted, uint32_t most) {
     while (least < wanted && 2 * least <= most) least *= 2;
