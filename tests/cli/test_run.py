@@ -91,6 +91,11 @@ class RunTest(ProgramTest):
             self.assertEqual(path.read_bytes(), before)
         self.refused("not a regular file", *self.command, "--tokens", 1, "--output", self.folder)
 
+    def test_a_result_is_replaced_whatever_its_first_value(self):
+        write_safetensors(self.output, {"output": ("F32", [1, 1], b'/K"?')})
+        self.vkmoe(*self.command, "--input", self.input, "--output", self.output)
+        self.assertEqual(len(read_rows(self.output)["output"]), len(ROWS))
+
     def test_failures(self):
         self.refused("dense", "run", self.folder, "--layer", 0, "--tokens", 1)
         self.refused("99", "run", self.folder, "--layer", 99, "--tokens", 1)

@@ -8,8 +8,12 @@
 
 enum { LENGTH_BYTES = 8 }; /* before the JSON of a safetensors file */
 
-static bool is_result_header(const char *text) {
+static bool is_result(const vkmoe_file_start *file) {
     static const char *const KEYS[] = {"output", "expert_ids", "expert_weights", "__metadata__"};
+    /* The parser must stop at the header's end, since it would take data for a comment. */
+    const int length = (unsigned char)file->text[0] | (unsigned char)file->text[1] << 8;
+    char text[sizeof file->text];
+    snprintf(text, sizeof text, "%.*s", length, file->text + LENGTH_BYTES);
     json_object *header = json_tokener_parse(text);
     if (!header) return false;
     for (size_t i = 0; i < VKMOE_COUNT(KEYS); i++) json_object_object_del(header, KEYS[i]);
@@ -24,8 +28,7 @@ static const char *judge_result(const vkmoe_file_start *file, const void *unused
     const char *start = file->text;
     if (!memcmp(start, "GGUF", 4)) return "a GGUF file";
     if (start[LENGTH_BYTES - 1] == '\0' && start[LENGTH_BYTES] == '{')
-        return is_result_header(start + LENGTH_BYTES) ? NULL
-                                                      : "a safetensors file that is not a result";
+        return is_result(file) ? NULL : "a safetensors file that is not a result";
     return start[strspn(start, " \t\r\n\xef\xbb\xbf")] == '{' ? "a JSON file" : NULL;
 }
 
