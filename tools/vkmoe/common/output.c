@@ -70,15 +70,13 @@ enum { MAX_COLUMNS = 79 }; /* a line that wraps cannot be rewritten */
 static double due_seconds;
 static int shown_columns;
 
-double seconds_now(void) { return vkmoe_now(); }
-
 void progress_clear(void) {
     if (shown_columns) fprintf(stderr, "\r%*s\r", shown_columns, "");
     shown_columns = 0;
 }
 
 void progress_show(const char *format, ...) {
-    const double now = seconds_now();
+    const double now = vkmoe_now();
     if (due_seconds == 0) due_seconds = now + QUIET_SECONDS;
     if (now < due_seconds) return;
     line activity = {""};

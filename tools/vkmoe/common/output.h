@@ -29,9 +29,6 @@ line count_line(uint64_t count);
 /* "1 token", "2 tokens" */
 line plural_line(uint32_t count, const char *noun);
 
-/* Counted from an arbitrary moment. */
-double seconds_now(void);
-
 /* Says on standard error what the program is doing, once work has taken a while. A terminal gets
  * one line that rewrites itself, and a log a whole line now and then. */
 void progress_show(const char *format, ...) VKMOE_PRINTF(1);

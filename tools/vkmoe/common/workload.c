@@ -1,6 +1,7 @@
 #include "workload.h"
 
 #include "describe.h"
+#include "util/clock.h"
 
 int workload_check_usage(const options *given, const char *command_name) {
     if (!GIVEN(given, LAYER))
@@ -41,9 +42,9 @@ int workload_load(workload *work) {
     line activity = line_of("loading layer %u", work->given->layer);
     const vkmoe_layer_params params = {.progress = progress_show_bytes, .user = activity.text};
     TRY(open_device(work->given, work->given->device.device, &work->device));
-    const double opened = seconds_now();
+    const double opened = vkmoe_now();
     TRY_LIBRARY(vkmoe_layer_load(work->device, &work->weights, &params, &work->layer, &error));
-    work->load_seconds = seconds_now() - opened;
+    work->load_seconds = vkmoe_seconds_since(opened);
     return EXIT_OK;
 }
 

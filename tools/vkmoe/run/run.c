@@ -3,6 +3,7 @@
 #include "common/overwrite.h"
 #include "common/placement_report.h"
 #include "common/routing_options.h"
+#include "util/clock.h"
 
 static const option_row OWN[] = {ROUTING_OPTION_ROWS};
 
@@ -21,9 +22,9 @@ static int run_on_device(job *work) {
     TRY(routing_options_read(&work->routing, &work->load));
     TRY(workload_load(&work->load));
     progress_show("running the layer");
-    const double loaded = seconds_now();
+    const double loaded = vkmoe_now();
     TRY(routing_options_run(&work->routing, &work->load, &work->drops));
-    work->run_seconds = seconds_now() - loaded;
+    work->run_seconds = vkmoe_seconds_since(loaded);
     TRY_LIBRARY(vkmoe_layer_find_path(load->layer, &load->tokens.batch, &work->path, &error));
     precision_complain(load->device, load->given->precision, &load->switched,
                        load->tokens.batch.tokens);

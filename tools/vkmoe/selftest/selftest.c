@@ -6,6 +6,7 @@
 #include "common/device_options.h"
 #include "common/options.h"
 #include "common/system.h"
+#include "util/clock.h"
 
 static const vkmoe_precision_params FAST = {{VKMOE_EXTENSION_PRECISION, NULL},
                                             VKMOE_PRECISION_FAST};
@@ -168,7 +169,7 @@ static int begin_report(run *work) {
 
 static int selftest(const options *given) {
     run work = {.given = given, .json = GIVEN(given, JSON)};
-    const double start = seconds_now();
+    const double start = vkmoe_now();
     TRY(begin_report(&work));
     json_object *variants = put_list(work.document, "variants");
     for (size_t i = 0; i < VKMOE_COUNT(VARIANTS); i++) {
@@ -183,7 +184,7 @@ static int selftest(const options *given) {
     else {
         putchar('\n');
         print_line("%s passed and %u failed, in %.0f s", plural_line(work.passed, "check").text,
-                   work.failed, seconds_now() - start);
+                   work.failed, vkmoe_seconds_since(start));
         json_object_put(work.document);
     }
     if (!work.failed) return EXIT_OK;
