@@ -1,8 +1,8 @@
-/* Reading MoE layers from Hugging Face folders and GGUF files. */
+/* Reading MoE layers and whole models from Hugging Face folders and GGUF files. */
 #ifndef VKMOE_CHECKPOINT_H
 #define VKMOE_CHECKPOINT_H
 
-#include <vkmoe/model.h>
+#include <vkmoe/architecture.h>
 
 /* An open model, whose files are mapped as they are needed. Use it on one thread at a time.
  *
@@ -58,5 +58,16 @@ VKMOE_API vkmoe_status vkmoe_checkpoint_describe(vkmoe_checkpoint *checkpoint, u
 VKMOE_API vkmoe_status vkmoe_checkpoint_get_weights(vkmoe_checkpoint *checkpoint, uint32_t layer,
                                                     const vkmoe_weights **weights,
                                                     vkmoe_error *error);
+
+/* As vkmoe_checkpoint_describe, for the whole model. One whose attention vkmoe lacks fails as
+ * unsupported, and its layers can still be read. */
+VKMOE_API vkmoe_status vkmoe_checkpoint_describe_model(vkmoe_checkpoint *checkpoint,
+                                                       const vkmoe_architecture **architecture,
+                                                       vkmoe_error *error);
+
+/* As vkmoe_checkpoint_get_weights, for the whole model. */
+VKMOE_API vkmoe_status vkmoe_checkpoint_get_model(vkmoe_checkpoint *checkpoint,
+                                                  const vkmoe_model_weights **weights,
+                                                  vkmoe_error *error);
 
 #endif

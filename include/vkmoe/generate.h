@@ -2,7 +2,7 @@
 #ifndef VKMOE_GENERATE_H
 #define VKMOE_GENERATE_H
 
-#include <vkmoe/model.h>
+#include <vkmoe/architecture.h>
 
 typedef struct vkmoe_generate_params {
     uint64_t seed;
@@ -22,6 +22,13 @@ VKMOE_API vkmoe_status vkmoe_weights_generate(const vkmoe_description *descripti
 
 /* Frees what vkmoe_weights_generate made, however the caller has changed its views since. */
 VKMOE_API void vkmoe_weights_destroy(vkmoe_weights *weights);
+
+/* The same for any valid architecture, which is copied, with norms near 1 and random biases. */
+VKMOE_API vkmoe_status vkmoe_model_weights_generate(const vkmoe_architecture *architecture,
+                                                    uint64_t seed, vkmoe_model_weights **weights,
+                                                    vkmoe_error *error);
+
+VKMOE_API void vkmoe_model_weights_destroy(vkmoe_model_weights *weights);
 
 /* Fills `values` with a bell curve of mean 0 and variance 1. A longer run extends a shorter one. */
 VKMOE_API void vkmoe_values_generate(uint64_t seed, float *values, size_t count);

@@ -1,8 +1,8 @@
-/* The layer on the CPU, in double precision: what every kernel is held to. */
+/* Layers and models on the CPU, in double precision: what every kernel is held to. */
 #ifndef VKMOE_REFERENCE_H
 #define VKMOE_REFERENCE_H
 
-#include <vkmoe/model.h>
+#include <vkmoe/architecture.h>
 
 /* The promised bound on a token's error, as vkmoe_verdict measures it. */
 #define VKMOE_TOLERANCE 5e-3
@@ -39,6 +39,11 @@ VKMOE_API vkmoe_status vkmoe_reference_verify(const vkmoe_weights *weights,
 VKMOE_API vkmoe_status vkmoe_reference_verify_at(const vkmoe_weights *weights,
                                                  const vkmoe_batch *batch,
                                                  vkmoe_precision precision, vkmoe_verdict *verdict,
+                                                 vkmoe_error *error);
+
+/* A whole model on one sequence, with no rounding of its cache. `logits` is [count, vocabulary]. */
+VKMOE_API vkmoe_status vkmoe_reference_run_model(const vkmoe_model_weights *weights,
+                                                 const int32_t *ids, uint32_t count, float *logits,
                                                  vkmoe_error *error);
 
 #endif

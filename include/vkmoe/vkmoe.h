@@ -1,7 +1,8 @@
 /* vkmoe's interface has three groups of headers. Include the one that heads the group:
  *
- *   <vkmoe/vkmoe.h>  running layers on host arrays, with no Vulkan header
- *   <vkmoe/core.h>   recording layers on an engine's own Vulkan device
+ *   <vkmoe/vkmoe.h>  running layers and whole models on host arrays, with no Vulkan header
+ *   <vkmoe/core.h>   recording layers on an engine's own Vulkan device, and with
+ *                    <vkmoe/core_model.h> whole models
  *   <vkmoe/lab.h>    the experiments of the DeepSeekMoE papers
  */
 #ifndef VKMOE_H
@@ -10,6 +11,9 @@
 /* To run a layer, read these two. */
 #include <vkmoe/checkpoint.h> /* a model's files, as views of its weights */
 #include <vkmoe/runtime.h>    /* opening a device, loading a layer, and running it */
+
+/* For a whole model, this one too. */
+#include <vkmoe/runtime_model.h>
 
 /* Each of these serves one further need. */
 #include <vkmoe/generate.h>  /* random weights and tokens */

@@ -22,8 +22,8 @@ static vkmoe_status check_product(const char *fields, uint32_t left, uint32_t ri
     return VKMOE_REFUSE(error, "%s is %u x %u, but must be at most %u", fields, left, right, limit);
 }
 
-static vkmoe_status check_format(const char *field, vkmoe_format format, const char *row_field,
-                                 uint32_t columns, vkmoe_error *error) {
+vkmoe_status vkmoe_format_validate(const char *field, vkmoe_format format, const char *row_field,
+                                   uint32_t columns, vkmoe_error *error) {
     VKMOE_TRY(vkmoe_count_validate(field, (int)format, 0, VKMOE_FORMAT_COUNT - 1, error));
     const vkmoe_format_info *info = vkmoe_format_describe(format);
     if (columns % info->block_weights == 0) return VKMOE_OK;
@@ -36,9 +36,10 @@ static vkmoe_status check_expert(const vkmoe_expert_description *expert, uint32_
     CHECK_LIMIT("width", expert->width, VKMOE_MAX_SIZE);
     VKMOE_TRY(
         check_product("width x hidden", expert->width, hidden, VKMOE_MAX_MATRIX_WEIGHTS, error));
-    VKMOE_TRY(check_format("gate_format", expert->gate_format, "hidden", hidden, error));
-    VKMOE_TRY(check_format("up_format", expert->up_format, "hidden", hidden, error));
-    VKMOE_TRY(check_format("down_format", expert->down_format, "width", expert->width, error));
+    VKMOE_TRY(vkmoe_format_validate("gate_format", expert->gate_format, "hidden", hidden, error));
+    VKMOE_TRY(vkmoe_format_validate("up_format", expert->up_format, "hidden", hidden, error));
+    VKMOE_TRY(
+        vkmoe_format_validate("down_format", expert->down_format, "width", expert->width, error));
     return vkmoe_amount_validate("clamp", expert->clamp, error);
 }
 

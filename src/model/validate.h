@@ -14,6 +14,25 @@ typedef vkmoe_status vkmoe_views_check(const void *const *views, size_t count, v
 /* The core maps no files, so the part of the library that does brings the check. */
 void vkmoe_views_watch(vkmoe_views_check *check);
 
+/* What one of a part's views must be. A vector has no rows here, and any plain format. */
+typedef struct vkmoe_view_rule {
+    const char *name;
+    const vkmoe_matrix *view;
+    bool used;
+    uint32_t columns, rows;
+    vkmoe_format format;
+} vkmoe_view_rule;
+
+enum { VKMOE_MOST_VIEWS = 7 };
+
+/* Also that the files behind them, and behind `hash_table` if it is not NULL, have not changed. */
+vkmoe_status vkmoe_views_validate(const vkmoe_view_rule rules[VKMOE_MOST_VIEWS],
+                                  const void *hash_table, vkmoe_error *error);
+
+/* That a format exists, and that rows of this length are whole blocks of it. */
+vkmoe_status vkmoe_format_validate(const char *field, vkmoe_format format, const char *row_field,
+                                   uint32_t columns, vkmoe_error *error);
+
 /* These two take weights whose description is valid. */
 
 /* The views of one part, as vkmoe_upload numbers them, and that the files behind them have not

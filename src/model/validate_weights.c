@@ -98,24 +98,13 @@ static vkmoe_views_check *_Atomic watcher;
 
 void vkmoe_views_watch(vkmoe_views_check *check) { watcher = check; }
 
-/* What one of a part's views must be. A vector has no rows here, and any plain format. */
-typedef struct view_rule {
-    const char *name;
-    const vkmoe_matrix *view;
-    bool used;
-    uint32_t columns, rows;
-    vkmoe_format format;
-} view_rule;
-
-enum { MOST_VIEWS = 7 };
-
 /* Files are found by the views' addresses, so that the check holds for any weights that a host puts
  * together from a checkpoint's. */
-static vkmoe_status check_views(const view_rule rules[MOST_VIEWS], const void *hash_table,
-                                vkmoe_error *error) {
-    const void *addresses[1 + 2 * MOST_VIEWS] = {hash_table};
+vkmoe_status vkmoe_views_validate(const vkmoe_view_rule rules[VKMOE_MOST_VIEWS],
+                                  const void *hash_table, vkmoe_error *error) {
+    const void *addresses[1 + 2 * VKMOE_MOST_VIEWS] = {hash_table};
     size_t count = 1;
-    for (const view_rule *r = rules; r < rules + MOST_VIEWS; r++) {
+    for (const vkmoe_view_rule *r = rules; r < rules + VKMOE_MOST_VIEWS; r++) {
         if (!r->used) continue;
         VKMOE_TRY(r->rows ? check_matrix(r->name, r->view, r->format, r->rows, r->columns, error)
                           : vkmoe_plain_validate(r->name, r->view, 1, r->columns, error));
@@ -128,11 +117,11 @@ static vkmoe_status check_views(const view_rule rules[MOST_VIEWS], const void *h
 
 static vkmoe_status check_router(const vkmoe_weights *weights, vkmoe_error *error) {
     const vkmoe_description *d = &weights->description;
-    const view_rule rules[MOST_VIEWS] = {
+    const vkmoe_view_rule rules[VKMOE_MOST_VIEWS] = {
         {"router", &weights->router, true, d->hidden, d->experts, d->router_format},
         {"router_bias", &weights->router_bias, d->router_biased, .columns = d->experts},
         {"selection_bias", &weights->selection_bias, d->selection_biased, .columns = d->experts}};
-    return check_views(rules, d->hash_rows ? weights->hash_table : NULL, error);
+    return vkmoe_views_validate(rules, d->hash_rows ? weights->hash_table : NULL, error);
 }
 
 static vkmoe_status check_expert(const vkmoe_weights *weights, uint32_t part, vkmoe_error *error) {
@@ -140,7 +129,7 @@ static vkmoe_status check_expert(const vkmoe_weights *weights, uint32_t part, vk
     const bool shared = part == VKMOE_PART_SHARED;
     const vkmoe_expert *expert = shared ? &weights->shared : &weights->experts[part];
     const vkmoe_expert_description *kind = shared ? &d->shared : &d->routed;
-    const view_rule rules[MOST_VIEWS] = {
+    const vkmoe_view_rule rules[VKMOE_MOST_VIEWS] = {
         {"gate", &expert->gate, true, d->hidden, kind->width, kind->gate_format},
         {"up", &expert->up, true, d->hidden, kind->width, kind->up_format},
         {"down", &expert->down, true, kind->width, d->hidden, kind->down_format},
@@ -148,7 +137,7 @@ static vkmoe_status check_expert(const vkmoe_weights *weights, uint32_t part, vk
         {"up_bias", &expert->up_bias, kind->biased, .columns = kind->width},
         {"down_bias", &expert->down_bias, kind->biased, .columns = d->hidden},
         {"shared_gate", &weights->shared_gate, shared && d->shared_gated, .columns = d->hidden}};
-    const vkmoe_status status = check_views(rules, NULL, error);
+    const vkmoe_status status = vkmoe_views_validate(rules, NULL, error);
     if (status != VKMOE_ERROR_ARGUMENT) return status;
     if (shared) vkmoe_error_prefix(error, "shared expert");
     else vkmoe_error_prefix(error, "expert %u", part);

@@ -5,7 +5,7 @@
 #include "runtime/slice.h"
 
 typedef struct vkmoe_job vkmoe_job;
-typedef vkmoe_status vkmoe_step(vkmoe_job *job, vkmoe_slice *s, vkmoe_error *error);
+typedef vkmoe_status vkmoe_job_step(vkmoe_job *job, vkmoe_slice *s, vkmoe_error *error);
 
 /* A job with state of its own is the first member of a larger struct. */
 struct vkmoe_job {
@@ -16,12 +16,12 @@ struct vkmoe_job {
     uint32_t resident; /* the arrays that are on the device already, or stay there */
 
     /* Each step may be NULL. `record` adds commands between the slice's copies in and out. */
-    vkmoe_step *record;
+    vkmoe_job_step *record;
     /* Submits further work for the slice, once the slice before is collected. Where there is this
      * step, it is what fetches the output. */
-    vkmoe_step *launch;
+    vkmoe_job_step *launch;
     /* Runs when the slice's submission has ended, before its results are delivered. */
-    vkmoe_step *collect;
+    vkmoe_job_step *collect;
 };
 
 /* Places the slices' arrays, and returns their end for vkmoe_slices_reserve. */

@@ -39,6 +39,13 @@ void vkmoe_error_prefix(vkmoe_error *error, const char *format, ...) VKMOE_PRINT
         if (tried != VKMOE_OK) return tried;                                                       \
     } while (0)
 
+/* The same, with the context that vkmoe_error_prefix puts before the message in `error`. */
+#define VKMOE_TRY_IN(call, ...)                                                                    \
+    do {                                                                                           \
+        const vkmoe_status tried = (call);                                                         \
+        if (tried != VKMOE_OK) return vkmoe_error_prefix(error, __VA_ARGS__), tried;               \
+    } while (0)
+
 /* For long runs of small steps that are checked once, at the end. `keeper` points to a struct with
  * a `status` and an `error`. It keeps the first failure, and later calls are not made. */
 #define VKMOE_KEEP(keeper, call) (void)((keeper)->status != VKMOE_OK || ((keeper)->status = (call)))
