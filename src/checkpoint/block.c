@@ -17,7 +17,7 @@ static vkmoe_name join(const char *start, size_t length, const char *end) {
     return name;
 }
 
-static vkmoe_name qualify(const vkmoe_block *block, const char *name) {
+static vkmoe_name qualify(const vkmoe_moe_block *block, const char *name) {
     return join(block->prefix.text, strlen(block->prefix.text), name);
 }
 
@@ -39,12 +39,12 @@ vkmoe_name vkmoe_name_bias(const char *weight) {
     return vkmoe_name_relate(weight, vkmoe_text_ends_with(weight, ".weight") ? ".bias" : "_bias");
 }
 
-static vkmoe_entry *find(const vkmoe_block *block, const char *name) {
+static vkmoe_entry *find(const vkmoe_moe_block *block, const char *name) {
     const vkmoe_name whole = qualify(block, name);
     return vkmoe_store_find(block->store, whole.text);
 }
 
-bool vkmoe_block_has(const vkmoe_block *block, const char *name) {
+bool vkmoe_block_has(const vkmoe_moe_block *block, const char *name) {
     return find(block, name) != NULL;
 }
 
@@ -54,7 +54,7 @@ typedef struct walk {
 } walk;
 
 /* Steps through the entries that belong to the block, from a zeroed walk until NULL. */
-static vkmoe_entry *next_owned(const vkmoe_block *block, walk *at) {
+static vkmoe_entry *next_owned(const vkmoe_moe_block *block, walk *at) {
     const vkmoe_layout *layout = block->layout;
     for (;;) {
         while (at->rest.begin == at->rest.end) {
@@ -68,7 +68,7 @@ static vkmoe_entry *next_owned(const vkmoe_block *block, walk *at) {
     }
 }
 
-static void place(vkmoe_block *block, const vkmoe_layout *layout, const char *root) {
+static void place(vkmoe_moe_block *block, const vkmoe_layout *layout, const char *root) {
     const vkmoe_name name = vkmoe_name_expand(layout->block, block->layer);
     block->layout = layout;
     block->prefix = join(root, strlen(root), name.text);
@@ -96,7 +96,7 @@ static bool matches_mlp(const char *name, const vkmoe_mlp_names *mlp) {
            matches(name, mlp->down);
 }
 
-static bool is_in_layout(const vkmoe_block *block, const char *name) {
+static bool is_in_layout(const vkmoe_moe_block *block, const char *name) {
     const vkmoe_layout *layout = block->layout;
     const size_t length = strlen(block->prefix.text);
     if (strncmp(name, block->prefix.text, length) != 0) return false;
@@ -109,7 +109,7 @@ static bool is_in_layout(const vkmoe_block *block, const char *name) {
 }
 
 /* Puts the block at each place where the family may have it, from 0 until false. */
-static bool place_at(vkmoe_block *block, size_t index) {
+static bool place_at(vkmoe_moe_block *block, size_t index) {
     const vkmoe_family *family = block->outline->family;
     const size_t layout = index / VKMOE_COUNT(roots);
     if (layout == VKMOE_COUNT(family->layouts) || !family->layouts[layout]) return false;
@@ -117,7 +117,7 @@ static bool place_at(vkmoe_block *block, size_t index) {
     return true;
 }
 
-static vkmoe_status fail_layout(const vkmoe_block *block, const vkmoe_entry *entry,
+static vkmoe_status fail_layout(const vkmoe_moe_block *block, const vkmoe_entry *entry,
                                 vkmoe_error *error) {
     return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
                       "%s: layer %u has an unknown layout: vkmoe reads no tensor named %.200s in a "
@@ -125,14 +125,15 @@ static vkmoe_status fail_layout(const vkmoe_block *block, const vkmoe_entry *ent
                       block->path, block->layer, entry->name, block->outline->family->name);
 }
 
-static vkmoe_status fail_missing(const vkmoe_block *block, const char *name, vkmoe_error *error) {
+static vkmoe_status fail_missing(const vkmoe_moe_block *block, const char *name,
+                                 vkmoe_error *error) {
     return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
                       "%s: tensor %s%s is missing; the weights are incomplete, or not those of "
                       "this %s model",
                       block->path, block->prefix.text, name, block->outline->family->name);
 }
 
-vkmoe_status vkmoe_block_check_names(const vkmoe_block *block, vkmoe_error *error) {
+vkmoe_status vkmoe_block_check_names(const vkmoe_moe_block *block, vkmoe_error *error) {
     walk at = {0};
     for (const vkmoe_entry *entry; (entry = next_owned(block, &at));)
         if (!is_in_layout(block, entry->name)) return fail_layout(block, entry, error);
@@ -140,7 +141,7 @@ vkmoe_status vkmoe_block_check_names(const vkmoe_block *block, vkmoe_error *erro
 }
 
 /* Whether this names an expert or router of the layer that none of the family's layouts has. */
-static bool is_stray(vkmoe_block block, const char *name) {
+static bool is_stray(vkmoe_moe_block block, const char *name) {
     const char *number = strpbrk(name, DIGITS);
     if (!number || strtoul(number, NULL, 10) != block.layer || strstr(name, "mtp")) return false;
     if (!strstr(name, "expert") && !strstr(name, "moe") && !strstr(name, "router")) return false;
@@ -149,7 +150,7 @@ static bool is_stray(vkmoe_block block, const char *name) {
     return true;
 }
 
-vkmoe_status vkmoe_block_locate(vkmoe_block *block, vkmoe_error *error) {
+vkmoe_status vkmoe_block_locate(vkmoe_moe_block *block, vkmoe_error *error) {
     for (size_t i = 0; place_at(block, i); i++) {
         if (!vkmoe_block_has(block, block->layout->router)) continue;
         walk at = {0};
@@ -163,7 +164,7 @@ vkmoe_status vkmoe_block_locate(vkmoe_block *block, vkmoe_error *error) {
     return fail_missing(block, block->layout->router, error);
 }
 
-bool vkmoe_block_is_downloaded(const vkmoe_block *block) {
+bool vkmoe_block_is_downloaded(const vkmoe_moe_block *block) {
     const vkmoe_tensor_file *checked = NULL;
     walk at = {0};
     for (const vkmoe_entry *entry; (entry = next_owned(block, &at)); checked = entry->file)
@@ -171,7 +172,7 @@ bool vkmoe_block_is_downloaded(const vkmoe_block *block) {
     return true;
 }
 
-vkmoe_status vkmoe_block_take(const vkmoe_block *block, const char *name,
+vkmoe_status vkmoe_block_take(const vkmoe_moe_block *block, const char *name,
                               const vkmoe_tensor **tensor, vkmoe_error *error) {
     vkmoe_entry *entry = find(block, name);
     if (entry) return vkmoe_store_take(entry, tensor, error);
@@ -179,7 +180,7 @@ vkmoe_status vkmoe_block_take(const vkmoe_block *block, const char *name,
     return fail_missing(block, name, error);
 }
 
-vkmoe_status vkmoe_block_check_all_taken(const vkmoe_block *block, vkmoe_error *error) {
+vkmoe_status vkmoe_block_check_all_taken(const vkmoe_moe_block *block, vkmoe_error *error) {
     walk at = {0};
     for (vkmoe_entry *entry; (entry = next_owned(block, &at));) {
         if (entry->taken) continue;

@@ -9,14 +9,14 @@ typedef struct vkmoe_name {
     char text[128];
 } vkmoe_name;
 
-typedef struct vkmoe_block {
+typedef struct vkmoe_moe_block {
     const char *path; /* of the model, for messages */
     vkmoe_store *store;
     const vkmoe_outline *outline;
     uint32_t layer;
     const vkmoe_layout *layout; /* this and the prefix are set by vkmoe_block_locate */
     vkmoe_name prefix;
-} vkmoe_block;
+} vkmoe_moe_block;
 
 /* The pattern with `number` in place of its '#', if it has one. */
 vkmoe_name vkmoe_name_expand(const char *pattern, uint32_t number);
@@ -27,19 +27,19 @@ vkmoe_name vkmoe_name_relate(const char *weight, const char *suffix);
 vkmoe_name vkmoe_name_bias(const char *weight);
 
 /* Finds the layout under which the layer has a router. Opens no file. */
-vkmoe_status vkmoe_block_locate(vkmoe_block *block, vkmoe_error *error);
+vkmoe_status vkmoe_block_locate(vkmoe_moe_block *block, vkmoe_error *error);
 
 /* Whether every file with a tensor of the block is on the disk. */
-bool vkmoe_block_is_downloaded(const vkmoe_block *block);
+bool vkmoe_block_is_downloaded(const vkmoe_moe_block *block);
 
-bool vkmoe_block_has(const vkmoe_block *block, const char *name);
+bool vkmoe_block_has(const vkmoe_moe_block *block, const char *name);
 
 /* Refuses a block with a name that its layout has no place for. Opens no file. */
-vkmoe_status vkmoe_block_check_names(const vkmoe_block *block, vkmoe_error *error);
+vkmoe_status vkmoe_block_check_names(const vkmoe_moe_block *block, vkmoe_error *error);
 
 /* A tensor that must be there. */
-vkmoe_status vkmoe_block_take(const vkmoe_block *block, const char *name,
+vkmoe_status vkmoe_block_take(const vkmoe_moe_block *block, const char *name,
                               const vkmoe_tensor **tensor, vkmoe_error *error);
 
 /* Refuses a block with values that were not taken: ignoring them would change the result. */
-vkmoe_status vkmoe_block_check_all_taken(const vkmoe_block *block, vkmoe_error *error);
+vkmoe_status vkmoe_block_check_all_taken(const vkmoe_moe_block *block, vkmoe_error *error);

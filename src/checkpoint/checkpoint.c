@@ -93,8 +93,8 @@ bool vkmoe_checkpoint_is_moe(const vkmoe_checkpoint *checkpoint, uint32_t layer)
 }
 
 /* Checks the arguments that both calls on a layer have. The block is not yet located. */
-static vkmoe_status choose_block(vkmoe_checkpoint *checkpoint, uint32_t layer, vkmoe_block *block,
-                                 vkmoe_error *error) {
+static vkmoe_status choose_block(vkmoe_checkpoint *checkpoint, uint32_t layer,
+                                 vkmoe_moe_block *block, vkmoe_error *error) {
     VKMOE_REQUIRE(checkpoint, error);
     const uint32_t layers = checkpoint->outline.info.layers;
     if (layer >= layers)
@@ -104,17 +104,17 @@ static vkmoe_status choose_block(vkmoe_checkpoint *checkpoint, uint32_t layer, v
         return VKMOE_REFUSE(error,
                             "%s: layer %u is dense and has no experts; the first MoE layer is %u",
                             checkpoint->path, layer, next_moe_layer(checkpoint, 0));
-    *block = (vkmoe_block){.path = checkpoint->path,
-                           .store = &checkpoint->store,
-                           .outline = &checkpoint->outline,
-                           .layer = layer};
+    *block = (vkmoe_moe_block){.path = checkpoint->path,
+                               .store = &checkpoint->store,
+                               .outline = &checkpoint->outline,
+                               .layer = layer};
     return VKMOE_OK;
 }
 
 vkmoe_status vkmoe_checkpoint_describe(vkmoe_checkpoint *checkpoint, uint32_t layer,
                                        vkmoe_description *description, vkmoe_error *error) {
     VKMOE_REQUIRE(description, error);
-    vkmoe_block block;
+    vkmoe_moe_block block;
     VKMOE_TRY(choose_block(checkpoint, layer, &block, error));
     const bool has_weights = checkpoint->outline.info.has_weights;
     /* An index says how the weights are laid out, even without its shards. */
@@ -133,7 +133,7 @@ vkmoe_status vkmoe_checkpoint_describe(vkmoe_checkpoint *checkpoint, uint32_t la
     return VKMOE_OK;
 }
 
-static vkmoe_status load(vkmoe_block *block, vkmoe_weights **weights, vkmoe_error *error) {
+static vkmoe_status load(vkmoe_moe_block *block, vkmoe_weights **weights, vkmoe_error *error) {
     if (!block->store->file_count) return vkmoe_folder_fail_weights(block->path, error);
     VKMOE_TRY(vkmoe_block_locate(block, error));
     VKMOE_TRY(vkmoe_block_read(block, weights, error));
@@ -147,7 +147,7 @@ static vkmoe_status load(vkmoe_block *block, vkmoe_weights **weights, vkmoe_erro
 vkmoe_status vkmoe_checkpoint_get_weights(vkmoe_checkpoint *checkpoint, uint32_t layer,
                                           const vkmoe_weights **weights, vkmoe_error *error) {
     VKMOE_REQUIRE(weights, error);
-    vkmoe_block block;
+    vkmoe_moe_block block;
     VKMOE_TRY(choose_block(checkpoint, layer, &block, error));
     vkmoe_weights **kept = &checkpoint->weights[layer];
     const vkmoe_status status = *kept ? VKMOE_OK : load(&block, kept, error);

@@ -254,7 +254,7 @@ vkmoe_status vkmoe_config_read(json_object *config, vkmoe_outline *outline, vkmo
     read_routing(&keys, family, &layer);
     outline->draft_experts = vkmoe_json_read_count(&keys, VKMOE_DRAFT_EXPERTS_KEY, 0);
     outline->draft_top_k = vkmoe_json_read_count(&keys, VKMOE_DRAFT_TOP_K_KEY, 0);
-    const uint32_t layers = require_count(&keys, "num_hidden_layers", VKMOE_MAX_LAYERS);
+    const uint32_t layers = require_count(&keys, "num_hidden_layers", VKMOE_MAX_FILE_LAYERS);
     VKMOE_KEEP(&keys, vkmoe_outline_fill(outline, "num_hidden_layers", layers, &layer, error));
     const json_object *types = vkmoe_json_member(config, "mlp_layer_types");
     if (types) read_layer_types(&keys, types, outline);

@@ -16,7 +16,7 @@ typedef struct mlp_stacks {
 
 /* Which tensors to read: those of expert `index`, or of all `count` where they are stacked. */
 typedef struct mlp_request {
-    const vkmoe_block *block;
+    const vkmoe_moe_block *block;
     const vkmoe_mlp_names *names;
     uint32_t index, count;
     uint32_t hidden, width;
@@ -79,7 +79,7 @@ static vkmoe_status read_experts(mlp_request request, vkmoe_expert_description *
     return VKMOE_OK;
 }
 
-const vkmoe_mlp_names *vkmoe_block_find_routed(const vkmoe_block *block) {
+const vkmoe_mlp_names *vkmoe_block_find_routed(const vkmoe_moe_block *block) {
     const vkmoe_mlp_names *all = block->layout->routed;
     for (size_t i = 0; i < VKMOE_COUNT(block->layout->routed) && all[i].down; i++) {
         const vkmoe_name gate = vkmoe_name_expand(all[i].gate ? all[i].gate : all[i].gate_up, 0);
@@ -88,7 +88,8 @@ const vkmoe_mlp_names *vkmoe_block_find_routed(const vkmoe_block *block) {
     return &all[0];
 }
 
-static vkmoe_status read_routed(const vkmoe_block *block, loaded_layer *layer, vkmoe_error *error) {
+static vkmoe_status read_routed(const vkmoe_moe_block *block, loaded_layer *layer,
+                                vkmoe_error *error) {
     vkmoe_description *description = &layer->weights.description;
     mlp_request request = {block, vkmoe_block_find_routed(block), .hidden = description->hidden};
     if (request.names->stacked) {
@@ -101,7 +102,7 @@ static vkmoe_status read_routed(const vkmoe_block *block, loaded_layer *layer, v
     return VKMOE_OK;
 }
 
-static vkmoe_status read_vector(const vkmoe_block *block, const char *name, uint32_t length,
+static vkmoe_status read_vector(const vkmoe_moe_block *block, const char *name, uint32_t length,
                                 vkmoe_matrix *vector, vkmoe_error *error) {
     vkmoe_stack stack;
     VKMOE_TRY(
@@ -111,7 +112,7 @@ static vkmoe_status read_vector(const vkmoe_block *block, const char *name, uint
 }
 
 /* A vector that a family with `trait` may have, and that cannot change the result. */
-static vkmoe_status skip_vector(const vkmoe_block *block, unsigned trait, const char *name,
+static vkmoe_status skip_vector(const vkmoe_moe_block *block, unsigned trait, const char *name,
                                 uint32_t length, vkmoe_error *error) {
     vkmoe_matrix unused;
     if (!(block->outline->family->traits & trait) || !name || !vkmoe_block_has(block, name))
@@ -119,7 +120,7 @@ static vkmoe_status skip_vector(const vkmoe_block *block, unsigned trait, const 
     return read_vector(block, name, length, &unused, error);
 }
 
-static vkmoe_status read_shared(const vkmoe_block *block, vkmoe_weights *weights,
+static vkmoe_status read_shared(const vkmoe_moe_block *block, vkmoe_weights *weights,
                                 vkmoe_error *error) {
     vkmoe_description *description = &weights->description;
     if (!description->shared.width)
@@ -132,7 +133,7 @@ static vkmoe_status read_shared(const vkmoe_block *block, vkmoe_weights *weights
                        &weights->shared_gate, error);
 }
 
-static vkmoe_status read_hash_table(const vkmoe_block *block, vkmoe_weights *weights,
+static vkmoe_status read_hash_table(const vkmoe_moe_block *block, vkmoe_weights *weights,
                                     vkmoe_error *error) {
     const vkmoe_tensor *table;
     VKMOE_TRY(vkmoe_block_take(block, block->layout->hash_table, &table, error));
@@ -153,7 +154,7 @@ static bool is_in_blocks(const vkmoe_tensor *tensor) {
            vkmoe_format_describe(tensor->type.format)->block_weights > 1;
 }
 
-static vkmoe_status read_router(const vkmoe_block *block, const vkmoe_description *description,
+static vkmoe_status read_router(const vkmoe_moe_block *block, const vkmoe_description *description,
                                 vkmoe_stack *stack, vkmoe_error *error) {
     const vkmoe_stack_shape shape = {0, description->experts, description->hidden};
     const vkmoe_tensor *tensor;
@@ -169,7 +170,7 @@ static vkmoe_matrix expand(vkmoe_matrix router, float *values) {
     return (vkmoe_matrix){values, VKMOE_FORMAT_F32, router.rows, .columns = router.columns};
 }
 
-static vkmoe_status read_routing(const vkmoe_block *block, vkmoe_weights *weights,
+static vkmoe_status read_routing(const vkmoe_moe_block *block, vkmoe_weights *weights,
                                  vkmoe_error *error) {
     const vkmoe_layout *layout = block->layout;
     vkmoe_description *description = &weights->description;
@@ -183,7 +184,7 @@ static vkmoe_status read_routing(const vkmoe_block *block, vkmoe_weights *weight
     return description->hash_rows ? read_hash_table(block, weights, error) : VKMOE_OK;
 }
 
-static vkmoe_status measure_width(const vkmoe_block *block, const vkmoe_mlp_names *names,
+static vkmoe_status measure_width(const vkmoe_moe_block *block, const vkmoe_mlp_names *names,
                                   uint32_t *width, vkmoe_error *error) {
     const vkmoe_name name = vkmoe_name_expand(names->down, 0);
     const vkmoe_tensor *down;
@@ -195,7 +196,7 @@ static vkmoe_status measure_width(const vkmoe_block *block, const vkmoe_mlp_name
 }
 
 /* Some GGUF architectures have no keys for these. */
-static vkmoe_status measure(const vkmoe_block *block, vkmoe_description *description,
+static vkmoe_status measure(const vkmoe_moe_block *block, vkmoe_description *description,
                             vkmoe_error *error) {
     const vkmoe_layout *layout = block->layout;
     const unsigned traits = block->outline->family->traits;
@@ -207,7 +208,7 @@ static vkmoe_status measure(const vkmoe_block *block, vkmoe_description *descrip
     return measure_width(block, vkmoe_block_find_routed(block), &description->routed.width, error);
 }
 
-vkmoe_status vkmoe_block_settle(const vkmoe_block *block, vkmoe_description *layer,
+vkmoe_status vkmoe_block_settle(const vkmoe_moe_block *block, vkmoe_description *layer,
                                 vkmoe_error *error) {
     const vkmoe_outline *outline = block->outline;
     if (outline->params.groups) {
@@ -229,7 +230,7 @@ vkmoe_status vkmoe_block_settle(const vkmoe_block *block, vkmoe_description *lay
     return outline->params.groups ? VKMOE_ERROR_ARGUMENT : VKMOE_ERROR_UNSUPPORTED;
 }
 
-static vkmoe_status read_tensors(const vkmoe_block *block, loaded_layer *layer,
+static vkmoe_status read_tensors(const vkmoe_moe_block *block, loaded_layer *layer,
                                  vkmoe_error *error) {
     VKMOE_TRY(read_routing(block, &layer->weights, error));
     VKMOE_TRY(read_routed(block, layer, error));
@@ -238,7 +239,7 @@ static vkmoe_status read_tensors(const vkmoe_block *block, loaded_layer *layer,
     return vkmoe_block_settle(block, &layer->weights.description, error);
 }
 
-vkmoe_status vkmoe_block_read(const vkmoe_block *block, vkmoe_weights **weights,
+vkmoe_status vkmoe_block_read(const vkmoe_moe_block *block, vkmoe_weights **weights,
                               vkmoe_error *error) {
     vkmoe_description description = block->outline->layers[block->layer];
     /* The formats that the keys imply must not fail a layer whose tensors have others. */

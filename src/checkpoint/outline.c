@@ -7,9 +7,9 @@
 
 vkmoe_status vkmoe_outline_fill(vkmoe_outline *outline, const char *key, uint32_t count,
                                 const vkmoe_description *layer, vkmoe_error *error) {
-    if (count < 1 || count > VKMOE_MAX_LAYERS)
+    if (count < 1 || count > VKMOE_MAX_FILE_LAYERS)
         return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED, "%s is %u, but must be from 1 to %d", key,
-                          count, VKMOE_MAX_LAYERS);
+                          count, VKMOE_MAX_FILE_LAYERS);
     outline->layers = calloc(count, sizeof *outline->layers);
     if (!outline->layers) return VKMOE_FAIL_MEMORY(error);
     for (uint32_t i = 0; i < count; i++) outline->layers[i] = *layer;

@@ -5,7 +5,7 @@
 
 #include <vkmoe/checkpoint.h>
 
-enum { VKMOE_MAX_LAYERS = 10000 };
+enum { VKMOE_MAX_FILE_LAYERS = 10000 };
 
 /* vkmoe's own key, in config.json and under a GGUF's architecture, for a layer's group_best. */
 #define VKMOE_GROUP_BEST_KEY "vkmoe_group_best"

@@ -63,7 +63,7 @@ static vkmoe_status read_transposed(const vkmoe_tensor *tensor, vkmoe_stack_shap
     return VKMOE_OK;
 }
 
-vkmoe_name vkmoe_stack_name_scales(const vkmoe_block *block, const char *weight) {
+vkmoe_name vkmoe_stack_name_scales(const vkmoe_moe_block *block, const char *weight) {
     static const char *const suffixes[] = {".scale", "_scales", "_scale_inv"};
     for (size_t i = 0; i < VKMOE_COUNT(suffixes); i++) {
         const vkmoe_name name = vkmoe_name_relate(weight, suffixes[i]);
@@ -74,7 +74,7 @@ vkmoe_name vkmoe_stack_name_scales(const vkmoe_block *block, const char *weight)
 }
 
 /* The block size is given, since edge blocks make the scales' shape ambiguous. */
-static vkmoe_status read_scales(const vkmoe_block *block, const char *weight,
+static vkmoe_status read_scales(const vkmoe_moe_block *block, const char *weight,
                                 vkmoe_stack_shape shape, uint32_t block_rows,
                                 uint32_t block_columns, vkmoe_stack *stack, vkmoe_error *error) {
     const vkmoe_name name = vkmoe_stack_name_scales(block, weight);
@@ -104,8 +104,9 @@ static vkmoe_status read_scales(const vkmoe_block *block, const char *weight,
     return VKMOE_OK;
 }
 
-static vkmoe_status read_fp8(const vkmoe_block *block, const char *name, const vkmoe_tensor *tensor,
-                             vkmoe_stack_shape shape, vkmoe_stack *stack, vkmoe_error *error) {
+static vkmoe_status read_fp8(const vkmoe_moe_block *block, const char *name,
+                             const vkmoe_tensor *tensor, vkmoe_stack_shape shape,
+                             vkmoe_stack *stack, vkmoe_error *error) {
     const vkmoe_checkpoint_info *info = &block->outline->info;
     if (block->layout->interleaved)
         return VKMOE_FAIL_TENSOR(error, VKMOE_ERROR_UNSUPPORTED, tensor, "MXFP4, F32, F16 or BF16");
@@ -120,9 +121,9 @@ static vkmoe_status read_fp8(const vkmoe_block *block, const char *name, const v
 }
 
 /* gpt-oss gives each run of 32 weights a dimension of its own, and V4 does not. */
-static vkmoe_status read_fp4(const vkmoe_block *block, const char *name, const vkmoe_tensor *tensor,
-                             bool in_runs, vkmoe_stack_shape shape, vkmoe_stack *stack,
-                             vkmoe_error *error) {
+static vkmoe_status read_fp4(const vkmoe_moe_block *block, const char *name,
+                             const vkmoe_tensor *tensor, bool in_runs, vkmoe_stack_shape shape,
+                             vkmoe_stack *stack, vkmoe_error *error) {
     if (tensor->type.element != VKMOE_ELEMENT_BYTE || shape.columns % FP4_RUN)
         return VKMOE_FAIL_TENSOR(error, VKMOE_ERROR_UNSUPPORTED, tensor,
                                  "U8 or I8, with a multiple of 32 FP4 weights in a row");
@@ -136,15 +137,15 @@ static vkmoe_status read_fp4(const vkmoe_block *block, const char *name, const v
 
 static vkmoe_name packed_name(const char *name) { return vkmoe_name_relate(name, "_blocks"); }
 
-bool vkmoe_stack_exists(const vkmoe_block *block, const char *name) {
+bool vkmoe_stack_exists(const vkmoe_moe_block *block, const char *name) {
     const vkmoe_name packed = packed_name(name);
     return vkmoe_block_has(block, name) || vkmoe_block_has(block, packed.text);
 }
 
 #define FORMAT_NAME(NAME, name, value, coding, block) " " #NAME ","
 
-vkmoe_status vkmoe_stack_read(const vkmoe_block *block, const char *name, vkmoe_stack_shape shape,
-                              vkmoe_stack *stack, vkmoe_error *error) {
+vkmoe_status vkmoe_stack_read(const vkmoe_moe_block *block, const char *name,
+                              vkmoe_stack_shape shape, vkmoe_stack *stack, vkmoe_error *error) {
     const vkmoe_name packed = packed_name(name);
     const bool in_runs = vkmoe_block_has(block, packed.text);
     const vkmoe_tensor *tensor;
@@ -161,7 +162,7 @@ vkmoe_status vkmoe_stack_read(const vkmoe_block *block, const char *name, vkmoe_
     return read_plain(tensor, shape, stack, error);
 }
 
-vkmoe_status vkmoe_stack_read_floats(const vkmoe_block *block, const char *name,
+vkmoe_status vkmoe_stack_read_floats(const vkmoe_moe_block *block, const char *name,
                                      vkmoe_stack_shape shape, vkmoe_stack *stack,
                                      vkmoe_error *error) {
     const vkmoe_tensor *tensor;

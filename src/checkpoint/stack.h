@@ -15,17 +15,17 @@ typedef struct vkmoe_stack {
 } vkmoe_stack;
 
 /* Whether the block has the weight `name`, under that name or packed as FP4. */
-bool vkmoe_stack_exists(const vkmoe_block *block, const char *name);
+bool vkmoe_stack_exists(const vkmoe_moe_block *block, const char *name);
 
 /* The name under which the block has a weight's scales, or else the usual one. */
-vkmoe_name vkmoe_stack_name_scales(const vkmoe_block *block, const char *weight);
+vkmoe_name vkmoe_stack_name_scales(const vkmoe_moe_block *block, const char *weight);
 
 /* Expert weights in any format, with their scales. */
-vkmoe_status vkmoe_stack_read(const vkmoe_block *block, const char *name, vkmoe_stack_shape shape,
-                              vkmoe_stack *stack, vkmoe_error *error);
+vkmoe_status vkmoe_stack_read(const vkmoe_moe_block *block, const char *name,
+                              vkmoe_stack_shape shape, vkmoe_stack *stack, vkmoe_error *error);
 
 /* F32, F16 or BF16. A shape of one column takes vectors, so that they split as weights do. */
-vkmoe_status vkmoe_stack_read_floats(const vkmoe_block *block, const char *name,
+vkmoe_status vkmoe_stack_read_floats(const vkmoe_moe_block *block, const char *name,
                                      vkmoe_stack_shape shape, vkmoe_stack *stack,
                                      vkmoe_error *error);
 

@@ -4,12 +4,12 @@
 #include "lab/segment/segmenter.h"
 
 /* Works out a block's new shape and rules, and the result's compensation, or refuses. */
-vkmoe_status vkmoe_segment_describe(vkmoe_segmenter *job, const vkmoe_block *block,
+vkmoe_status vkmoe_segment_describe(vkmoe_segmenter *job, const vkmoe_moe_block *block,
                                     const vkmoe_description *before, vkmoe_description *after,
                                     vkmoe_error *error);
 
 /* Adds the recipes of its tensors, and sets the formats of `after`. */
-vkmoe_status vkmoe_segment_cut(vkmoe_segmenter *job, const vkmoe_block *block,
+vkmoe_status vkmoe_segment_cut(vkmoe_segmenter *job, const vkmoe_moe_block *block,
                                const vkmoe_description *before, vkmoe_description *after,
                                vkmoe_error *error);
 

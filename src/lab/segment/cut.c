@@ -10,7 +10,7 @@ typedef enum tensor_role { WEIGHTS, SCALES, BIAS, ROLES } tensor_role;
 
 typedef struct cutter {
     vkmoe_segmenter *job;
-    const vkmoe_block *block;
+    const vkmoe_moe_block *block;
     const vkmoe_mlp_names *names;
     const vkmoe_description *before;
     vkmoe_description *after;
@@ -259,7 +259,7 @@ static vkmoe_status cut_router(const cutter *by, vkmoe_error *error) {
     return VKMOE_OK;
 }
 
-vkmoe_status vkmoe_segment_cut(vkmoe_segmenter *job, const vkmoe_block *block,
+vkmoe_status vkmoe_segment_cut(vkmoe_segmenter *job, const vkmoe_moe_block *block,
                                const vkmoe_description *before, vkmoe_description *after,
                                vkmoe_error *error) {
     const uint32_t factor = job->params->factor, groups = before->groups ? before->groups : 1;

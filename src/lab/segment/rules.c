@@ -12,7 +12,7 @@ static vkmoe_status check_limit(const char *what, uint32_t count, uint32_t limit
                         params->factor, result, what, limit);
 }
 
-static vkmoe_status check_sharing(const vkmoe_segment_params *params, const vkmoe_block *block,
+static vkmoe_status check_sharing(const vkmoe_segment_params *params, const vkmoe_moe_block *block,
                                   const vkmoe_description *layer, vkmoe_error *error) {
     const vkmoe_family *family = block->outline->family;
     if (!(family->traits & VKMOE_FAMILY_SHARED))
@@ -58,7 +58,7 @@ static bool repeats_groups(const vkmoe_segmenter *job, const vkmoe_outline *outl
     return !job->params->shared && layer->groups && (layer->group_best > 1 || stated_in_gguf);
 }
 
-vkmoe_status vkmoe_segment_describe(vkmoe_segmenter *job, const vkmoe_block *block,
+vkmoe_status vkmoe_segment_describe(vkmoe_segmenter *job, const vkmoe_moe_block *block,
                                     const vkmoe_description *before, vkmoe_description *after,
                                     vkmoe_error *error) {
     const vkmoe_segment_params *params = job->params;

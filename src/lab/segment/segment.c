@@ -10,7 +10,7 @@
 
 enum { MAX_PREFIX_BYTES = 60 }; /* leaves room in a vkmoe_name for any name within a block */
 
-static vkmoe_status cut_layer(vkmoe_segmenter *job, const vkmoe_block *block,
+static vkmoe_status cut_layer(vkmoe_segmenter *job, const vkmoe_moe_block *block,
                               const vkmoe_weights *weights, vkmoe_description *after,
                               vkmoe_error *error) {
     if (vkmoe_weights_validate(weights, error) != VKMOE_OK) return VKMOE_ERROR_FILE;
@@ -21,7 +21,7 @@ static vkmoe_status cut_layer(vkmoe_segmenter *job, const vkmoe_block *block,
     return VKMOE_ERROR_ARGUMENT;
 }
 
-static vkmoe_status cut_block(vkmoe_segmenter *job, const vkmoe_block *block,
+static vkmoe_status cut_block(vkmoe_segmenter *job, const vkmoe_moe_block *block,
                               vkmoe_description *before, vkmoe_description *after,
                               vkmoe_error *error) {
     vkmoe_weights *weights;
@@ -43,7 +43,7 @@ static size_t router_prefix(const vkmoe_layout *layout, const char *name) {
 }
 
 /* A block that is no layer, as for multi-token prediction, has the rules of the last layer. */
-static vkmoe_status cut_extra_block(vkmoe_segmenter *job, vkmoe_block last,
+static vkmoe_status cut_extra_block(vkmoe_segmenter *job, vkmoe_moe_block last,
                                     const vkmoe_layout *layout, const char *router,
                                     vkmoe_error *error) {
     const size_t length = router_prefix(layout, router);
@@ -57,7 +57,7 @@ static vkmoe_status cut_extra_block(vkmoe_segmenter *job, vkmoe_block last,
     if (outline.draft_experts) rules.experts = outline.draft_experts;
     if (outline.draft_top_k) rules.top_k = outline.draft_top_k;
     outline.layers = &rules;
-    vkmoe_block block = {last.path, last.store, &outline, .layout = layout};
+    vkmoe_moe_block block = {last.path, last.store, &outline, .layout = layout};
     memcpy(block.prefix.text, router, length);
     rules.hash_rows = layout->hash_table && vkmoe_block_has(&block, layout->hash_table);
     return cut_block(job, &block, &before, &job->draft, error);
@@ -67,7 +67,7 @@ static vkmoe_status cut_extra_block(vkmoe_segmenter *job, vkmoe_block last,
 static vkmoe_status cut_blocks(vkmoe_segmenter *job, vkmoe_error *error) {
     vkmoe_checkpoint *checkpoint = job->checkpoint;
     vkmoe_store *store = &checkpoint->store;
-    vkmoe_block block = {checkpoint->path, store, .outline = &checkpoint->outline};
+    vkmoe_moe_block block = {checkpoint->path, store, .outline = &checkpoint->outline};
     for (uint32_t layer = 0; layer < checkpoint->outline.info.layers; layer++) {
         if (!vkmoe_checkpoint_is_moe(checkpoint, layer)) continue;
         block.layer = layer;
