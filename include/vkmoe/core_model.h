@@ -12,7 +12,7 @@ typedef struct vkmoe_model_plan vkmoe_model_plan;
 /* As vkmoe_plan_create. The architecture is copied, and `capacity` may be NULL. */
 VKMOE_API vkmoe_status vkmoe_model_plan_create(const vkmoe_context *context,
                                                const vkmoe_architecture *architecture,
-                                               const vkmoe_capacity *capacity,
+                                               const vkmoe_model_capacity *capacity,
                                                vkmoe_model_plan **plan, vkmoe_error *error);
 
 /* Accepts NULL. The work recorded with the plan must have finished. */

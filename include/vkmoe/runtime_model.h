@@ -9,7 +9,7 @@
 typedef struct vkmoe_model vkmoe_model;
 
 typedef struct vkmoe_model_params {
-    vkmoe_capacity capacity;
+    vkmoe_model_capacity capacity;
     /* As in vkmoe_layer_params. */
     void (*progress)(void *user, uint64_t done_bytes, uint64_t total_bytes);
     void *user;
@@ -65,7 +65,7 @@ VKMOE_API vkmoe_status vkmoe_model_switch(vkmoe_model *model, const vkmoe_switch
 
 /* As vkmoe_fit_estimate, for a model. Its caches and its steps' ranges come off the rooms first. */
 VKMOE_API vkmoe_status vkmoe_model_fit_estimate(const vkmoe_architecture *architecture,
-                                                const vkmoe_capacity *capacity,
+                                                const vkmoe_model_capacity *capacity,
                                                 const vkmoe_memory_params *budget,
                                                 const vkmoe_room *rooms, uint32_t members,
                                                 vkmoe_fit *fits, vkmoe_error *error);

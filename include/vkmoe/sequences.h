@@ -11,20 +11,20 @@
 #define VKMOE_MAX_LAYER_CACHE_BYTES (1ULL << 32) /* over all sequences */
 
 /* A step takes tokens through every layer at once. Zero gives a field its default. */
-typedef struct vkmoe_capacity {
+typedef struct vkmoe_model_capacity {
     uint32_t context;   /* ids in a sequence. Default: the trained context, up to 4096 */
     uint32_t sequences; /* each has a cache of its own. Default: 1 */
     /* The most in a step. Default: up to 4096, as far as they need about 512 MiB. */
     uint32_t step_tokens;
     /* The most of those that get logits. Default: one a sequence, or what 32 MiB hold if more. */
     uint32_t step_outputs;
-} vkmoe_capacity;
+} vkmoe_model_capacity;
 
 /* Bytes of device memory, which are the same on every device. */
 typedef struct vkmoe_model_sizes {
-    vkmoe_capacity capacity; /* with its defaults filled in */
-    uint64_t weight_bytes;   /* all of them, the MLPs included */
-    uint64_t cache_bytes;    /* of one layer, in f16 */
+    vkmoe_model_capacity capacity; /* with its defaults filled in */
+    uint64_t weight_bytes;         /* all of them, the MLPs included */
+    uint64_t cache_bytes;          /* of one layer, in f16 */
     /* A step's ranges. The MLPs have a scratch of their own. */
     uint64_t input_bytes, state_bytes, scratch_bytes, logit_bytes, prediction_bytes;
     uint32_t logit_stride; /* floats from one row of logits to the next */
@@ -33,7 +33,7 @@ typedef struct vkmoe_model_sizes {
 
 /* Checks the architecture and the capacity, which may be NULL. */
 VKMOE_API vkmoe_status vkmoe_architecture_get_sizes(const vkmoe_architecture *architecture,
-                                                    const vkmoe_capacity *capacity,
+                                                    const vkmoe_model_capacity *capacity,
                                                     vkmoe_model_sizes *sizes, vkmoe_error *error);
 
 /* How the next id is chosen. All zero, it is the one with the largest logit, or the first of those.
