@@ -41,8 +41,7 @@ static bool allocate(vkmoe_evaluation *work) {
            ALLOCATE(gathered, tokens * layer->hidden) && ALLOCATE(gate, tokens * width) &&
            ALLOCATE(up, tokens * width) && ALLOCATE(hidden, tokens * width) &&
            ALLOCATE(gate_squares, tokens * width) && ALLOCATE(up_squares, tokens * width) &&
-           ALLOCATE(column_squares, width) && ALLOCATE(rows, TILE_ROWS * longest) &&
-           ALLOCATE(bias, longest);
+           ALLOCATE(column_squares, width) && ALLOCATE(decoded, (TILE_ROWS + 1) * longest);
 #undef ALLOCATE
 }
 
@@ -52,7 +51,7 @@ static void release(vkmoe_evaluation *work) {
                       work->term_norms,     work->slack_squares, work->members,
                       work->gathered,       work->gate,          work->up,
                       work->hidden,         work->gate_squares,  work->up_squares,
-                      work->column_squares, work->rows,          work->bias};
+                      work->column_squares, work->decoded};
     for (size_t i = 0; i < VKMOE_COUNT(arrays); i++) free(arrays[i]);
     free(work);
 }
@@ -92,26 +91,27 @@ static inline double dot(const float *row, const double *values, size_t count, d
 }
 
 /* outputs[t] = matrix inputs[t] + bias. `bias` may be NULL. A tally of terms is laid out as
- * `outputs` is. */
-static void multiply(vkmoe_evaluation *work, const vkmoe_matrix *matrix, const vkmoe_matrix *bias,
+ * `outputs` is. `decoded` has room for a tile of rows and the bias. */
+static void multiply(float *decoded, const vkmoe_matrix *matrix, const vkmoe_matrix *bias,
                      const double *inputs, size_t tokens, double *outputs, tally kind,
                      double *sizes) {
     const size_t rows = matrix->rows, columns = matrix->columns;
-    if (bias) vkmoe_matrix_decode_row(bias, 0, work->bias);
-    else memset(work->bias, 0, rows * sizeof *work->bias);
+    float *offsets = decoded + TILE_ROWS * columns;
+    if (bias) vkmoe_matrix_decode_row(bias, 0, offsets);
+    else memset(offsets, 0, rows * sizeof *offsets);
     if (kind == COLUMN_SQUARES) memset(sizes, 0, columns * sizeof *sizes);
     for (uint32_t first = 0; first < rows; first += TILE_ROWS) {
         const size_t tile = smaller(TILE_ROWS, rows - first);
         for (uint32_t r = 0; r < tile; r++) {
-            float *row = work->rows + r * columns;
+            float *row = decoded + r * columns;
             vkmoe_matrix_decode_row(matrix, first + r, row);
             if (kind == COLUMN_SQUARES)
                 for (size_t i = 0; i < columns; i++) sizes[i] += (double)row[i] * row[i];
         }
         for (size_t t = 0; t < tokens; t++)
             for (size_t r = 0; r < tile; r++) {
-                const float *row = work->rows + r * columns;
-                const double *values = inputs + t * columns, offset = work->bias[first + r];
+                const float *row = decoded + r * columns;
+                const double *values = inputs + t * columns, offset = offsets[first + r];
                 const size_t at = t * rows + first + r;
                 if (kind == TERM_MAGNITUDES)
                     outputs[at] = dot(row, values, columns, offset, TERM_MAGNITUDES, sizes + at);
@@ -122,13 +122,22 @@ static void multiply(vkmoe_evaluation *work, const vkmoe_matrix *matrix, const v
     }
 }
 
+bool vkmoe_matrix_multiply(const vkmoe_matrix *matrix, const vkmoe_matrix *bias,
+                           const double *inputs, size_t tokens, double *outputs) {
+    float *decoded = calloc((size_t)TILE_ROWS * matrix->columns + matrix->rows, sizeof *decoded);
+    if (!decoded) return false;
+    multiply(decoded, matrix, bias, inputs, tokens, outputs, NO_TALLY, NULL);
+    free(decoded);
+    return true;
+}
+
 static void route(vkmoe_evaluation *work) {
     const vkmoe_weights *weights = work->weights;
     const vkmoe_description *layer = &weights->description;
     const vkmoe_matrix *bias = layer->router_biased ? &weights->router_bias : NULL;
     const size_t tokens = work->tokens;
-    multiply(work, &weights->router, bias, work->input, tokens, work->logits, TERM_MAGNITUDES,
-             work->logit_sizes);
+    multiply(work->decoded, &weights->router, bias, work->input, tokens, work->logits,
+             TERM_MAGNITUDES, work->logit_sizes);
     for (size_t t = 0; t < tokens; t++)
         vkmoe_router_select(&work->router, work->logits + t * layer->experts,
                             layer->hash_rows ? work->batch->token_ids[work->first + t] : 0,
@@ -259,14 +268,14 @@ static void add_expert(vkmoe_evaluation *work, const vkmoe_expert *expert,
     neuron_rule rule = RULES[layer->activation];
     if (kind->clamp > 0) rule.clamp = kind->clamp;
     const bool judged = work->reach > 0;
-    multiply(work, &expert->gate, kind->biased ? &expert->gate_bias : NULL, tokens, count, gate,
-             judged ? TERM_SQUARES : NO_TALLY, work->gate_squares);
-    multiply(work, &expert->up, kind->biased ? &expert->up_bias : NULL, tokens, count, up,
+    multiply(work->decoded, &expert->gate, kind->biased ? &expert->gate_bias : NULL, tokens, count,
+             gate, judged ? TERM_SQUARES : NO_TALLY, work->gate_squares);
+    multiply(work->decoded, &expert->up, kind->biased ? &expert->up_bias : NULL, tokens, count, up,
              judged ? TERM_SQUARES : NO_TALLY, work->up_squares);
     for (size_t i = 0; i < count * kind->width; i++)
         work->hidden[i] = gate_factor(&rule, gate[i]) * up_factor(&rule, up[i]);
-    multiply(work, &expert->down, kind->biased ? &expert->down_bias : NULL, work->hidden, count,
-             tokens, judged ? COLUMN_SQUARES : NO_TALLY, work->column_squares);
+    multiply(work->decoded, &expert->down, kind->biased ? &expert->down_bias : NULL, work->hidden,
+             count, tokens, judged ? COLUMN_SQUARES : NO_TALLY, work->column_squares);
     for (size_t m = 0; m < count; m++) {
         add_term(work, work->members[m], tokens + m * hidden);
         if (judged) add_slack(work, work->members[m], &rule, m * kind->width, kind->width);
@@ -294,8 +303,8 @@ static void add_shared(vkmoe_evaluation *work) {
     const vkmoe_weights *weights = work->weights;
     const bool gated = weights->description.shared_gated;
     if (gated)
-        multiply(work, &weights->shared_gate, NULL, work->input, work->tokens, work->gate, NO_TALLY,
-                 NULL);
+        multiply(work->decoded, &weights->shared_gate, NULL, work->input, work->tokens, work->gate,
+                 NO_TALLY, NULL);
     for (uint32_t token = 0; token < work->tokens; token++) {
         const double weight = gated ? vkmoe_sigmoid(work->gate[token]) : 1;
         work->members[token] = (vkmoe_member){token, weight, weight};

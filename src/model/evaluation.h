@@ -26,7 +26,7 @@ typedef struct vkmoe_evaluation {
     double *gathered, *gate, *up, *hidden;
     double *gate_squares, *up_squares; /* the summed squares of each product's terms */
     double *column_squares;            /* [width]: the squared norms of the columns of down */
-    float *rows, *bias;
+    float *decoded;
 } vkmoe_evaluation;
 
 typedef void vkmoe_block_visitor(vkmoe_evaluation *work, void *user);
@@ -38,3 +38,7 @@ vkmoe_status vkmoe_evaluate(const vkmoe_weights *weights, const vkmoe_batch *bat
 
 /* Computes `output`, `term_norms` and `slack_squares` from `expert_ids` and `expert_weights`. */
 void vkmoe_evaluation_combine(vkmoe_evaluation *work);
+
+/* outputs[t] = matrix inputs[t] + bias, on packed rows. `bias` may be NULL. False: no memory. */
+bool vkmoe_matrix_multiply(const vkmoe_matrix *matrix, const vkmoe_matrix *bias,
+                           const double *inputs, size_t tokens, double *outputs);
