@@ -1,6 +1,6 @@
 foreach(topic formats validate reference verify bound generate)
   vkmoe_add_test(model-${topic} vkmoe-model ${topic}.c layers.c)
 endforeach()
-foreach(topic whole)
+foreach(topic architecture rope whole)
   vkmoe_add_test(model-${topic} vkmoe-model ${topic}.c layers.c models.c)
 endforeach()

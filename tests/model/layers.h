@@ -28,5 +28,13 @@ test_batch random_batch(const vkmoe_description *description, uint32_t tokens, u
 
 void free_batch(test_batch *made);
 
+/* Makes one change to a copy of `valid`, which the call must then refuse. */
+#define REFUSES(type, name, call, change, words)                                                   \
+    do {                                                                                           \
+        type name = valid;                                                                         \
+        (void)(change);                                                                            \
+        ASSERT_REFUSED(call, VKMOE_ERROR_ARGUMENT, words);                                         \
+    } while (0)
+
 /* A suite of one case, to which the caller adds tests. */
 Suite *suite_with_case(const char *name, TCase **tests);

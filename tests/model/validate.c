@@ -4,13 +4,6 @@
 
 #include <stdio.h>
 
-/* Each makes one change to a copy of `valid`. */
-#define REFUSES(type, name, call, change, words)                                                   \
-    do {                                                                                           \
-        type name = valid;                                                                         \
-        (void)(change);                                                                            \
-        ASSERT_REFUSED(call, VKMOE_ERROR_ARGUMENT, words);                                         \
-    } while (0)
 #define BAD_LAYER(change, words)                                                                   \
     REFUSES(vkmoe_description, d, vkmoe_description_validate(&d, &error), change, words)
 #define BAD_WEIGHTS(change, words)                                                                 \
