@@ -9,6 +9,8 @@ static const vkmoe_tensor_type types[] = {
     {"<f2", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_F16},
     {"<f4", VKMOE_ELEMENT_WEIGHTS, .format = VKMOE_FORMAT_F32},
     {"<f8", VKMOE_ELEMENT_F64, .bytes = 8},
+    {"<i4", VKMOE_ELEMENT_INTEGER, .bytes = 4},
+    {"<i8", VKMOE_ELEMENT_INTEGER, .bytes = 8},
 };
 
 /* Copies the header without its padding and spaces, and with one kind of quote. */
@@ -49,15 +51,20 @@ static vkmoe_status read_header(vkmoe_bytes header, vkmoe_tensor *tensor, vkmoe_
     if (!type || !(tensor->column_major || after(text, "'fortran_order':False")))
         return VKMOE_FAIL(error, VKMOE_ERROR_FILE, "the .npy header lacks descr or fortran_order");
     const size_t length = strcspn(type, ",}");
+    const bool integers = !strcmp(tensor->name, VKMOE_TOKEN_IDS);
     for (size_t i = 0; i < VKMOE_COUNT(types); i++) {
-        if (length != 5 || strncmp(type + 1, types[i].name, 3) != 0) continue;
+        if (length != 5 || strncmp(type + 1, types[i].name, 3) != 0 ||
+            integers != (types[i].element == VKMOE_ELEMENT_INTEGER))
+            continue;
         tensor->type = types[i];
         return VKMOE_OK;
     }
     return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
-                      "the array's type is %.*s, but must be little-endian float16, float32 or "
-                      "float64; convert it with astype(\"<f4\")",
-                      (int)(length < 40 ? length : 40), type);
+                      "the array's type is %.*s, but must be little-endian %s; convert it with "
+                      "astype(\"<%c4\")",
+                      (int)(length < 40 ? length : 40), type,
+                      integers ? "int32 or int64" : "float16, float32 or float64",
+                      integers ? 'i' : 'f');
 }
 
 vkmoe_status vkmoe_npy_read(vkmoe_tensor_file *file, const char *name, vkmoe_error *error) {

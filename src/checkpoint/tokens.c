@@ -1,4 +1,4 @@
-/* Reading a batch of tokens from a tensor file, and writing its results to one. */
+/* Reading a batch of tokens from a tensor file, and writing results to one. */
 #include "checkpoint/npy.h"
 #include "checkpoint/safetensors.h"
 #include "checkpoint/store.h"
@@ -7,10 +7,10 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <vkmoe/architecture.h>
 #include <vkmoe/tokens.h>
 
 #define INPUT "input"
-#define TOKEN_IDS "token_ids"
 
 /* Where a token starts, in elements. Column-major order reverses the leading dimensions too. */
 static size_t first_element(const vkmoe_tensor *tensor, uint64_t token) {
@@ -84,11 +84,11 @@ static vkmoe_status read_input(const vkmoe_tensor_file *file, uint32_t hidden, v
 
 static vkmoe_status read_token_ids(const vkmoe_tensor_file *file, uint32_t hash_rows,
                                    vkmoe_batch *batch, vkmoe_error *error) {
-    const vkmoe_tensor *tensor = vkmoe_tensor_file_find(file, TOKEN_IDS);
+    const vkmoe_tensor *tensor = vkmoe_tensor_file_find(file, VKMOE_TOKEN_IDS);
     if (!tensor)
         return VKMOE_FAIL(error, VKMOE_ERROR_FILE,
                           "%s: this layer routes by token id, so it needs a safetensors file with "
-                          "a tensor " TOKEN_IDS " beside " INPUT,
+                          "a tensor " VKMOE_TOKEN_IDS " beside " INPUT,
                           file->path);
     if (tensor->type.element != VKMOE_ELEMENT_INTEGER ||
         vkmoe_shape_count(&tensor->shape, tensor->shape.rank) != batch->tokens)
@@ -148,4 +148,17 @@ vkmoe_status vkmoe_results_write(const char *path, const vkmoe_description *desc
             ? vkmoe_npy_write(path, batch->output, batch->tokens, description->hidden, error)
             : write_safetensors(path, description, batch, error);
     return vkmoe_file_blame(path, status, error);
+}
+
+vkmoe_status vkmoe_logits_write(const char *path, const int32_t *ids, uint32_t count,
+                                const float *logits, uint32_t vocabulary, vkmoe_error *error) {
+    if (!path || !*path || !ids || !count || (count > 1 && !logits))
+        return VKMOE_REFUSE(error, "writing logits takes a path, at least one id, and the logits");
+    VKMOE_TRY(vkmoe_count_validate("vocabulary", vocabulary, 1, VKMOE_MAX_VOCABULARY, error));
+    const uint64_t rows = count - 1;
+    const vkmoe_record records[] = {
+        {VKMOE_TOKEN_IDS, "I32", {1, {count}}, 4 * (uint64_t)count, ids},
+        {"logits", "F32", {2, {rows, vocabulary}}, 4 * rows * vocabulary, logits}};
+    return vkmoe_file_blame(
+        path, vkmoe_safetensors_write(path, records, VKMOE_COUNT(records), error), error);
 }

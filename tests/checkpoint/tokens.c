@@ -122,6 +122,73 @@ START_TEST(hash_layer_takes_token_ids) {
                    "token_ids[2] is 2, but must be from 0 to 1");
 }
 
+#define IDS MODEL "/ids"
+#define BYTES(text) (text), sizeof(text) - 1
+
+static void check_ids(const char *path) {
+    vkmoe_ids list;
+    ASSERT_OK(vkmoe_ids_read(path, 100, &list, &error));
+    ck_assert_uint_eq(list.count, 3);
+    ck_assert(list.ids[0] == 7 && list.ids[1] == 0 && list.ids[2] == 99);
+    vkmoe_ids_free(&list);
+}
+
+static void check_ids_refused(const char *path, vkmoe_status status, const char *words) {
+    vkmoe_ids list;
+    ASSERT_REFUSED(vkmoe_ids_read(path, 100, &list, &error), status, words);
+    ck_assert(strstr(error.message, path) && !list.ids && !list.count);
+}
+
+static const struct {
+    const char *text;
+    size_t size;
+    const char *refusal;
+} id_texts[] = {
+    {BYTES("7,0,99"), NULL},
+    {BYTES("\xef\xbb\xbf 7\t0\r\n099\r\n"), NULL},
+    {BYTES("[[7, 0,\n 99, ]]\n"), NULL},
+    {BYTES("\xff\xfe\x37\0,\0\x30\0\r\0\n\0\x39\0\x39\0"), NULL},
+    {BYTES("\xff\xfe\x37\0\x39"), "line 1, column 1: '7?' is not an id"},
+    {BYTES("\xff\xfe\x37\x01"), "'?' is not an id"},
+    {BYTES("\xef\xbb\xbf\x31,\r\n2, 100"), "line 2, column 4: '100' is outside the vocabulary"},
+    {BYTES("18446744073709551617"), "whose ids are 0 to 99"},
+    {BYTES("1,,2"), "column 3: ',' is not an id"},
+    {BYTES("1 -2"), "'-2' is not an id"},
+    {BYTES("1.0e+00"), "'1.0e+00' is not an id"},
+    {BYTES("1\0002 \x1b"), "'1?2' is not an id"},
+    {BYTES("[1, 2"), "column 6: a ']' is missing"},
+    {BYTES("[[1], [2]]"), "column 5: ',' does not belong to one list"},
+    {BYTES("1] 2"), "column 2: ']' does not belong"},
+    {BYTES(" []\n"), "there are no ids"},
+};
+
+START_TEST(ids_as_text) {
+    write_bytes(IDS, id_texts[_i].text, id_texts[_i].size);
+    if (id_texts[_i].refusal) check_ids_refused(IDS, VKMOE_ERROR_FILE, id_texts[_i].refusal);
+    else check_ids(IDS);
+}
+
+START_TEST(ids_as_tensors) {
+    const int64_t wide[] = {7, 0, 99, 100};
+    write_npy(1, HEADER("<i8", "False", "1, 3"), wide, 3 * sizeof *wide);
+    check_ids(NPY);
+    write_npy(1, HEADER("<i8", "False", "4,"), wide, sizeof wide);
+    check_ids_refused(NPY, VKMOE_ERROR_FILE, "token_ids[3] is 100, but must be from 0 to 99");
+    write_npy(1, HEADER("<i8", "False", "2, 2"), wide, sizeof wide);
+    check_ids_refused(NPY, VKMOE_ERROR_FILE, "must be one row");
+    write_npy(1, HEADER("<f8", "False", "4,"), wide, sizeof wide);
+    check_ids_refused(NPY, VKMOE_ERROR_UNSUPPORTED, "int32 or int64");
+    ADD("x", I32, 2);
+    write_safetensors(TENSORS, 0, 1);
+    check_ids_refused(TENSORS, VKMOE_ERROR_FILE, "a tensor named token_ids");
+
+    static const float logits[2 * 100];
+    ASSERT_OK(vkmoe_logits_write(TENSORS, (int32_t[]){7, 0, 99}, 3, logits, 100, &error));
+    check_ids(TENSORS);
+    ASSERT_REFUSED(vkmoe_logits_write(TENSORS, (int32_t[]){7, 0}, 2, NULL, 100, &error),
+                   VKMOE_ERROR_ARGUMENT, "the logits");
+}
+
 static vkmoe_status write_results(const char *path, uint32_t tokens) {
     int32_t ids[] = {3, 2, 1};
     const vkmoe_batch batch = {.tokens = tokens,
@@ -201,6 +268,8 @@ Suite *test_suite(void) {
     TCase *tests;
     Suite *suite = fixture_suite("tokens", &tests);
     tcase_add_test(tests, npy_in_every_form);
+    tcase_add_loop_test(tests, ids_as_text, 0, VKMOE_COUNT(id_texts));
+    tcase_add_test(tests, ids_as_tensors);
     tcase_add_loop_test(tests, bad_npy_is_refused, 0, VKMOE_COUNT(bad_headers));
     tcase_add_test(tests, other_files_are_refused);
     tcase_add_test(tests, bf16_among_other_tensors);

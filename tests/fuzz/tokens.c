@@ -31,10 +31,19 @@ static void check_sequences(const char *path, uint32_t tokens) {
     vkmoe_sequences_free(&sequences);
 }
 
+static void check_ids(const char *path) {
+    vkmoe_ids list;
+    if (vkmoe_ids_read(path, 5, &list, NULL) != VKMOE_OK) return;
+    EXPECT(list.count > 0);
+    for (uint32_t i = 0; i < list.count; i++) EXPECT((uint32_t)list.ids[i] < 5);
+    vkmoe_ids_free(&list);
+}
+
 bool fuzz_tokens(const char *path) {
     vkmoe_description layer = {.hidden = HIDDEN, .experts = 2, .top_k = 1, .routed.width = 4};
     vkmoe_error error;
     float bias[HIDDEN];
+    check_ids(path);
     const bool is_bias = vkmoe_bias_read(path, HIDDEN, bias, &error) == VKMOE_OK;
     vkmoe_batch batch = {0};
     if (vkmoe_tokens_read(path, &layer, &batch, &error) != VKMOE_OK) return is_bias;
