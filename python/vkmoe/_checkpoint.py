@@ -28,6 +28,8 @@ class Checkpoint:
         self._handle, self.family, is_moe = _native.open_checkpoint(os.fsencode(path), groups)
         self.layers = len(is_moe)
         self.moe_layers = tuple(index for index, moe in enumerate(is_moe) if moe)
+        if not self.moe_layers:
+            self.describe(0)  # which refuses a dense model
 
     def describe(self, layer: int) -> Description:
         """Works from config.json alone, too."""

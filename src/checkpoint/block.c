@@ -68,7 +68,15 @@ static vkmoe_entry *next_owned(const vkmoe_moe_block *block, walk *at) {
     }
 }
 
-static void place(vkmoe_moe_block *block, const vkmoe_layout *layout, const char *root) {
+const char *vkmoe_root_find(const vkmoe_store *store, const char *name) {
+    for (size_t i = 0; i < VKMOE_COUNT(roots); i++) {
+        const vkmoe_name whole = join(roots[i], strlen(roots[i]), name);
+        if (vkmoe_store_find(store, whole.text)) return roots[i];
+    }
+    return NULL;
+}
+
+void vkmoe_block_place(vkmoe_moe_block *block, const vkmoe_layout *layout, const char *root) {
     const vkmoe_name name = vkmoe_name_expand(layout->block, block->layer);
     block->layout = layout;
     block->prefix = join(root, strlen(root), name.text);
@@ -113,7 +121,7 @@ static bool place_at(vkmoe_moe_block *block, size_t index) {
     const vkmoe_family *family = block->outline->family;
     const size_t layout = index / VKMOE_COUNT(roots);
     if (layout == VKMOE_COUNT(family->layouts) || !family->layouts[layout]) return false;
-    place(block, family->layouts[layout], roots[index % VKMOE_COUNT(roots)]);
+    vkmoe_block_place(block, family->layouts[layout], roots[index % VKMOE_COUNT(roots)]);
     return true;
 }
 
@@ -160,7 +168,7 @@ vkmoe_status vkmoe_block_locate(vkmoe_moe_block *block, vkmoe_error *error) {
     for (size_t i = 0; i < block->store->entry_count; i++)
         if (is_stray(*block, block->store->entries[i].name))
             return fail_layout(block, &block->store->entries[i], error);
-    place(block, block->outline->family->layouts[0], "");
+    vkmoe_block_place(block, block->outline->family->layouts[0], "");
     return fail_missing(block, block->layout->router, error);
 }
 

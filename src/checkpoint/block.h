@@ -1,4 +1,5 @@
-/* The tensors of one layer's MoE block, by their names within it. */
+/* The tensors of one layer's MoE block, by their names within it. With a layout that owns no names,
+ * a block serves to take any tensors that share a prefix. */
 #pragma once
 
 #include "checkpoint/outline.h"
@@ -25,6 +26,12 @@ vkmoe_name vkmoe_name_expand(const char *pattern, uint32_t number);
 vkmoe_name vkmoe_name_relate(const char *weight, const char *suffix);
 
 vkmoe_name vkmoe_name_bias(const char *weight);
+
+/* What stands before `name` in the store, and so before the whole language model, or else NULL. */
+const char *vkmoe_root_find(const vkmoe_store *store, const char *name);
+
+/* Sets the layout, and the prefix that the layer has in it. */
+void vkmoe_block_place(vkmoe_moe_block *block, const vkmoe_layout *layout, const char *root);
 
 /* Finds the layout under which the layer has a router. Opens no file. */
 vkmoe_status vkmoe_block_locate(vkmoe_moe_block *block, vkmoe_error *error);

@@ -1,6 +1,7 @@
 #include "checkpoint/gguf.h"
 #include "checkpoint/layer.h"
 #include "checkpoint/sources.h"
+#include "checkpoint/whole.h"
 #include "model/validate.h"
 
 #include <errno.h>
@@ -27,6 +28,14 @@ static uint32_t next_moe_layer(const vkmoe_checkpoint *checkpoint, uint32_t laye
     return layer;
 }
 
+vkmoe_status vkmoe_checkpoint_require_moe(const vkmoe_checkpoint *checkpoint, vkmoe_error *error) {
+    const uint32_t layers = checkpoint->outline.info.layers;
+    if (next_moe_layer(checkpoint, 0) < layers) return VKMOE_OK;
+    return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
+                      "%s: this is a dense model: none of its %u layers has experts",
+                      checkpoint->path, layers);
+}
+
 static vkmoe_status open_source(vkmoe_checkpoint *checkpoint, const char *path,
                                 vkmoe_error *error) {
     vkmoe_store *store = &checkpoint->store;
@@ -42,10 +51,6 @@ static vkmoe_status open_source(vkmoe_checkpoint *checkpoint, const char *path,
     VKMOE_TRY(
         (is_gguf ? vkmoe_gguf_open : vkmoe_folder_open)(path, store, &checkpoint->outline, error));
     VKMOE_TRY(vkmoe_store_watch(store, checkpoint->outline.config_path, error));
-    if (next_moe_layer(checkpoint, 0) == info->layers)
-        return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
-                          "%s: this is a dense model: none of its %u layers has experts", path,
-                          info->layers);
     for (size_t i = 0; i < store->file_count && !info->has_weights; i++)
         info->has_weights = vkmoe_store_has_file(&store->files[i]);
     checkpoint->weights = calloc(info->layers, sizeof(vkmoe_weights *));
@@ -76,7 +81,9 @@ void vkmoe_checkpoint_close(vkmoe_checkpoint *checkpoint) {
     for (uint32_t i = 0; checkpoint->weights && i < checkpoint->outline.info.layers; i++)
         free(checkpoint->weights[i]);
     free(checkpoint->weights);
+    vkmoe_whole_free(checkpoint->whole);
     free(checkpoint->outline.layers);
+    free(checkpoint->outline.whole.blocks);
     free(checkpoint->outline.config_path);
     vkmoe_store_close(&checkpoint->store);
     free(checkpoint->path);
@@ -92,10 +99,16 @@ bool vkmoe_checkpoint_is_moe(const vkmoe_checkpoint *checkpoint, uint32_t layer)
            checkpoint->outline.layers[layer].experts;
 }
 
+static vkmoe_moe_block block_of(vkmoe_checkpoint *checkpoint, uint32_t layer) {
+    return (vkmoe_moe_block){checkpoint->path, &checkpoint->store, &checkpoint->outline,
+                             .layer = layer};
+}
+
 /* Checks the arguments that both calls on a layer have. The block is not yet located. */
 static vkmoe_status choose_block(vkmoe_checkpoint *checkpoint, uint32_t layer,
                                  vkmoe_moe_block *block, vkmoe_error *error) {
     VKMOE_REQUIRE(checkpoint, error);
+    VKMOE_TRY(vkmoe_checkpoint_require_moe(checkpoint, error));
     const uint32_t layers = checkpoint->outline.info.layers;
     if (layer >= layers)
         return VKMOE_REFUSE(error, "%s: there is no layer %u; the model has layers 0 to %u",
@@ -104,10 +117,7 @@ static vkmoe_status choose_block(vkmoe_checkpoint *checkpoint, uint32_t layer,
         return VKMOE_REFUSE(error,
                             "%s: layer %u is dense and has no experts; the first MoE layer is %u",
                             checkpoint->path, layer, next_moe_layer(checkpoint, 0));
-    *block = (vkmoe_moe_block){.path = checkpoint->path,
-                               .store = &checkpoint->store,
-                               .outline = &checkpoint->outline,
-                               .layer = layer};
+    *block = block_of(checkpoint, layer);
     return VKMOE_OK;
 }
 
@@ -153,5 +163,60 @@ vkmoe_status vkmoe_checkpoint_get_weights(vkmoe_checkpoint *checkpoint, uint32_t
     const vkmoe_status status = *kept ? VKMOE_OK : load(&block, kept, error);
     VKMOE_TRY(vkmoe_store_check(&checkpoint->store, status, error));
     *weights = checkpoint->weights[layer];
+    return VKMOE_OK;
+}
+
+static vkmoe_status check_whole_keys(const vkmoe_checkpoint *checkpoint, vkmoe_error *error) {
+    VKMOE_REQUIRE(checkpoint, error);
+    const vkmoe_outline *outline = &checkpoint->outline;
+    if (outline->whole.status == VKMOE_OK) return VKMOE_OK;
+    return VKMOE_FAIL(error, outline->whole.status, "%s: %s",
+                      outline->config_path ? outline->config_path : checkpoint->path,
+                      outline->whole.problem.message);
+}
+
+/* Completes the outline's architecture, for a model whose weights are not all there. */
+static vkmoe_status imply_whole(vkmoe_checkpoint *checkpoint, vkmoe_error *error) {
+    vkmoe_whole_outline *whole = &checkpoint->outline.whole;
+    for (uint32_t layer = 0; layer < whole->architecture.layers; layer++) {
+        const vkmoe_moe_block block = block_of(checkpoint, layer);
+        vkmoe_description mlp = vkmoe_outline_describe(block.outline, layer);
+        VKMOE_TRY(vkmoe_checkpoint_is_moe(checkpoint, layer)
+                      ? vkmoe_checkpoint_describe(checkpoint, layer, &mlp, error)
+                      : vkmoe_block_settle(&block, &mlp, error));
+        whole->blocks[layer].mlp = vkmoe_whole_scale_mlp(&whole->architecture, mlp);
+    }
+    return vkmoe_whole_validate(checkpoint->path, &whole->architecture, error);
+}
+
+static vkmoe_status read_whole(vkmoe_checkpoint *checkpoint, vkmoe_error *error) {
+    return checkpoint->whole ? VKMOE_OK
+                             : vkmoe_whole_read(block_of(checkpoint, 0), &checkpoint->whole, error);
+}
+
+vkmoe_status vkmoe_checkpoint_describe_model(vkmoe_checkpoint *checkpoint,
+                                             const vkmoe_architecture **architecture,
+                                             vkmoe_error *error) {
+    VKMOE_REQUIRE(architecture, error);
+    VKMOE_TRY(check_whole_keys(checkpoint, error));
+    const bool is_there =
+        checkpoint->outline.info.has_weights && vkmoe_whole_is_downloaded(block_of(checkpoint, 0));
+    VKMOE_TRY((is_there ? read_whole : imply_whole)(checkpoint, error));
+    *architecture = is_there ? &checkpoint->whole->weights.architecture
+                             : &checkpoint->outline.whole.architecture;
+    return VKMOE_OK;
+}
+
+vkmoe_status vkmoe_checkpoint_get_model(vkmoe_checkpoint *checkpoint,
+                                        const vkmoe_model_weights **weights, vkmoe_error *error) {
+    VKMOE_REQUIRE(weights, error);
+    VKMOE_TRY(check_whole_keys(checkpoint, error));
+    if (!checkpoint->store.file_count) return vkmoe_folder_fail_weights(checkpoint->path, error);
+    vkmoe_status status = read_whole(checkpoint, error);
+    if (status == VKMOE_OK)
+        status =
+            vkmoe_file_blame(checkpoint->path, vkmoe_whole_finish(checkpoint->whole, error), error);
+    VKMOE_TRY(vkmoe_store_check(&checkpoint->store, status, error));
+    *weights = &checkpoint->whole->weights;
     return VKMOE_OK;
 }

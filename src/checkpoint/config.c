@@ -38,10 +38,13 @@ static vkmoe_status find_family(vkmoe_json_keys *keys, const vkmoe_family **fami
     /* Unknown families spell and nest the count of their experts in many ways. */
     bool has_experts = false;
     json_c_visit(keys->object, 0, spot_experts, &has_experts);
-    return vkmoe_family_find(VKMOE_BY_MODEL_TYPE, name, has_experts, family, error);
+    VKMOE_TRY(vkmoe_family_find(VKMOE_BY_MODEL_TYPE, name, has_experts, family, error));
+    if (!has_experts || !((*family)->traits & VKMOE_FAMILY_DENSE)) return VKMOE_OK;
+    return VKMOE_FAIL(error, VKMOE_ERROR_UNSUPPORTED,
+                      "model_type \"%s\" with experts is not a supported family", name);
 }
 
-static uint32_t require_count(vkmoe_json_keys *keys, const char *key, uint32_t limit) {
+uint32_t vkmoe_config_require(vkmoe_json_keys *keys, const char *key, uint32_t limit) {
     if (!vkmoe_json_member(keys->object, key))
         VKMOE_KEEP_FAIL(keys, VKMOE_ERROR_FILE, "%s is missing", key);
     const uint32_t count = vkmoe_json_read_count(keys, key, 1);
@@ -116,7 +119,7 @@ static uint32_t read_experts(vkmoe_json_keys *keys) {
     uint32_t experts = 0;
     for (size_t i = 0; i < VKMOE_COUNT(vkmoe_expert_count_keys); i++) {
         if (!vkmoe_json_member(keys->object, names[i])) continue;
-        const uint32_t count = require_count(keys, names[i], VKMOE_MAX_EXPERTS);
+        const uint32_t count = vkmoe_config_require(keys, names[i], VKMOE_MAX_EXPERTS);
         if (experts && experts != count)
             VKMOE_KEEP_FAIL(keys, VKMOE_ERROR_FILE,
                             "%s is %u, but another key counts %u experts; remove the wrong one",
@@ -142,11 +145,13 @@ static uint32_t read_shared_width(vkmoe_json_keys *keys, unsigned traits, uint32
 }
 
 static void read_shape(vkmoe_json_keys *keys, unsigned traits, vkmoe_description *layer) {
-    layer->hidden = require_count(keys, "hidden_size", VKMOE_MAX_SIZE);
-    layer->routed.width = require_count(keys, vkmoe_config_width_key(traits), VKMOE_MAX_SIZE);
+    layer->hidden = vkmoe_config_require(keys, "hidden_size", VKMOE_MAX_SIZE);
+    if (traits & VKMOE_FAMILY_DENSE) return;
+    layer->routed.width =
+        vkmoe_config_require(keys, vkmoe_config_width_key(traits), VKMOE_MAX_SIZE);
     layer->experts = read_experts(keys);
     const uint32_t most = layer->experts < VKMOE_MAX_TOP_K ? layer->experts : VKMOE_MAX_TOP_K;
-    layer->top_k = require_count(keys, "num_experts_per_tok", most);
+    layer->top_k = vkmoe_config_require(keys, "num_experts_per_tok", most);
     layer->shared.width = read_shared_width(keys, traits, layer->routed.width);
 }
 
@@ -169,8 +174,9 @@ static void read_selection(vkmoe_json_keys *keys, unsigned traits, vkmoe_descrip
     layer->selection_biased = method == BIASED;
     if (method == GREEDY || !(traits & VKMOE_FAMILY_GROUPS)) return;
     layer->group_best = vkmoe_json_read_count(keys, VKMOE_GROUP_BEST_KEY, 0);
-    layer->groups = require_count(keys, "n_group", VKMOE_MAX_GROUPS);
-    if (layer->groups > 1) layer->groups_kept = require_count(keys, "topk_group", layer->groups);
+    layer->groups = vkmoe_config_require(keys, "n_group", VKMOE_MAX_GROUPS);
+    if (layer->groups > 1)
+        layer->groups_kept = vkmoe_config_require(keys, "topk_group", layer->groups);
 }
 
 static void read_routing(vkmoe_json_keys *keys, const vkmoe_family *family,
@@ -191,7 +197,7 @@ static void read_routing(vkmoe_json_keys *keys, const vkmoe_family *family,
 }
 
 static void mark_hashed(vkmoe_json_keys *keys, vkmoe_description *layer) {
-    layer->hash_rows = require_count(keys, "vocab_size", VKMOE_MAX_HASH_ENTRIES);
+    layer->hash_rows = vkmoe_config_require(keys, "vocab_size", VKMOE_MAX_HASH_ENTRIES);
 }
 
 /* transformers 5 saves this list in place of the counts of dense and hash layers. */
@@ -254,7 +260,7 @@ vkmoe_status vkmoe_config_read(json_object *config, vkmoe_outline *outline, vkmo
     read_routing(&keys, family, &layer);
     outline->draft_experts = vkmoe_json_read_count(&keys, VKMOE_DRAFT_EXPERTS_KEY, 0);
     outline->draft_top_k = vkmoe_json_read_count(&keys, VKMOE_DRAFT_TOP_K_KEY, 0);
-    const uint32_t layers = require_count(&keys, "num_hidden_layers", VKMOE_MAX_FILE_LAYERS);
+    const uint32_t layers = vkmoe_config_require(&keys, "num_hidden_layers", VKMOE_MAX_FILE_LAYERS);
     VKMOE_KEEP(&keys, vkmoe_outline_fill(outline, "num_hidden_layers", layers, &layer, error));
     const json_object *types = vkmoe_json_member(config, "mlp_layer_types");
     if (types) read_layer_types(&keys, types, outline);

@@ -17,5 +17,8 @@ const char *vkmoe_config_width_key(unsigned traits);
 /* The spelling that counts the experts in `config`, or with none there, the family's own. */
 const char *vkmoe_config_experts_key(const json_object *config, const vkmoe_family *family);
 
+/* A count from 1 to `limit` that must be there. */
+uint32_t vkmoe_config_require(vkmoe_json_keys *keys, const char *key, uint32_t limit);
+
 /* Changes `config`: the keys of a nested text_config move to the top, and defaults are added. */
 vkmoe_status vkmoe_config_read(json_object *config, vkmoe_outline *outline, vkmoe_error *error);

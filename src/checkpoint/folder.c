@@ -1,5 +1,6 @@
 /* Finding the config and the weights of a Hugging Face folder. */
 #include "checkpoint/config.h"
+#include "checkpoint/config_whole.h"
 #include "checkpoint/quantization.h"
 #include "checkpoint/sources.h"
 
@@ -61,6 +62,7 @@ static vkmoe_status read_config(vkmoe_outline *outline, vkmoe_error *error) {
     json_object *config = NULL;
     vkmoe_status status = vkmoe_json_load(outline->config_path, &config, error);
     if (status == VKMOE_OK) status = vkmoe_config_read(config, outline, error);
+    if (status == VKMOE_OK) vkmoe_config_read_whole(config, outline);
     json_object_put(config);
     return vkmoe_file_blame(outline->config_path, status, error);
 }

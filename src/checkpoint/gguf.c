@@ -239,6 +239,12 @@ uint32_t vkmoe_gguf_read_count(vkmoe_gguf_keys *keys, const char *name, uint32_t
     return otherwise;
 }
 
+uint32_t vkmoe_gguf_require(vkmoe_gguf_keys *keys, const char *name) {
+    if (!vkmoe_gguf_find(keys, name))
+        VKMOE_KEEP_FAIL(keys, VKMOE_ERROR_FILE, "key %s.%s is missing", keys->scope, name);
+    return vkmoe_gguf_read_count(keys, name, 0);
+}
+
 void vkmoe_gguf_read_text(vkmoe_gguf_keys *keys, const char *name, char *text, size_t capacity) {
     const vkmoe_gguf_key *key = vkmoe_gguf_find(keys, name);
     if (key && key->type == STRING && key->count == 1) {

@@ -40,5 +40,8 @@ double vkmoe_gguf_read_real(vkmoe_gguf_keys *keys, const vkmoe_gguf_key *key, ui
 /* A whole number, or a flag as 0 or 1. */
 uint32_t vkmoe_gguf_read_count(vkmoe_gguf_keys *keys, const char *name, uint32_t otherwise);
 
+/* The same for a key that must be there. */
+uint32_t vkmoe_gguf_require(vkmoe_gguf_keys *keys, const char *name);
+
 /* As much of a string as fits. Without one, `text` stays as it is. */
 void vkmoe_gguf_read_text(vkmoe_gguf_keys *keys, const char *name, char *text, size_t capacity);

@@ -1,12 +1,8 @@
 #include "checkpoint/gguf_outline.h"
 
-#include <math.h>
+#include "checkpoint/gguf_whole.h"
 
-static uint32_t require_count(vkmoe_gguf_keys *keys, const char *name) {
-    if (!vkmoe_gguf_find(keys, name))
-        VKMOE_KEEP_FAIL(keys, VKMOE_ERROR_FILE, "key %s.%s is missing", keys->scope, name);
-    return vkmoe_gguf_read_count(keys, name, 0);
-}
+#include <math.h>
 
 /* Its files say deepseek2, and the early ones have no gating key. llama.cpp knows them so too. */
 static bool is_glm_47_lite(vkmoe_gguf_keys *keys, uint32_t layers) {
@@ -78,7 +74,7 @@ static void read_routing(vkmoe_gguf_keys *keys, bool is_lite, vkmoe_outline *out
     if ((traits & VKMOE_FAMILY_LOST_GROUPS) && !vkmoe_gguf_find(keys, "expert_group_count"))
         VKMOE_KEEP(keys, check_lost_groups(layer, is_lite, keys->error));
     layer->groups = vkmoe_gguf_read_count(keys, "expert_group_count", 0);
-    if (layer->groups > 1) layer->groups_kept = require_count(keys, "expert_group_used_count");
+    if (layer->groups > 1) layer->groups_kept = vkmoe_gguf_require(keys, "expert_group_used_count");
 }
 
 static void read_layer_kinds(vkmoe_gguf_keys *keys, vkmoe_outline *outline) {
@@ -113,13 +109,13 @@ vkmoe_status vkmoe_gguf_outline(vkmoe_gguf_keys keys, vkmoe_outline *outline) {
     VKMOE_TRY(keys.status);
     VKMOE_TRY(vkmoe_family_find(VKMOE_BY_ARCHITECTURE, architecture, experts != 0, &outline->family,
                                 keys.error));
-    const uint32_t layers = require_count(&keys, "block_count");
+    const uint32_t layers = vkmoe_gguf_require(&keys, "block_count");
     const bool is_lite = is_glm_47_lite(&keys, layers);
 
     vkmoe_description layer = vkmoe_family_describe(outline->family);
     layer.experts = experts;
-    layer.hidden = require_count(&keys, "embedding_length");
-    layer.top_k = require_count(&keys, "expert_used_count");
+    layer.hidden = vkmoe_gguf_require(&keys, "embedding_length");
+    layer.top_k = experts ? vkmoe_gguf_require(&keys, "expert_used_count") : 0;
     /* The tensors give the widths. A shared width of 1 says that there must be such tensors. */
     layer.shared.width = outline->family->traits & VKMOE_FAMILY_SHARED
                              ? vkmoe_gguf_read_count(&keys, "expert_shared_count", 0) != 0
@@ -127,5 +123,6 @@ vkmoe_status vkmoe_gguf_outline(vkmoe_gguf_keys keys, vkmoe_outline *outline) {
     read_routing(&keys, is_lite, outline, &layer);
     VKMOE_KEEP(&keys, vkmoe_outline_fill(outline, "block_count", layers, &layer, keys.error));
     read_layer_kinds(&keys, outline);
+    if (keys.status == VKMOE_OK) vkmoe_gguf_read_whole(keys, outline);
     return keys.status;
 }

@@ -6,7 +6,7 @@
 
 typedef struct loaded_layer {
     vkmoe_weights weights;
-    vkmoe_expert experts[]; /* and after them the values of a router that the file quantises */
+    vkmoe_expert experts[]; /* and after them the values of a router that is not a view */
 } loaded_layer;
 
 /* An MLP's three weights, or its three biases. */
@@ -102,22 +102,13 @@ static vkmoe_status read_routed(const vkmoe_moe_block *block, loaded_layer *laye
     return VKMOE_OK;
 }
 
-static vkmoe_status read_vector(const vkmoe_moe_block *block, const char *name, uint32_t length,
-                                vkmoe_matrix *vector, vkmoe_error *error) {
-    vkmoe_stack stack;
-    VKMOE_TRY(
-        vkmoe_stack_read_floats(block, name, (vkmoe_stack_shape){0, length, 1}, &stack, error));
-    *vector = vkmoe_stack_vector(&stack, 0);
-    return VKMOE_OK;
-}
-
 /* A vector that a family with `trait` may have, and that cannot change the result. */
 static vkmoe_status skip_vector(const vkmoe_moe_block *block, unsigned trait, const char *name,
                                 uint32_t length, vkmoe_error *error) {
     vkmoe_matrix unused;
     if (!(block->outline->family->traits & trait) || !name || !vkmoe_block_has(block, name))
         return VKMOE_OK;
-    return read_vector(block, name, length, &unused, error);
+    return vkmoe_stack_read_vector(block, name, length, &unused, error);
 }
 
 static vkmoe_status read_shared(const vkmoe_moe_block *block, vkmoe_weights *weights,
@@ -129,8 +120,8 @@ static vkmoe_status read_shared(const vkmoe_moe_block *block, vkmoe_weights *wei
     const mlp_request request = {block, &block->layout->shared, .hidden = description->hidden};
     VKMOE_TRY(read_experts(request, &description->shared, &weights->shared, error));
     if (!description->shared_gated) return VKMOE_OK;
-    return read_vector(block, block->layout->shared_gate, description->hidden,
-                       &weights->shared_gate, error);
+    return vkmoe_stack_read_vector(block, block->layout->shared_gate, description->hidden,
+                                   &weights->shared_gate, error);
 }
 
 static vkmoe_status read_hash_table(const vkmoe_moe_block *block, vkmoe_weights *weights,
@@ -163,9 +154,9 @@ static vkmoe_status read_router(const vkmoe_moe_block *block, const vkmoe_descri
         block, block->layout->router, shape, stack, error);
 }
 
-/* Routing is exact only in floats. */
+/* Routing is exact only in floats. A dense layer's router has no data, and its values stay 0. */
 static vkmoe_matrix expand(vkmoe_matrix router, float *values) {
-    for (uint32_t row = 0; row < router.rows; row++)
+    for (uint32_t row = 0; router.data && row < router.rows; row++)
         vkmoe_matrix_decode_row(&router, row, values + (size_t)row * router.columns);
     return (vkmoe_matrix){values, VKMOE_FORMAT_F32, router.rows, .columns = router.columns};
 }
@@ -177,10 +168,11 @@ static vkmoe_status read_routing(const vkmoe_moe_block *block, vkmoe_weights *we
     const uint32_t experts = description->experts;
     VKMOE_TRY(skip_vector(block, VKMOE_FAMILY_HASH, layout->image_bias, experts, error));
     if (description->router_biased)
-        VKMOE_TRY(read_vector(block, layout->router_bias, experts, &weights->router_bias, error));
+        VKMOE_TRY(vkmoe_stack_read_vector(block, layout->router_bias, experts,
+                                          &weights->router_bias, error));
     if (description->selection_biased)
-        VKMOE_TRY(
-            read_vector(block, layout->selection_bias, experts, &weights->selection_bias, error));
+        VKMOE_TRY(vkmoe_stack_read_vector(block, layout->selection_bias, experts,
+                                          &weights->selection_bias, error));
     return description->hash_rows ? read_hash_table(block, weights, error) : VKMOE_OK;
 }
 
@@ -195,11 +187,20 @@ static vkmoe_status measure_width(const vkmoe_moe_block *block, const vkmoe_mlp_
     return VKMOE_FAIL_TENSOR(error, VKMOE_ERROR_FILE, down, "at least one column wide");
 }
 
+static bool is_dense(const vkmoe_moe_block *block) {
+    return !block->outline->layers[block->layer].experts;
+}
+
 /* Some GGUF architectures have no keys for these. */
 static vkmoe_status measure(const vkmoe_moe_block *block, vkmoe_description *description,
                             vkmoe_error *error) {
     const vkmoe_layout *layout = block->layout;
     const unsigned traits = block->outline->family->traits;
+    if (is_dense(block)) {
+        const vkmoe_name bias = vkmoe_name_bias(layout->routed->down);
+        description->routed.biased = vkmoe_block_has(block, bias.text);
+        return measure_width(block, layout->routed, &description->routed.width, error);
+    }
     if (block->outline->may_select_by_bias)
         description->selection_biased |= vkmoe_block_has(block, layout->selection_bias);
     if (description->shared.width ||
@@ -211,7 +212,8 @@ static vkmoe_status measure(const vkmoe_moe_block *block, vkmoe_description *des
 vkmoe_status vkmoe_block_settle(const vkmoe_moe_block *block, vkmoe_description *layer,
                                 vkmoe_error *error) {
     const vkmoe_outline *outline = block->outline;
-    if (outline->params.groups) {
+    const bool regrouped = outline->params.groups && !is_dense(block);
+    if (regrouped) {
         layer->groups = outline->params.groups;
         layer->groups_kept = outline->params.groups_kept;
     }
@@ -227,7 +229,7 @@ vkmoe_status vkmoe_block_settle(const vkmoe_moe_block *block, vkmoe_description 
     }
     if (vkmoe_description_validate(layer, error) == VKMOE_OK) return VKMOE_OK;
     vkmoe_error_prefix(error, "%s: layer %u", block->path, block->layer);
-    return outline->params.groups ? VKMOE_ERROR_ARGUMENT : VKMOE_ERROR_UNSUPPORTED;
+    return regrouped ? VKMOE_ERROR_ARGUMENT : VKMOE_ERROR_UNSUPPORTED;
 }
 
 static vkmoe_status read_tensors(const vkmoe_moe_block *block, loaded_layer *layer,
@@ -241,7 +243,7 @@ static vkmoe_status read_tensors(const vkmoe_moe_block *block, loaded_layer *lay
 
 vkmoe_status vkmoe_block_read(const vkmoe_moe_block *block, vkmoe_weights **weights,
                               vkmoe_error *error) {
-    vkmoe_description description = block->outline->layers[block->layer];
+    vkmoe_description description = vkmoe_outline_describe(block->outline, block->layer);
     /* The formats that the keys imply must not fail a layer whose tensors have others. */
     vkmoe_formats_set(&description.routed, VKMOE_FORMAT_F32);
     vkmoe_formats_set(&description.shared, VKMOE_FORMAT_F32);
@@ -249,10 +251,10 @@ vkmoe_status vkmoe_block_read(const vkmoe_moe_block *block, vkmoe_weights **weig
     /* This bounds every size that the views are computed from. */
     VKMOE_TRY(vkmoe_block_settle(block, &description, error));
 
-    vkmoe_stack router;
-    VKMOE_TRY(read_router(block, &description, &router, error));
-    const size_t floats =
-        is_in_blocks(router.tensor) ? (size_t)description.experts * description.hidden : 0;
+    vkmoe_stack router = {.first = {.rows = 1, .columns = description.hidden}};
+    if (!is_dense(block)) VKMOE_TRY(read_router(block, &description, &router, error));
+    const bool is_view = router.tensor && !is_in_blocks(router.tensor);
+    const size_t floats = is_view ? 0 : (size_t)description.experts * description.hidden;
     loaded_layer *layer = calloc(1, sizeof *layer + description.experts * sizeof *layer->experts +
                                         floats * sizeof(float));
     if (!layer) return VKMOE_FAIL_MEMORY(error);

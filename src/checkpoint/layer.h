@@ -4,7 +4,8 @@
 #include "checkpoint/block.h"
 
 /* Takes a located block, and reads only headers and a quantised router: the hash table's entries
- * are not checked. The weights have a valid description, and one free() releases them. */
+ * are not checked. The weights have a valid description, and one free() releases them.
+ * A dense layer's block must be placed in a dense layout instead. */
 vkmoe_status vkmoe_block_read(const vkmoe_moe_block *block, vkmoe_weights **weights,
                               vkmoe_error *error);
 

@@ -13,8 +13,12 @@ struct vkmoe_checkpoint {
     char *path;
     vkmoe_store store;
     vkmoe_outline outline;
-    vkmoe_weights **weights; /* for each layer, once it was asked for */
+    vkmoe_weights **weights;   /* for each layer, once it was asked for */
+    struct vkmoe_whole *whole; /* once it was asked for */
 };
+
+/* Refuses a model that has no MoE layer. */
+vkmoe_status vkmoe_checkpoint_require_moe(const vkmoe_checkpoint *checkpoint, vkmoe_error *error);
 
 /* Whether the name is that of a file of weights, even in a format that vkmoe does not read. */
 bool vkmoe_folder_names_weights(const char *name);

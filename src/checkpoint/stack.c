@@ -172,6 +172,17 @@ vkmoe_status vkmoe_stack_read_floats(const vkmoe_moe_block *block, const char *n
     return read_plain(tensor, shape, stack, error);
 }
 
+vkmoe_matrix vkmoe_stack_rows(vkmoe_matrix matrix, uint32_t first, uint32_t count) {
+    vkmoe_scales *scales = &matrix.scales;
+    matrix.data = advance(matrix.data, first * matrix.row_stride_bytes);
+    matrix.rows = count;
+    if (scales->data) {
+        scales->data = advance(scales->data, first / scales->block_rows * scales->row_stride_bytes);
+        scales->first_row = first % scales->block_rows;
+    }
+    return matrix;
+}
+
 vkmoe_status vkmoe_stack_split(vkmoe_stack *stack, bool interleaved, vkmoe_stack *up,
                                vkmoe_error *error) {
     const vkmoe_matrix whole = stack->first;
@@ -180,17 +191,11 @@ vkmoe_status vkmoe_stack_split(vkmoe_stack *stack, bool interleaved, vkmoe_stack
         return VKMOE_FAIL_TENSOR(error, VKMOE_ERROR_UNSUPPORTED, stack->tensor,
                                  "made of halves of a multiple of 8 rows");
     stack->first.rows /= 2;
-    if (interleaved) {
-        stack->first.row_stride_bytes *= 2;
-        stack->first.scales.row_stride_bytes *= 2;
-    }
     *up = *stack;
-    up->first.data = advance(whole.data, up_row * whole.row_stride_bytes);
-    if (whole.scales.data) {
-        const size_t scale_row = up_row / whole.scales.block_rows;
-        up->first.scales.data =
-            advance(whole.scales.data, scale_row * whole.scales.row_stride_bytes);
-        up->first.scales.first_row = up_row % whole.scales.block_rows;
+    up->first = vkmoe_stack_rows(whole, up_row, stack->first.rows);
+    if (interleaved) {
+        up->first.row_stride_bytes = stack->first.row_stride_bytes *= 2;
+        up->first.scales.row_stride_bytes = stack->first.scales.row_stride_bytes *= 2;
     }
     return VKMOE_OK;
 }
@@ -211,4 +216,13 @@ vkmoe_matrix vkmoe_stack_vector(const vkmoe_stack *stack, uint32_t index) {
                           .rows = 1,
                           .columns = column.rows,
                           .column_stride_bytes = packed ? 0 : column.row_stride_bytes};
+}
+
+vkmoe_status vkmoe_stack_read_vector(const vkmoe_moe_block *block, const char *name,
+                                     uint32_t length, vkmoe_matrix *vector, vkmoe_error *error) {
+    vkmoe_stack stack;
+    VKMOE_TRY(
+        vkmoe_stack_read_floats(block, name, (vkmoe_stack_shape){0, length, 1}, &stack, error));
+    *vector = vkmoe_stack_vector(&stack, 0);
+    return VKMOE_OK;
 }

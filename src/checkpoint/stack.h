@@ -20,7 +20,7 @@ bool vkmoe_stack_exists(const vkmoe_moe_block *block, const char *name);
 /* The name under which the block has a weight's scales, or else the usual one. */
 vkmoe_name vkmoe_stack_name_scales(const vkmoe_moe_block *block, const char *weight);
 
-/* Expert weights in any format, with their scales. */
+/* Weights in any format, with their scales. */
 vkmoe_status vkmoe_stack_read(const vkmoe_moe_block *block, const char *name,
                               vkmoe_stack_shape shape, vkmoe_stack *stack, vkmoe_error *error);
 
@@ -28,6 +28,9 @@ vkmoe_status vkmoe_stack_read(const vkmoe_moe_block *block, const char *name,
 vkmoe_status vkmoe_stack_read_floats(const vkmoe_moe_block *block, const char *name,
                                      vkmoe_stack_shape shape, vkmoe_stack *stack,
                                      vkmoe_error *error);
+
+/* Some rows of a matrix with every stride stated. In FP8, `first` is a multiple of 8. */
+vkmoe_matrix vkmoe_stack_rows(vkmoe_matrix matrix, uint32_t first, uint32_t count);
 
 /* Leaves the gate's rows of a fused stack in it, and puts the other half in `up`. */
 vkmoe_status vkmoe_stack_split(vkmoe_stack *stack, bool interleaved, vkmoe_stack *up,
@@ -37,3 +40,7 @@ vkmoe_matrix vkmoe_stack_matrix(const vkmoe_stack *stack, uint32_t index);
 
 /* A matrix of one column, as the row that vectors are. */
 vkmoe_matrix vkmoe_stack_vector(const vkmoe_stack *stack, uint32_t index);
+
+/* A tensor of F32, F16 or BF16 that is one vector. */
+vkmoe_status vkmoe_stack_read_vector(const vkmoe_moe_block *block, const char *name,
+                                     uint32_t length, vkmoe_matrix *vector, vkmoe_error *error);

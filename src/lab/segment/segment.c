@@ -91,6 +91,7 @@ static vkmoe_status check_request(const vkmoe_checkpoint *checkpoint,
         return VKMOE_REFUSE(error,
                             "the factor is %u, but must be from 2 to %u, or 1 with shared experts",
                             params->factor, VKMOE_MAX_EXPERTS);
+    VKMOE_TRY(vkmoe_checkpoint_require_moe(checkpoint, error));
     const vkmoe_outline *outline = &checkpoint->outline;
     if (outline->params.groups &&
         (outline->config_path || !(outline->family->traits & VKMOE_FAMILY_GROUPS)))
