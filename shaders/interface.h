@@ -79,7 +79,24 @@
     X(TOP_BIT, 63, 4)       /* f16 activations lie under 2 to this */                              \
     X(SCALE_BLOCKS, 64, 1)  /* that share a scale: 1 or 2 */                                       \
     X(THREAD_TOKENS, 65, 8) /* see tile_sums.glsl */                                               \
-    X(HELD_ROWS, 66, 1)     /* of each side, in a thread of a packed tile */
+    X(HELD_ROWS, 66, 1)     /* of each side, in a thread of a packed tile */                       \
+    /* A whole model's products. The grid's z is the head, which has its own matrix and rows. */   \
+    X(DENSE, 67, 0) /* a tile takes all tokens in order, and writes f32 */                         \
+    X(HEADS, 68, 1)                                                                                \
+    X(HEAD_WORDS, 69, 0) /* from one head's matrix to the next */                                  \
+    X(NORMED, 70, 0)                                                                               \
+    X(ADDS, 71, 0)                /* to what the result holds */                                   \
+    X(SCALE_BITS, 72, 0x3f800000) /* of an f32 that multiplies a product or a score */             \
+    /* Attention, as in vkmoe_attention and attend.glsl. */                                        \
+    X(KV_HEADS, 73, 1)                                                                             \
+    X(KEY_SIZE, 74, 64)                                                                            \
+    X(VALUE_SIZE, 75, 64)                                                                          \
+    X(LATENT, 76, 0)                                                                               \
+    X(HEAD_NORM, 77, 0)                                                                            \
+    X(ROPE_SIZE, 78, 64)                                                                           \
+    X(ROPE_HALVES, 79, 0)                                                                          \
+    X(DECODING, 80, 0)                                                                             \
+    X(STAGE_KEYS, 81, 16)
 
 /* vkmoe_scoring. */
 #define VKMOE_SOFTMAX 0U
@@ -140,6 +157,13 @@ VKMOE_STRUCT(vkmoe_rows) {
     VKMOE_UINT columns, stride;
 };
 
+/* A root mean square norm. */
+VKMOE_STRUCT(vkmoe_norm) {
+    VKMOE_ADDRESS weights; /* 0: none */
+    float epsilon;
+    VKMOE_UINT padding;
+};
+
 /* Each token's experts and weights, and what they are chosen from. */
 VKMOE_STRUCT(vkmoe_routing) {
     VKMOE_ADDRESS ids, weights;
@@ -160,13 +184,14 @@ VKMOE_STRUCT(vkmoe_output) {
 
 VKMOE_STRUCT(vkmoe_pack_push) {
     VKMOE_ADDRESS source, scales, destination;
-    VKMOE_UINT at, rows, columns, first_band;
+    VKMOE_UINT rows, columns, first_band;
     VKMOE_UINT source_pitch_words, scale_pitch_words, block_weights, block_bytes;
 };
 
 VKMOE_STRUCT(vkmoe_narrow_push) {
     vkmoe_extent extent;
     vkmoe_rows source, result;
+    vkmoe_norm norm; /* of a source of f32 */
 };
 
 VKMOE_STRUCT(vkmoe_select_push) {
@@ -191,7 +216,7 @@ VKMOE_STRUCT(vkmoe_bucket_push) {
 VKMOE_STRUCT(vkmoe_tile_push) {
     vkmoe_extent extent;
     vkmoe_values source, result;
-    VKMOE_ADDRESS entry; /* of the table, or a ROUTER's weights */
+    VKMOE_ADDRESS entry; /* of the table, or the weights of a ROUTER or a DENSE tile */
     VKMOE_ADDRESS tiles;
     VKMOE_ADDRESS row_tokens; /* 0: the source's rows are the result's */
     VKMOE_UINT hidden_rows;   /* the scales of hidden values lie as [run][row] */
@@ -209,6 +234,7 @@ VKMOE_STRUCT(vkmoe_score_push) {
     vkmoe_extent extent;
     VKMOE_ADDRESS tokens, logits;
     VKMOE_ADDRESS entry; /* of the table, or a ROUTER's weights */
+    vkmoe_norm norm;     /* of tokens of f32 */
 };
 
 VKMOE_STRUCT(vkmoe_up_push) {

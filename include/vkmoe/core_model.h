@@ -50,7 +50,7 @@ typedef struct vkmoe_span {
 typedef struct vkmoe_prediction {
     int32_t id; /* as sampled; always within the vocabulary */
     /* Of the id that follows in the span's `ids`, or else of `id`, before any rule of sampling.
-     * Not finite where a logit is not. */
+     * NaN where a logit is NaN or has overflowed. */
     float log_probability;
 } vkmoe_prediction;
 

@@ -75,8 +75,8 @@ VKMOE_API vkmoe_room vkmoe_device_get_room(const vkmoe_device *member);
 
 /* How weights divide between one device and the host. */
 typedef struct vkmoe_fit {
-    uint64_t fixed_bytes; /* routers, tables and shared experts, which are always on the device */
-    uint64_t resident_bytes, host_bytes; /* of routed experts */
+    uint64_t fixed_bytes;                /* of all other weights, which are always on the device */
+    uint64_t resident_bytes, host_bytes; /* of routed experts, and of dense MLPs */
     uint64_t resident_experts, experts;
 } vkmoe_fit;
 

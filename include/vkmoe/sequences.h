@@ -10,7 +10,8 @@
 #define VKMOE_MAX_STEP_TOKENS 16384U
 #define VKMOE_MAX_LAYER_CACHE_BYTES (1ULL << 32) /* over all sequences */
 
-/* A step takes tokens through every layer at once. Zero gives a field its default. */
+/* A step takes tokens through every layer at once. Zero gives a field its default. A step's two
+ * sizes are cut down to what the sequences can use, and to 2 GiB of scratch and of logits. */
 typedef struct vkmoe_model_capacity {
     uint32_t context;   /* ids in a sequence. Default: the trained context, up to 4096 */
     uint32_t sequences; /* each has a cache of its own. Default: 1 */

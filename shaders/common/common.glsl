@@ -37,6 +37,8 @@ ARRAY(Float4s, vec4, 16)
 #define EACH(i, count) [[unroll]] for (uint i = 0; i < (count); i++)
 
 const uint NONE = VKMOE_NONE;
+const float LOG2_E = 1.44269504;
+#define SCALE uintBitsToFloat(SCALE_BITS)
 
 #if SUBGROUPS
 // Local invocation ids need not follow the lanes.
@@ -47,14 +49,18 @@ const uint NONE = VKMOE_NONE;
 
 bool exists(uvec2 address) { return (address.x | address.y) != 0; }
 
+uvec2 advanced(uvec2 address, uint bytes) {
+    uint carry;
+    const uint low = uaddCarry(address.x, bytes, carry);
+    return uvec2(low, address.y + carry);
+}
+
 // The address some bytes further on, which may differ between lanes. Loads at constant distances
 // from it share it, where each variable index costs a 64-bit sum. lavapipe 26.2 crashes on such an
 // address at a subgroup size of 16, and goes BY_INDEX instead.
 Words address_of(Words base, uint bytes) {
     if (BY_INDEX != 0) return base;
-    uint carry;
-    const uint low = uaddCarry(uvec2(base).x, bytes, carry);
-    return Words(uvec2(low, uvec2(base).y + carry));
+    return Words(advanced(uvec2(base), bytes));
 }
 
 // The element of `size` bytes that lies `bytes` and then `constant_bytes` past `base`.
@@ -89,6 +95,17 @@ vec2 range_scales(float peak, uint top_bit) {
 float peak_of(vec4 values) {
     const vec4 sizes = abs(values);
     return max(max(sizes.x, sizes.y), max(sizes.z, sizes.w));
+}
+
+// The nearest f16, with ties to even. The built-in packing rounds toward zero on AMD.
+uvec2 nearest_words(vec4 values) {
+    const uvec4 bits = floatBitsToUint(values), size = bits & 0x7fffffffu;
+    const uvec4 normal = min(size - (112 << 23) + 0xfff + (size >> 13 & 1) >> 13, 0x7c00);
+    const uvec4 subnormal = uvec4(roundEven(min(abs(values), 1) * 16777216));
+    const uvec4 rounded = mix(normal, subnormal, lessThan(size, uvec4(113 << 23)));
+    const uvec4 codes =
+        mix(rounded, uvec4(0x7e00), greaterThan(size, uvec4(0x7f800000u))) | bits >> 16 & 0x8000;
+    return codes.xz | codes.yw << 16;
 }
 
 // Two f16 in a word. normal_halves() may flush subnormal ones; halves() keeps them.

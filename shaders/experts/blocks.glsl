@@ -8,6 +8,11 @@ uint block_peak(vec4 values[4]) {
     return peak;
 }
 
+struct Block {
+    uvec4 quads[2 - INT8];
+    vec2 scales; // its scale and its sum
+};
+
 #if INT8
 float byte_scale(uint peak_bits) { return uintBitsToFloat(peak_bits) * (1.0 / 127); }
 
@@ -25,14 +30,14 @@ uvec2 eight_bytes(vec4 values[2], uint peak_bits, inout int sum) {
     return words;
 }
 
-void store_block(uvec2 values_at, uvec2 scales_at, uint block, vec4 values[4], uint peak_bits) {
+Block narrow_block(vec4 values[4], uint peak_bits) {
     int sum = 0;
-    OutQuads(values_at).v[block] = uvec4(eight_bytes(vec4[](values[0], values[1]), peak_bits, sum),
-                                         eight_bytes(vec4[](values[2], values[3]), peak_bits, sum));
-    OutFloat2s(scales_at).v[block] = byte_scale(peak_bits) * vec2(1, sum);
+    const uvec4 bytes = uvec4(eight_bytes(vec4[](values[0], values[1]), peak_bits, sum),
+                              eight_bytes(vec4[](values[2], values[3]), peak_bits, sum));
+    return Block(uvec4[](bytes), byte_scale(peak_bits) * vec2(1, sum));
 }
 #else
-void store_block(uvec2 values_at, uvec2 scales_at, uint block, vec4 values[4], uint peak_bits) {
+Block narrow_block(vec4 values[4], uint peak_bits) {
     const vec2 scales = range_scales(uintBitsToFloat(peak_bits), TOP_BIT);
     uvec4 words[2];
     vec2 sums = vec2(0);
@@ -42,7 +47,11 @@ void store_block(uvec2 values_at, uvec2 scales_at, uint block, vec4 values[4], u
         words[pair / 4][pair % 4] = packFloat2x16(two);
         sums += vec2(two);
     }
-    EACH(i, 2) OutQuads(values_at).v[2 * block + i] = words[i];
-    OutFloat2s(scales_at).v[block] = vec2(scales.y, (sums.x + sums.y) * scales.y);
+    return Block(words, vec2(scales.y, (sums.x + sums.y) * scales.y));
 }
 #endif
+
+void store_block(uvec2 values_at, uvec2 scales_at, uint index, Block block) {
+    EACH(i, 2 - INT8) OutQuads(values_at).v[(2 - INT8) * index + i] = block.quads[i];
+    OutFloat2s(scales_at).v[index] = block.scales;
+}

@@ -69,7 +69,8 @@ void main() {
     if (THREAD != 0) return;
     vec4 values[4];
     EACH(i, VKMOE_BLOCK) values[i / 4][i % 4] = block_values[i];
-    store_block(push.result.values, push.result.scales, block, values, block_peak(values));
+    store_block(push.result.values, push.result.scales, block,
+                narrow_block(values, block_peak(values)));
 #else
     if (THREAD < ROW_LANES) OutFloats(push.result.values).v[block * VKMOE_BLOCK + THREAD] = hidden;
 #endif

@@ -12,20 +12,10 @@ vec4 load_residual(vkmoe_output sum, uint token, uint column) {
     return exists(sum.residual) ? load_four(HALF_OUTPUT != 0, rows, token, column) : vec4(0);
 }
 
-// The bits of the nearest f16, with ties to even. The built-in packing rounds toward zero on AMD.
-uvec4 nearest_halves(vec4 values) {
-    const uvec4 bits = floatBitsToUint(values), size = bits & 0x7fffffffu;
-    const uvec4 normal = min(size - (112 << 23) + 0xfff + (size >> 13 & 1) >> 13, 0x7c00);
-    const uvec4 subnormal = uvec4(roundEven(min(abs(values), 1) * 16777216));
-    const uvec4 rounded = mix(normal, subnormal, lessThan(size, uvec4(113 << 23)));
-    return mix(rounded, uvec4(0x7e00), greaterThan(size, uvec4(0x7f800000u))) | bits >> 16 & 0x8000;
-}
-
 // Stores those of four values from `column` that lie within the row.
 void store_output(vkmoe_output sum, uint token, uint column, vec4 values) {
     const uint at = token * OUTPUT_STRIDE + column;
-    const uvec4 bits = nearest_halves(values);
-    const uvec2 words = bits.xz | bits.yw << 16;
+    const uvec2 words = nearest_words(values);
     if (RAGGED == 0) {
         if (HALF_OUTPUT != 0) OutPairs(sum.values).v[at / 4] = words;
         else OutFloat4s(sum.values).v[at / 4] = values;
@@ -36,7 +26,8 @@ void store_output(vkmoe_output sum, uint token, uint column, vec4 values) {
         EACH(i, 2) {
             const uint word = at / 2 + i;
             if (column + 2 * i + 1 < ROWS) row.v[word] = words[i];
-            else if (column + 2 * i < ROWS) row.v[word] = row.v[word] & 0xffff0000u | bits[2 * i];
+            else if (column + 2 * i < ROWS)
+                row.v[word] = bitfieldInsert(row.v[word], words[i], 0, 16);
         }
     }
 }

@@ -12,11 +12,12 @@ uint first_token, token_count; // as rows of the result
 
 // False where there is nothing to do.
 bool find_tile() {
-    if (ROUTER == 0 && push.listed != 0) {
+    if (ROUTER + DENSE == 0 && push.listed != 0) {
         const uvec4 tile = Quads(push.tiles).v[gl_WorkGroupID.y];
         weights = tile.xy, first_token = tile.z, token_count = tile.w;
     } else {
-        weights = ROUTER != 0 ? push.entry : Pairs(push.entry).v[0];
+        weights = ROUTER + DENSE != 0 ? advanced(push.entry, gl_WorkGroupID.z * 4 * HEAD_WORDS)
+                                      : Pairs(push.entry).v[0];
         first_token = gl_WorkGroupID.y * TILE_TOKENS;
         token_count = min(max(token_count_of(push.extent), first_token) - first_token, TILE_TOKENS);
     }
@@ -26,6 +27,7 @@ bool find_tile() {
 // Places past the tile's last token repeat it.
 uint source_row(uint token) {
     const uint row = first_token + min(token, token_count - 1);
+    if (DENSE != 0) return row * HEADS + gl_WorkGroupID.z;
     return GATED != 0 && exists(push.row_tokens) ? Words(push.row_tokens).v[row] : row;
 }
 
@@ -42,6 +44,11 @@ uint matrix_row(uint side, uint index) {
 
 float load_at(uint at, float type) { return Floats(weights).v[at]; }
 vec4 load_at(uint at, vec4 type) { return Float4s(weights).v[at / 4]; }
+
+// Where a token's row of f32 starts in the result. Its splits or its heads follow one another.
+uint result_at(uint token) {
+    return ((first_token + token) * SPLITS * HEADS + gl_WorkGroupID.z) * OUTPUT_STRIDE;
+}
 
 VALUES load_bias(uint side, uint row) {
     return BIAS_AT(side) != NONE && row < ROWS ? load_at(BIAS_AT(side) + row, VALUES(0))

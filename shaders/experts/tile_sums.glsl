@@ -16,19 +16,19 @@ uint my_row(uint r) { return r * ROW_LANES + THREAD / 2 % ROW_LANES; }
 
 void clear_sums() { EACH(r, MY_ROWS) EACH(t, MY_TOKENS) EACH(side, 2) sums[r][t][side] = 0; }
 
-// The splits of a product follow one another in each row of the result.
 void store_sums() {
     EACH(r, MY_ROWS) {
         const uvec2 rows = uvec2(matrix_row(0, my_row(r)), matrix_row(1, my_row(r)));
         const vec2 biases = vec2(load_bias(0, rows.x), load_bias(1, rows.y));
         EACH(t, MY_TOKENS) {
-            const uint at =
-                ((first_token + MY_TOKEN + t) * SPLITS + gl_WorkGroupID.z) * OUTPUT_STRIDE;
             vec2 values = vec2(sums[r][t][0], sums[r][t][1]) + biases;
             if (GATED != 0) values.x = activate(values.x, values.y);
             EACH(side, 2 - GATED) {
+                const uint at = result_at(MY_TOKEN + t) + rows[side];
+                OutFloats result = OutFloats(push.result.values);
                 if (MY_TOKEN + t < token_count && rows[side] < ROWS)
-                    OutFloats(push.result.values).v[at + rows[side]] = values[side];
+                    result.v[at] = ADDS != 0 ? values[side] * SCALE + result.v[at]
+                                             : values[side] * SCALE;
             }
         }
     }

@@ -110,7 +110,7 @@ void stage_span(uint span) {
 
 void main() {
     const vkmoe_format_bits bits = vkmoe_bits_of(FORMAT_0);
-    const vkmoe_planes planes = vkmoe_planes_of(FORMAT_0, push.rows, push.columns, push.at);
+    const vkmoe_planes planes = vkmoe_planes_of(FORMAT_0, push.rows, push.columns, 0);
     const uint band = push.first_band + gl_WorkGroupID.x;
     const uint local_words = VKMOE_BAND * bits.local / 32,
                super_words = VKMOE_BAND * bits.super / 32;

@@ -18,6 +18,7 @@
     coopMatLoad(fragment, stage, at, pitch, gl_CooperativeMatrixLayoutRowMajor)
 #define load_weights(fragment, at, pitch) \
     coopMatLoad(fragment, stage, at, pitch, gl_CooperativeMatrixLayoutColumnMajor)
+#define load_transposed_weights load_tokens
 #define store_sums(fragment, at, pitch) \
     coopMatStore(fragment, stage, at, pitch, gl_CooperativeMatrixLayoutRowMajor)
 #define clear_sums(fragment) fragment = SumFragment(0)
@@ -30,19 +31,18 @@
 #define EACH_FRAGMENT EACH
 const bool FRAGMENTS_MAY_BRANCH = true;
 
-#if INT8
-// Factors and scaled sums are the bits of floats in fragments of the products' own type, whose
-// elements therefore match whatever the lanes hold. A pitch of 0 gives every token a row's factor,
-// or every row a token's.
+// Factors are the bits of floats in fragments of the sums' own type, whose elements therefore match
+// whatever the lanes hold. A pitch of 0 gives every token a row's factor, or every row a token's.
 #define load_row_factors(fragment, at) load_tokens(fragment, at, 0)
 #define load_token_factors(fragment, at) load_weights(fragment, at, 0)
 
+#if INT8
 // An integer under 2^22 that is added to the bits of this float is added to its value.
 const float PRODUCT_BASE = 12582912;
 #define NO_PRODUCTS SumFragment(floatBitsToInt(PRODUCT_BASE))
 
 // The factors are the rows' scales and offsets, and the tokens' scales and sums. A row's scale has
-// so few bits that its product with the base is exact.
+// so few bits that its product with the base is exact. `sums` holds the bits of floats too.
 void add_scaled(SumFragment products, SumFragment rows[2], SumFragment tokens[2], bool with_offset,
                 inout SumFragment sums) {
     EACH(i, held_by_lane(sums)) {

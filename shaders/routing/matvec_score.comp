@@ -1,10 +1,12 @@
 // The router's product for a few tokens, or the shared expert's gate for any number, in f32. Reads
-// tokens; writes logits, in rows of whole vec4. A workgroup does one split of a band for one token.
+// tokens, which it may norm; writes logits, in rows of whole vec4. A workgroup does one split of a
+// band for one token.
 // Builds: f32, with and without subgroups; weights
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"
 const uint ROW_LANES = VKMOE_BAND;
+#include "common/norm.glsl"
 #include "experts/matvec.glsl"
 
 layout(push_constant) uniform Push { vkmoe_score_push push; };
@@ -15,15 +17,23 @@ void main() {
     const uint token = gl_WorkGroupID.x, row = gl_WorkGroupID.y * ROW_LANES + THREAD % ROW_LANES;
     const uint split = gl_WorkGroupID.z, end = (split + 1) * PIECES / SPLITS;
     const vkmoe_rows tokens = vkmoe_rows(push.tokens, uvec2(0), COLUMNS, INPUT_STRIDE);
+    const bool is_normed = exists(push.norm.weights);
     float sum = 0;
     [[dont_unroll]] for (uint index = split * PIECES / SPLITS + THREAD / ROW_LANES; index < end;
                          index += THREADS / ROW_LANES) {
         Piece piece;
         load_piece(FORMAT_0, Words(weights), side_planes(0), uvec3(row, index, 0), uvec2(0), WHOLE,
                    piece);
-        sum = add_piece(FORMAT_0, piece, load_activations(tokens, token, index, 0), sum);
+        Activations x = load_activations(tokens, token, index, 0);
+        if (is_normed)
+            EACH(i, 8) x.quads[i] *= norm_weights(push.norm, index * VKMOE_PIECE + 4 * i, COLUMNS);
+        sum = add_piece(FORMAT_0, piece, x, sum);
     }
+    if (is_normed)
+        share_squares(squares_of(push.tokens, token * INPUT_STRIDE, COLUMNS, LOADS_FOR(COLUMNS)));
     share_sums(vec2(sum, 0));
     const uint at = (token * SPLITS + split) * VKMOE_ROUND_UP(ROWS, 4) + row;
-    if (THREAD < ROW_LANES && row < ROWS) OutFloats(push.logits).v[at] = sums_of_row(THREAD).x;
+    if (THREAD >= ROW_LANES || row >= ROWS) return;
+    const float inverse = is_normed ? inverse_size(COLUMNS, push.norm.epsilon) : 1;
+    OutFloats(push.logits).v[at] = sums_of_row(THREAD).x * inverse;
 }

@@ -10,5 +10,7 @@ add_library(vkmoe-gpu OBJECT ${embedded}
   capabilities.c choice.c choice_few.c choice_many.c choice_matrix.c choice_tiles.c choosing.c
   context.c context_setup.c device_features.c fallback.c forward.c functions.c jobs.c kernel.c
   loop_limit.c offsets.c passes.c passes_few.c passes_many.c pipeline.c plan.c probe.c scratch.c
-  table.c tuning.c tuning_text.c upload.c workloads.c)
+  pipelines.c recording.c staging.c table.c tuning.c tuning_text.c upload.c workloads.c
+  choice_attention.c choice_model.c model_layout.c model_plan.c model_sizes.c model_upload.c
+  step.c step_attention.c step_inputs.c step_products.c)
 add_subdirectory(../lab/gpu lab)

@@ -40,14 +40,19 @@ const char *vkmoe_layer_why_no_int8(const vkmoe_description *description) {
                                                                          : "the layer is too small";
 }
 
-static void choose_pack(const vkmoe_choosing *in, vkmoe_format format) {
-    vkmoe_assign(in, VKMOE_JOB_PACK + format,
-                 vkmoe_kernel_of(VKMOE_SHADER_pack, VKMOE_IN_F32, 0, VKMOE_PACK_THREADS))
-        ->FORMAT_0 = format;
+vkmoe_kernel vkmoe_pack_kernel(vkmoe_format format) {
+    vkmoe_kernel kernel = vkmoe_kernel_of(VKMOE_SHADER_pack, VKMOE_IN_F32, 0, VKMOE_PACK_THREADS);
+    kernel.constants.FORMAT_0 = format;
+    return kernel;
 }
 
-void vkmoe_choose(const vkmoe_capabilities *device, const vkmoe_description *description,
-                  const vkmoe_wishes *wishes, vkmoe_choice *choice) {
+static void choose_pack(const vkmoe_choosing *in, vkmoe_format format) {
+    vkmoe_assign(in, VKMOE_JOB_PACK + format, vkmoe_pack_kernel(format));
+}
+
+vkmoe_choosing vkmoe_choosing_of(const vkmoe_capabilities *device,
+                                 const vkmoe_description *description, const vkmoe_wishes *wishes,
+                                 vkmoe_choice *choice) {
     vkmoe_choosing in = {.device = device,
                          .layer = description,
                          .wishes = wishes,
@@ -65,6 +70,12 @@ void vkmoe_choose(const vkmoe_capabilities *device, const vkmoe_description *des
         in.top_bit = VKMOE_MIN(in.top_bit, vkmoe_top_bit_of(formats[i]));
         choose_pack(&in, formats[i]);
     }
+    return in;
+}
+
+void vkmoe_choose(const vkmoe_capabilities *device, const vkmoe_description *description,
+                  const vkmoe_wishes *wishes, vkmoe_choice *choice) {
+    const vkmoe_choosing in = vkmoe_choosing_of(device, description, wishes, choice);
     choose_pack(&in, description->router_format);
     if (description->shared_gated) choose_pack(&in, VKMOE_FORMAT_F32);
     vkmoe_choose_tiles(&in);

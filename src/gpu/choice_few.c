@@ -95,6 +95,20 @@ vkmoe_arithmetic vkmoe_device_arithmetic(const vkmoe_capabilities *device) {
         &(vkmoe_choosing){.device = device, .float16 = device->float16, .int8 = device->int8});
 }
 
+/* Where the rows alone fill the GPU, fewer threads spend less on narrowing and on summing. */
+vkmoe_kernel vkmoe_projection_kernel(const vkmoe_choosing *in) {
+    const uint32_t pieces = pieces_of(in->layer->hidden);
+    const uint32_t threads =
+        threads_for(in, pieces * VKMOE_BAND / 2, in->layer->routed.width > 4096 ? 128 : 256);
+    vkmoe_kernel kernel = vkmoe_kernel_of(VKMOE_SHADER_project, arithmetic_of(in),
+                                          in->device->subgroup_size, threads);
+    vkmoe_constants *c = &kernel.constants;
+    c->TOP_BIT = in->top_bit, c->FORMAT_0 = c->FORMAT_1 = in->layer->routed.up_format;
+    vkmoe_set_reads_tokens(in, c);
+    set_ahead(in, c, VKMOE_CEIL(pieces, threads / VKMOE_BAND));
+    return kernel;
+}
+
 /* The mat-vec decodes an expert once for each token, and a tile does so once for all. Without
  * matrix units, a tile's empty places cost enough to make two tokens an expert the crossing. */
 static void choose_crossings(const vkmoe_choosing *in, const vkmoe_kernel *select) {

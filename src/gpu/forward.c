@@ -1,16 +1,13 @@
 /* Checks a forward, cuts it into chunks that fit the scratch and the device's limits, and takes
  * each through the passes. */
+#include "gpu/forward.h"
+
 #include "gpu/passes.h"
 #include "model/validate.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
-/* 0 for each range that this forward does not use. */
-typedef struct addresses {
-    uint64_t router, table, scratch, input, token_ids, output, expert_ids, expert_weights,
-        token_count, scores;
-} addresses;
+typedef vkmoe_forward_addresses addresses;
 
 const char *vkmoe_pass_name(vkmoe_pass pass) {
     static const char *const NAMES[] = {"score", "select", "bucket", "up", "down", "combine"};
@@ -94,18 +91,20 @@ static vkmoe_status check_passes(const vkmoe_forward *forward, uint32_t chunks,
 static vkmoe_chunk chunk_at(const vkmoe_plan *plan, const vkmoe_forward *forward,
                             const addresses *at, uint32_t first, uint32_t tokens) {
     const vkmoe_description *d = &plan->description;
-    const uint64_t slots = 4ULL * first * d->top_k;
-    vkmoe_chunk chunk = {
-        .plan = plan,
-        .passes_apart = forward->query_pool || passes_of(forward) < VKMOE_PASS_COUNT,
-        .extent = {at->token_count ? at->token_count : at->scratch,
-                   at->token_count ? first : VKMOE_NONE, tokens},
-        .input = {at->input + value_bytes(plan) * first * plan->tokens.input_stride, 0, d->hidden,
-                  plan->tokens.input_stride},
-        .scores = at->scores ? at->scores + 4ULL * first * d->experts : 0,
-        .table = at->table,
-        .scratch = vkmoe_scratch_of(plan, tokens, at->scratch),
-        .dispatch_buffer = forward->scratch.buffer};
+    const uint64_t slots = 4ULL * first * d->top_k,
+                   skipped = value_bytes(plan) * first * plan->tokens.input_stride;
+    vkmoe_chunk chunk = {.plan = plan,
+                         .passes_apart =
+                             forward->query_pool || passes_of(forward) < VKMOE_PASS_COUNT,
+                         .extent = {at->token_count ? at->token_count : at->scratch,
+                                    at->token_count ? first : VKMOE_NONE, tokens},
+                         .input = {at->input + skipped, 0, d->hidden, plan->tokens.input_stride},
+                         .expert_input = {at->expert_input + skipped, 0},
+                         .norm = at->norm,
+                         .scores = at->scores ? at->scores + 4ULL * first * d->experts : 0,
+                         .table = at->table,
+                         .scratch = vkmoe_scratch_of(plan, tokens, at->scratch),
+                         .dispatch_buffer = forward->scratch.buffer};
     chunk.dispatch_offset = forward->scratch.offset + (chunk.scratch.dispatches - at->scratch);
     chunk.routing = (vkmoe_routing){
         .ids = at->expert_ids ? at->expert_ids + slots : chunk.scratch.ids,
@@ -117,7 +116,7 @@ static vkmoe_chunk chunk_at(const vkmoe_plan *plan, const vkmoe_forward *forward
     if (!at->output) return chunk;
     chunk.sum.values = at->output + value_bytes(plan) * first * plan->tokens.output_stride;
     chunk.sum.weights = chunk.routing.weights;
-    if (forward->flags & VKMOE_FORWARD_RESIDUAL) chunk.sum.residual = chunk.input.values;
+    if (forward->flags & VKMOE_FORWARD_RESIDUAL) chunk.sum.residual = at->residual + skipped;
     chunk.with_shared = d->shared.width && !(forward->flags & VKMOE_FORWARD_NO_SHARED);
     const uint32_t entry =
         chunk.with_shared ? VKMOE_SHARED_ENTRY(d->experts) : VKMOE_EMPTY_ENTRY(d->experts);
@@ -127,19 +126,12 @@ static vkmoe_chunk chunk_at(const vkmoe_plan *plan, const vkmoe_forward *forward
 }
 
 static void record_pass(const vkmoe_chunk *chunk, vkmoe_pass pass) {
-    const vkmoe_context *context = chunk->plan->context;
-    if (context->begin_label) {
-        char name[32];
-        snprintf(name, sizeof name, "vkmoe %s", vkmoe_pass_name(pass));
-        const VkDebugUtilsLabelEXT label = {.sType = VK_STRUCTURE_TYPE_DEBUG_UTILS_LABEL_EXT,
-                                            .pLabelName = name};
-        context->begin_label(chunk->recording->commands, &label);
-    }
+    vkmoe_recording_begin_label(chunk->recording, vkmoe_pass_name(pass));
     if (chunk->sum.values || pass <= VKMOE_PASS_SELECT)
         (chunk->extent.most <= chunk->plan->choice.few_tokens ? vkmoe_record_few
                                                               : vkmoe_record_many)(chunk, pass);
-    vkmoe_require_barrier(chunk);
-    if (context->end_label) context->end_label(chunk->recording->commands);
+    vkmoe_recording_require_barrier(chunk->recording);
+    vkmoe_recording_end_label(chunk->recording);
 }
 
 static void record_timestamp(const vkmoe_plan *plan, VkCommandBuffer commands,
@@ -149,28 +141,40 @@ static void record_timestamp(const vkmoe_plan *plan, VkCommandBuffer commands,
                                             forward->query_pool, (*query)++);
 }
 
-vkmoe_status vkmoe_forward_record(const vkmoe_plan *plan, VkCommandBuffer commands,
-                                  const vkmoe_forward *forward, vkmoe_error *error) {
+vkmoe_status vkmoe_forward_check(const vkmoe_plan *plan, const vkmoe_forward *forward,
+                                 addresses *at, vkmoe_error *error) {
     VKMOE_TRY(vkmoe_extensions_allow("the forward", forward->next, VKMOE_TAKES(SCORES), error));
     VKMOE_TRY(vkmoe_flags_validate(forward->flags, error));
-    addresses at = {0};
-    if (forward->tokens) VKMOE_TRY(find_addresses(plan, forward, &at, error));
-    const uint64_t chunks = vkmoe_plan_get_chunks(plan, forward->tokens, forward->scratch.bytes);
-    VKMOE_TRY(check_passes(forward, (uint32_t)chunks, error));
+    *at = (addresses){0};
+    if (forward->tokens) VKMOE_TRY(find_addresses(plan, forward, at, error));
+    at->residual = at->expert_input = at->input;
+    return check_passes(
+        forward, vkmoe_plan_get_chunks(plan, forward->tokens, forward->scratch.bytes), error);
+}
 
-    vkmoe_recording recording = {.commands = commands};
+void vkmoe_forward_emit(const vkmoe_plan *plan, vkmoe_recording *recording,
+                        const vkmoe_forward *forward, const addresses *at) {
+    const uint64_t chunks = vkmoe_plan_get_chunks(plan, forward->tokens, forward->scratch.bytes);
     uint32_t query = forward->first_query;
-    record_timestamp(plan, commands, forward, &query);
+    record_timestamp(plan, recording->commands, forward, &query);
     for (uint64_t i = 0; i < chunks; i++) {
         /* Of nearly equal size, so that the last is not a slow remnant. */
         const uint32_t begin = (uint32_t)(i * forward->tokens / chunks),
                        end = (uint32_t)((i + 1) * forward->tokens / chunks);
-        vkmoe_chunk chunk = chunk_at(plan, forward, &at, forward->first_token + begin, end - begin);
-        chunk.recording = &recording;
+        vkmoe_chunk chunk = chunk_at(plan, forward, at, forward->first_token + begin, end - begin);
+        chunk.recording = recording;
         for (uint32_t pass = 0; pass < passes_of(forward); pass++) {
             record_pass(&chunk, (vkmoe_pass)(forward->first_pass + pass));
-            record_timestamp(plan, commands, forward, &query);
+            record_timestamp(plan, recording->commands, forward, &query);
         }
     }
+}
+
+vkmoe_status vkmoe_forward_record(const vkmoe_plan *plan, VkCommandBuffer commands,
+                                  const vkmoe_forward *forward, vkmoe_error *error) {
+    addresses at;
+    VKMOE_TRY(vkmoe_forward_check(plan, forward, &at, error));
+    vkmoe_forward_emit(plan, &(vkmoe_recording){.context = plan->context, .commands = commands},
+                       forward, &at);
     return VKMOE_OK;
 }

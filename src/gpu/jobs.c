@@ -1,14 +1,5 @@
 #include "gpu/jobs.h"
 
-#include <string.h>
-
-uint32_t vkmoe_first_job_like(const vkmoe_choice *choice, uint32_t job) {
-    uint32_t first = 0;
-    while (memcmp(&choice->kernels[first], &choice->kernels[job], sizeof(vkmoe_kernel)) != 0)
-        first++;
-    return first;
-}
-
 uint32_t vkmoe_class_tokens(const vkmoe_choice *choice, uint32_t size_class) {
     return choice->kernels[vkmoe_tile_job(VKMOE_ROUTED, VKMOE_UP, size_class)]
         .constants.TILE_TOKENS;

@@ -61,9 +61,6 @@ typedef struct vkmoe_choice {
     vkmoe_kernel kernels[VKMOE_JOB_COUNT];
 } vkmoe_choice;
 
-/* Jobs with equal kernels share a pipeline. */
-uint32_t vkmoe_first_job_like(const vkmoe_choice *choice, uint32_t job);
-
 uint32_t vkmoe_class_tokens(const vkmoe_choice *choice, uint32_t size_class);
 
 /* The smallest class of tile that holds `tokens`, or the largest that there is. */

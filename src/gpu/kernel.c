@@ -1,6 +1,7 @@
 #include "gpu/kernel.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <vkmoe/matrix.h>
 
 #define SHADER_ROW(name, traits) {#name, traits},
@@ -22,12 +23,18 @@ vkmoe_kernel vkmoe_kernel_of(vkmoe_shader shader, vkmoe_arithmetic arithmetic,
     return kernel;
 }
 
+uint32_t vkmoe_first_kernel_like(const vkmoe_kernel *kernels, uint32_t index) {
+    uint32_t first = 0;
+    while (memcmp(&kernels[first], &kernels[index], sizeof *kernels) != 0) first++;
+    return first;
+}
+
 /* Gate and up write the padding of their rows too. */
 uint32_t vkmoe_row_blocks(const vkmoe_kernel *kernel) {
     const vkmoe_constants *c = &kernel->constants;
     if (kernel->shader == VKMOE_SHADER_fused) return 1;
     if (kernel->shader == VKMOE_SHADER_NONE) return 0;
-    return VKMOE_CEIL(c->OUTPUT_STRIDE, c->TILE_ROWS * (c->GATED ? 1 : 2));
+    return VKMOE_CEIL(c->DENSE ? c->ROWS : c->OUTPUT_STRIDE, c->TILE_ROWS * (c->GATED ? 1 : 2));
 }
 
 vkmoe_kernel_name vkmoe_kernel_name_of(const vkmoe_kernel *kernel) {
@@ -43,6 +50,7 @@ vkmoe_kernel_name vkmoe_kernel_name_of(const vkmoe_kernel *kernel) {
         snprintf(name.text + at, sizeof name.text - (size_t)at, " %s %ux%u",
                  c->GATED    ? "up"
                  : c->ROUTER ? "router"
+                 : c->DENSE  ? "dense"
                              : "down",
                  c->TILE_TOKENS, 2 * c->TILE_ROWS);
     return name;

@@ -50,6 +50,9 @@ typedef struct vkmoe_kernel {
 vkmoe_kernel vkmoe_kernel_of(vkmoe_shader shader, vkmoe_arithmetic arithmetic,
                              uint32_t subgroup_size, uint32_t threads);
 
+/* The first of these kernels that equals the one at `index`, and so shares its pipeline. */
+uint32_t vkmoe_first_kernel_like(const vkmoe_kernel *kernels, uint32_t index);
+
 /* The workgroups across a product's rows, for a tile kernel. */
 uint32_t vkmoe_row_blocks(const vkmoe_kernel *kernel);
 

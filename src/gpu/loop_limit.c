@@ -1,6 +1,7 @@
 #include "gpu/loop_limit.h"
 
 #include "util/error.h"
+#include <vkmoe/sequences.h>
 
 /* For the loops that no layer makes long, for the mat-vec's up, and for selection, whose places and
  * rounds over groups are each at most as many as the experts. The tiles without matrix units and
@@ -8,6 +9,9 @@
 enum { OTHER_ITERATIONS = 3 * VKMOE_MAX_EXPERTS };
 _Static_assert(12 * VKMOE_MAX_SIZE / VKMOE_PIECE + OTHER_ITERATIONS < VKMOE_LOOP_LIMIT,
                "a tile can pass it");
+
+_Static_assert(VKMOE_MAX_CONTEXT / 64 + OTHER_ITERATIONS < VKMOE_LOOP_LIMIT,
+               "attention, with its trip for every 64 keys, can pass it");
 
 /* Follows the loops of matvec_down.comp, where a subgroup may do both banks in a round. */
 vkmoe_status vkmoe_loops_validate(const vkmoe_capabilities *device, const vkmoe_choice *choice,

@@ -1,14 +1,8 @@
 /* Recording the passes for one chunk of tokens. */
 #pragma once
 
+#include "gpu/recording.h"
 #include "gpu/scratch.h"
-
-/* What a forward has recorded so far. Barriers are placed when the next dispatch comes, so that
- * none stands first, last, or before an empty pass. */
-typedef struct vkmoe_recording {
-    VkCommandBuffer commands;
-    bool dispatched, barrier_due;
-} vkmoe_recording;
 
 /* A checked forward, as addresses. */
 typedef struct vkmoe_chunk {
@@ -17,6 +11,8 @@ typedef struct vkmoe_chunk {
     bool passes_apart; /* no pass may do another's work */
     vkmoe_extent extent;
     vkmoe_rows input;
+    vkmoe_values expert_input; /* this and the norm are as in vkmoe_forward_addresses */
+    vkmoe_norm norm;
     vkmoe_routing routing; /* its router is 0 where the routing is given */
     vkmoe_output sum;      /* its values are 0 when routing only */
     uint64_t scores;       /* 0 unless asked for */
@@ -27,18 +23,8 @@ typedef struct vkmoe_chunk {
     VkDeviceSize dispatch_offset;
 } vkmoe_chunk;
 
-void vkmoe_record_job(const vkmoe_chunk *chunk, uint32_t job, const void *push,
-                      uint32_t push_bytes);
-#define VKMOE_BIND(chunk, job, push) vkmoe_record_job(chunk, job, &(push), sizeof(push))
-
-void vkmoe_record_dispatch(const vkmoe_chunk *chunk, uint32_t x, uint32_t y, uint32_t z);
-
-/* The next dispatch must follow all before it. */
-void vkmoe_require_barrier(const vkmoe_chunk *chunk);
-
-/* A barrier before dispatches whose sizes a shader wrote. It is recorded even at the start, where
- * the host's own barrier covers only shaders. */
-void vkmoe_record_indirect_barrier(const vkmoe_chunk *chunk);
+#define VKMOE_BIND(chunk, job, push)                                                               \
+    vkmoe_recording_bind((chunk)->recording, (chunk)->plan->pipelines[job], &(push), sizeof(push))
 
 const vkmoe_constants *vkmoe_constants_of(const vkmoe_chunk *chunk, uint32_t job);
 

@@ -5,32 +5,34 @@
 static void record_score(const vkmoe_chunk *chunk) {
     const vkmoe_constants *c = vkmoe_constants_of(chunk, VKMOE_JOB_SCORE_FEW);
     const vkmoe_score_push push = {chunk->extent, chunk->input.values, chunk->routing.logits,
-                                   chunk->routing.router};
+                                   chunk->routing.router, chunk->norm};
     VKMOE_BIND(chunk, VKMOE_JOB_SCORE_FEW, push);
-    vkmoe_record_dispatch(chunk, chunk->extent.most, VKMOE_CEIL(c->ROWS, VKMOE_BAND), c->SPLITS);
+    vkmoe_recording_dispatch(chunk->recording, chunk->extent.most, VKMOE_CEIL(c->ROWS, VKMOE_BAND),
+                             c->SPLITS);
 }
 
 static void record_select(const vkmoe_chunk *chunk) {
     const vkmoe_select_push push = {
         .extent = chunk->extent, .routing = chunk->routing, .scores = chunk->scores};
     VKMOE_BIND(chunk, VKMOE_JOB_SELECT_FEW, push);
-    vkmoe_record_dispatch(chunk, chunk->extent.most, 1, 1);
+    vkmoe_recording_dispatch(chunk->recording, chunk->extent.most, 1, 1);
 }
 
 static void record_up(const vkmoe_chunk *chunk, uint32_t bank, bool selecting) {
     const vkmoe_plan *plan = chunk->plan;
-    const vkmoe_rows *source =
-        chunk->scratch.narrow_tokens.values ? &chunk->scratch.narrow_tokens : &chunk->input;
+    const vkmoe_rows *narrowed = &chunk->scratch.narrow_tokens;
     const vkmoe_rows *result = &chunk->scratch.hidden[bank];
     vkmoe_up_push push = {.extent = chunk->extent,
-                          .source = vkmoe_values_of(*source),
+                          .source =
+                              narrowed->values ? vkmoe_values_of(*narrowed) : chunk->expert_input,
                           .result = vkmoe_values_of(*result),
                           .table = bank == VKMOE_ROUTED ? chunk->table : chunk->sum.shared_entry,
                           .routing = chunk->routing};
     if (!selecting) push.routing.router = 0;
     const uint32_t slots = bank == VKMOE_ROUTED ? plan->description.top_k : 1;
     VKMOE_BIND(chunk, VKMOE_JOB_UP_FEW + bank, push);
-    vkmoe_record_dispatch(chunk, chunk->extent.most * slots, result->stride / VKMOE_BLOCK, 1);
+    vkmoe_recording_dispatch(chunk->recording, chunk->extent.most * slots,
+                             result->stride / VKMOE_BLOCK, 1);
 }
 
 static void record_down(const vkmoe_chunk *chunk) {
@@ -41,8 +43,8 @@ static void record_down(const vkmoe_chunk *chunk) {
                                   chunk->table,
                                   chunk->routing.ids};
     VKMOE_BIND(chunk, VKMOE_JOB_DOWN_FEW, push);
-    vkmoe_record_dispatch(chunk, chunk->extent.most,
-                          VKMOE_CEIL(chunk->plan->description.hidden, 2 * VKMOE_BAND), 1);
+    vkmoe_recording_dispatch(chunk->recording, chunk->extent.most,
+                             VKMOE_CEIL(chunk->plan->description.hidden, 2 * VKMOE_BAND), 1);
 }
 
 void vkmoe_record_few(const vkmoe_chunk *chunk, vkmoe_pass pass) {

@@ -22,7 +22,8 @@ static void record_dense(const vkmoe_chunk *chunk, uint32_t smallest_job, uint32
            row_blocks(chunk, job) * token_workgroups(chunk, job) * splits < filling)
         job--;
     VKMOE_BIND(chunk, job, *push);
-    vkmoe_record_dispatch(chunk, row_blocks(chunk, job), token_workgroups(chunk, job), splits);
+    vkmoe_recording_dispatch(chunk->recording, row_blocks(chunk, job), token_workgroups(chunk, job),
+                             splits);
 }
 
 static void record_score(const vkmoe_chunk *chunk) {
@@ -36,10 +37,10 @@ static void record_score(const vkmoe_chunk *chunk) {
 static void record_clear(const vkmoe_chunk *chunk) {
     const vkmoe_clear_push push = {chunk->scratch.counts};
     VKMOE_BIND(chunk, VKMOE_JOB_CLEAR, push);
-    vkmoe_record_dispatch(chunk,
-                          VKMOE_CEIL(chunk->plan->description.experts,
-                                     vkmoe_constants_of(chunk, VKMOE_JOB_CLEAR)->THREADS),
-                          1, 1);
+    vkmoe_recording_dispatch(chunk->recording,
+                             VKMOE_CEIL(chunk->plan->description.experts,
+                                        vkmoe_constants_of(chunk, VKMOE_JOB_CLEAR)->THREADS),
+                             1, 1);
 }
 
 static void record_select(const vkmoe_chunk *chunk, bool counting) {
@@ -47,7 +48,8 @@ static void record_select(const vkmoe_chunk *chunk, bool counting) {
                                     counting ? chunk->scratch.counts : 0, chunk->scratch.pair_rows,
                                     chunk->scores};
     VKMOE_BIND(chunk, VKMOE_JOB_SELECT_MANY, push);
-    vkmoe_record_dispatch(chunk, token_workgroups(chunk, VKMOE_JOB_SELECT_MANY), 1, 1);
+    vkmoe_recording_dispatch(chunk->recording, token_workgroups(chunk, VKMOE_JOB_SELECT_MANY), 1,
+                             1);
 }
 
 /* A bucket is no larger than the chunk unless routes repeat, and then it takes more tiles. */
@@ -72,8 +74,9 @@ static void record_bucket(const vkmoe_chunk *chunk) {
             row_blocks(chunk, vkmoe_tile_job(VKMOE_ROUTED, i % VKMOE_PRODUCTS, i / VKMOE_PRODUCTS));
     VKMOE_BIND(chunk, VKMOE_JOB_BUCKET, push);
     const uint32_t pairs = chunk->extent.most * chunk->plan->description.top_k;
-    vkmoe_record_dispatch(
-        chunk, VKMOE_CEIL(pairs, vkmoe_constants_of(chunk, VKMOE_JOB_BUCKET)->THREADS), 1, 1);
+    vkmoe_recording_dispatch(
+        chunk->recording, VKMOE_CEIL(pairs, vkmoe_constants_of(chunk, VKMOE_JOB_BUCKET)->THREADS),
+        1, 1);
 }
 
 static vkmoe_tile_push tile_push(const vkmoe_chunk *chunk, uint32_t bank, uint32_t product) {
@@ -98,7 +101,7 @@ static vkmoe_tile_push tile_push(const vkmoe_chunk *chunk, uint32_t bank, uint32
 /* These dispatches run side by side. The longest-lived workgroups go first. */
 static void record_product(const vkmoe_chunk *chunk, uint32_t product) {
     const uint32_t largest = largest_class(chunk);
-    vkmoe_record_indirect_barrier(chunk);
+    vkmoe_recording_indirect_barrier(chunk->recording);
     if (chunk->with_shared) {
         const vkmoe_tile_push push = tile_push(chunk, VKMOE_SHARED, product);
         record_dense(chunk, vkmoe_tile_job(VKMOE_SHARED, product, VKMOE_MIN(largest, 1)),
@@ -125,13 +128,13 @@ static void record_combine(const vkmoe_chunk *chunk) {
         s->pair_rows};
     const vkmoe_constants *c = vkmoe_constants_of(chunk, VKMOE_JOB_COMBINE);
     VKMOE_BIND(chunk, VKMOE_JOB_COMBINE, push);
-    vkmoe_record_dispatch(chunk, VKMOE_CEIL(c->ROWS, 4 * c->THREADS / c->TILE_TOKENS),
-                          token_workgroups(chunk, VKMOE_JOB_COMBINE), 1);
+    vkmoe_recording_dispatch(chunk->recording, VKMOE_CEIL(c->ROWS, 4 * c->THREADS / c->TILE_TOKENS),
+                             token_workgroups(chunk, VKMOE_JOB_COMBINE), 1);
 }
 
 static void record_narrow_hidden(const vkmoe_chunk *chunk) {
     const vkmoe_scratch *s = &chunk->scratch;
-    vkmoe_require_barrier(chunk);
+    vkmoe_recording_require_barrier(chunk->recording);
     vkmoe_record_narrow(chunk, VKMOE_JOB_NARROW_HIDDEN, s->hidden[VKMOE_ROUTED],
                         s->narrow_hidden[VKMOE_ROUTED], chunk->plan->description.top_k);
     if (chunk->with_shared)

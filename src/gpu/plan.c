@@ -1,56 +1,27 @@
 #include "gpu/plan.h"
 
-#include "gpu/fallback.h"
 #include "gpu/loop_limit.h"
+#include "gpu/pipelines.h"
 #include "gpu/tuning.h"
 #include "model/validate.h"
 #include <stdio.h>
-#include <string.h>
 
 enum { MOST_STRIDE_BYTES = 1 << 24 };
 
-static void destroy_pipelines(vkmoe_plan *plan) {
-    const vkmoe_context *context = plan->context;
-    for (uint32_t job = 0; job < VKMOE_JOB_COUNT; job++) {
-        if (plan->owns[job])
-            context->vk.DestroyPipeline(context->device, plan->pipelines[job], context->allocator);
-        plan->pipelines[job] = VK_NULL_HANDLE, plan->owns[job] = false;
-    }
+static vkmoe_pipelines pipelines_of(const vkmoe_plan *plan) {
+    return (vkmoe_pipelines){VKMOE_JOB_COUNT, plan->choice.kernels, (VkPipeline *)plan->pipelines,
+                             (bool *)plan->owns};
 }
 
-/* After a failure, `job` is the one that failed. */
-static vkmoe_status create_pipelines(vkmoe_plan *plan, const vkmoe_plan *lender, uint32_t *job,
-                                     vkmoe_error *error) {
-    for (*job = 0; *job < VKMOE_JOB_COUNT; ++*job) {
-        const vkmoe_kernel *kernel = &plan->choice.kernels[*job];
-        const uint32_t first = vkmoe_first_job_like(&plan->choice, *job);
-        if (first != *job) {
-            plan->pipelines[*job] = plan->pipelines[first];
-        } else if (lender && !memcmp(kernel, &lender->choice.kernels[*job], sizeof *kernel)) {
-            plan->pipelines[*job] = lender->pipelines[*job];
-        } else if (kernel->shader != VKMOE_SHADER_NONE) {
-            VKMOE_TRY(vkmoe_pipeline_create(plan->context, kernel, &plan->pipelines[*job], error));
-            plan->owns[*job] = true;
-        }
-    }
-    return VKMOE_OK;
-}
+typedef struct request {
+    vkmoe_plan *plan;
+    const vkmoe_wishes *wishes;
+} request;
 
-/* Any failure leads to the next path, since some drivers report a shader that they cannot compile
- * as a lack of memory. */
-static vkmoe_status choose_and_build(vkmoe_plan *plan, const vkmoe_plan *lender,
-                                     const vkmoe_wishes *wishes, vkmoe_error *error) {
-    vkmoe_capabilities device = plan->context->capabilities;
-    for (;; destroy_pipelines(plan)) {
-        vkmoe_choose(&device, &plan->description, wishes, &plan->choice);
-        VKMOE_TRY(vkmoe_loops_validate(&device, &plan->choice, error));
-        uint32_t job;
-        vkmoe_error failure;
-        const vkmoe_status status = create_pipelines(plan, lender, &job, &failure);
-        if (status == VKMOE_OK) return VKMOE_OK;
-        if (!vkmoe_fall_back(&device, &plan->choice.kernels[job], &failure, &plan->warning))
-            return VKMOE_FAIL(error, status, "%s", failure.message);
-    }
+static vkmoe_status choose(void *user, const vkmoe_capabilities *device, vkmoe_error *error) {
+    const request *asked = user;
+    vkmoe_choose(device, &asked->plan->description, asked->wishes, &asked->plan->choice);
+    return vkmoe_loops_validate(device, &asked->plan->choice, error);
 }
 
 static vkmoe_status stride_of(const char *name, uint32_t bytes, uint32_t hidden,
@@ -131,13 +102,16 @@ vkmoe_status vkmoe_plan_create_borrowing(const vkmoe_context *context,
     vkmoe_plan *made = vkmoe_allocate(context->allocator, sizeof *made);
     if (!made) return VKMOE_FAIL_MEMORY(error);
     made->context = context;
-    made->description = switched;
+    made->description = switched, made->unswitched = lender ? lender->unswitched : *description;
     made->tokens = wishes.tokens;
     made->warning = context->warning;
     made->sizes = vkmoe_description_get_sizes(description);
     for (uint32_t bank = 0; bank < VKMOE_BANKS; bank++)
         made->experts[bank] = vkmoe_expert_layout_of(description, bank);
-    const vkmoe_status status = choose_and_build(made, lender, &wishes, error);
+    const vkmoe_pipelines own = pipelines_of(made), lent = pipelines_of(lender ? lender : made);
+    const vkmoe_status status =
+        vkmoe_pipelines_create(context, &own, lender ? &lent : NULL, choose,
+                               &(request){made, &wishes}, &made->warning, error);
     if (status == VKMOE_OK && context->log) log_choice(made);
     if (status == VKMOE_OK) *plan = made;
     else vkmoe_plan_destroy(made);
@@ -146,7 +120,8 @@ vkmoe_status vkmoe_plan_create_borrowing(const vkmoe_context *context,
 
 void vkmoe_plan_destroy(vkmoe_plan *plan) {
     if (!plan) return;
-    destroy_pipelines(plan);
+    const vkmoe_pipelines own = pipelines_of(plan);
+    vkmoe_pipelines_destroy(plan->context, &own);
     vkmoe_free(plan->context->allocator, plan);
 }
 

@@ -5,7 +5,7 @@
 
 struct vkmoe_plan {
     const vkmoe_context *context;
-    vkmoe_description description;
+    vkmoe_description description, unswitched;
     vkmoe_token_layout tokens;
     vkmoe_sizes sizes;
     vkmoe_expert_layout experts[VKMOE_BANKS];

@@ -36,6 +36,10 @@ vkmoe_status vkmoe_ends_validate(const vkmoe_model_weights *weights, vkmoe_error
 
 vkmoe_status vkmoe_sampling_validate(const vkmoe_sampling *sampling, vkmoe_error *error);
 
+/* That a sequence is one of `count`, and not yet `taken`, which it then is. */
+vkmoe_status vkmoe_sequence_claim(uint32_t sequence, uint32_t count, bool *taken,
+                                  vkmoe_error *error);
+
 /* That ids `first` to `end` - 1 of the array lie within the vocabulary. */
 vkmoe_status vkmoe_ids_validate(const int32_t *ids, uint32_t first, uint32_t end,
                                 uint32_t vocabulary, vkmoe_error *error);

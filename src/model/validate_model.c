@@ -84,6 +84,14 @@ vkmoe_status vkmoe_sampling_validate(const vkmoe_sampling *sampling, vkmoe_error
     return check_share("min_p", sampling->min_p, error);
 }
 
+vkmoe_status vkmoe_sequence_claim(uint32_t sequence, uint32_t count, bool *taken,
+                                  vkmoe_error *error) {
+    VKMOE_TRY(vkmoe_count_validate("sequence", sequence, 0, count - 1, error));
+    if (taken[sequence]) return VKMOE_REFUSE(error, "sequence %u is given twice", sequence);
+    taken[sequence] = true;
+    return VKMOE_OK;
+}
+
 vkmoe_status vkmoe_ids_validate(const int32_t *ids, uint32_t first, uint32_t end,
                                 uint32_t vocabulary, vkmoe_error *error) {
     VKMOE_REQUIRE(ids, error);

@@ -8,7 +8,8 @@ file(CONFIGURE OUTPUT generated/renamed_volk.h CONTENT "${renames}#include \"${V
 
 add_library(vkmoe-runtime OBJECT
   ceilings.c chain.c convert.c device.c executor.c instance.c layer.c loader.c members.c memory.c pace.c
-  paths.c plans.c queue.c run.c slice.c storage.c storage_pipelines.c
+  paths.c plans.c queue.c run.c slice.c storage.c storage_pipelines.c uploads.c
+  model/feed.c model/load.c model/shares.c model/steps.c
   placement/adapt.c placement/arrange.c placement/budget.c placement/dispatch.c placement/homes.c
   placement/move.c placement/pool.c placement/spread.c)
 target_include_directories(vkmoe-runtime SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

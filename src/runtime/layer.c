@@ -1,4 +1,6 @@
 /* Loads a layer: divides it among a device's members, places each part, and uploads it. */
+#include "runtime/layer.h"
+
 #include "model/validate.h"
 #include "runtime/placement/adapt.h"
 #include "runtime/placement/arrange.h"
@@ -10,16 +12,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { HALF_STAGING_BYTES = 4 * VKMOE_STAGING_BYTES };
-
-enum { ROUTER, SHARED, FIRST_EXPERT };
+enum { ROUTER, TABLE, SHARED, FIRST_EXPERT };
 
 typedef struct loading {
+    vkmoe_uploads uploads;
     vkmoe_layer *layer;
+    const vkmoe_layer *part; /* that is being filled */
     const vkmoe_weights *weights;
     vkmoe_layer_params params;
     vkmoe_sizes sizes;
-    uint64_t done_bytes, total_bytes;
+    uint32_t members; /* that may hold its experts, from its own on */
+    uint64_t total_bytes;
 } loading;
 
 static void claim(loading *load, vkmoe_layer *part, vkmoe_range *range, VkDeviceSize bytes) {
@@ -55,15 +58,15 @@ static vkmoe_status divide(loading *load, vkmoe_error *error) {
     vkmoe_layer *layer = load->layer;
     const vkmoe_device *device = layer->device;
     uint64_t memory_bytes[VKMOE_MAX_DEVICES];
-    for (uint32_t i = 0; i < device->member_count; i++)
+    for (uint32_t i = 0; i < load->members; i++)
         memory_bytes[i] = device->members[i]->info.memory_bytes;
     layer->homes = calloc(layer->description.experts, sizeof *layer->homes);
     layer->shards = calloc(VKMOE_MAX_DEVICES, sizeof(void *));
     if (!layer->homes || !layer->shards) return VKMOE_FAIL_MEMORY(error);
     VKMOE_TRY(vkmoe_homes_resolve(&layer->description, load->params.next, memory_bytes,
-                                  device->member_count, layer->homes, error));
+                                  load->members, layer->homes, error));
     VKMOE_TRY(claim_experts(load, 0, error));
-    for (uint32_t i = 1; i < device->member_count; i++) VKMOE_TRY(claim_experts(load, i, error));
+    for (uint32_t i = 1; i < load->members; i++) VKMOE_TRY(claim_experts(load, i, error));
     if (load->weights->shared.gate.data)
         claim(load, layer, &layer->set->shared, load->sizes.shared_bytes);
     for (uint32_t i = 0; i < layer->description.experts; i++)
@@ -97,63 +100,39 @@ static vkmoe_status place_fixed(vkmoe_layer *part, vkmoe_error *error) {
     return VKMOE_OK;
 }
 
-static uint32_t count_parts(const vkmoe_layer *layer) {
-    return layer->borrows ? SHARED : FIRST_EXPERT + layer->description.experts;
-}
-
-/* With no destination where the layer lacks the part. */
-static vkmoe_upload upload_of(const vkmoe_layer *layer, const vkmoe_weights *weights,
-                              uint32_t index) {
-    vkmoe_upload upload = {.weights = weights, .part = index - FIRST_EXPERT};
-    if (index == count_parts(layer)) return upload;
-    if (index == ROUTER) upload.part = VKMOE_PART_ROUTER, upload.destination = layer->router;
+static vkmoe_upload upload_of(const vkmoe_uploads *uploads, uint32_t index) {
+    const loading *load = (const loading *)uploads;
+    const vkmoe_layer *part = load->part;
+    vkmoe_upload upload = {.weights = load->weights, .part = index - FIRST_EXPERT};
+    if (index == ROUTER) upload.part = VKMOE_PART_ROUTER, upload.destination = part->router;
+    else if (index == TABLE) upload.weights = NULL, upload.destination = part->table;
     else if (index == SHARED)
-        upload.part = VKMOE_PART_SHARED, upload.destination = layer->set->shared;
-    else upload.destination = vkmoe_expert_range(&layer->set->experts[upload.part]);
+        upload.part = VKMOE_PART_SHARED, upload.destination = part->set->shared;
+    else upload.destination = vkmoe_expert_range(&part->set->experts[upload.part]);
     return upload;
 }
 
-/* The host fills one half of the staging while the device repacks the other. */
-static vkmoe_status upload_part(loading *load, const vkmoe_layer *layer, vkmoe_error *error) {
-    vkmoe_device *device = layer->device;
-    const uint32_t parts = count_parts(layer);
-    VkDeviceSize bytes = layer->fixed_bytes;
-    if (!layer->borrows) bytes += layer->set->count * layer->set->pool->expert_bytes;
-    /* No part is larger in the staging than twice its size on the device. */
-    const VkDeviceSize half =
-        VKMOE_MIN(VKMOE_ROUND_UP(2 * bytes, VKMOE_ATOM_BYTES), HALF_STAGING_BYTES);
-    VKMOE_TRY(vkmoe_buffer_reserve(device, &device->staging, 2 * half, VKMOE_FOR_STAGING, error));
-    vkmoe_upload upload = upload_of(layer, load->weights, 0);
-    for (uint32_t round = 0, index = 0; index < parts; round++) {
-        const VkDeviceSize offset = round % 2 * half;
-        vkmoe_staging staging = {vkmoe_buffer_part(&device->staging, offset, half),
-                                 device->staging.mapped + offset, 0};
-        if (round > 1) VKMOE_TRY(vkmoe_queue_wait_for(device, device->last_submission - 1, error));
-        VKMOE_TRY(vkmoe_queue_begin(device, error));
-        if (!round && !layer->borrows) {
-            VKMOE_TRY(vkmoe_set_record_table(layer->set, error));
-            load->done_bytes += layer->table.bytes;
-        }
-        for (; index < parts; upload = upload_of(layer, load->weights, ++index)) {
-            if (!upload.destination.buffer) continue;
-            VKMOE_TRY(
-                vkmoe_upload_record(layer->plan, device->open->commands, &upload, &staging, error));
-            if (!upload.done) break;
-            load->done_bytes += upload.destination.bytes;
-        }
-        vkmoe_queue_share(device, &device->staging, offset, staging.used_bytes, false);
-        VKMOE_TRY(vkmoe_queue_submit(device, error));
-        if (load->params.progress)
-            load->params.progress(load->params.user, load->done_bytes, load->total_bytes);
-    }
-    return vkmoe_queue_wait(device, error);
+/* The table is the part without weights. */
+static vkmoe_status record_upload(const vkmoe_uploads *uploads, vkmoe_upload *upload,
+                                  vkmoe_staging *staging, vkmoe_error *error) {
+    const vkmoe_layer *part = ((const loading *)uploads)->part;
+    if (upload->weights)
+        return vkmoe_upload_record(part->plan, part->device->open->commands, upload, staging,
+                                   error);
+    upload->done = true;
+    return vkmoe_set_record_table(part->set, error);
 }
 
 static vkmoe_status fill_part(loading *load, vkmoe_layer *part, vkmoe_error *error) {
     VKMOE_TRY(vkmoe_experts_arrange(part->device, error));
     VKMOE_TRY(place_fixed(part, error));
     VKMOE_TRY(vkmoe_device_plan(part->device, &part->description, &part->plan, error));
-    return upload_part(load, part, error);
+    load->part = part;
+    if (part->borrows)
+        return vkmoe_uploads_run(&load->uploads, part->device, TABLE, part->fixed_bytes, error);
+    return vkmoe_uploads_run(&load->uploads, part->device, FIRST_EXPERT + part->description.experts,
+                             part->fixed_bytes + part->set->count * part->set->pool->expert_bytes,
+                             error);
 }
 
 static vkmoe_status fill(loading *load, vkmoe_error *error) {
@@ -162,11 +141,10 @@ static vkmoe_status fill(loading *load, vkmoe_error *error) {
     claim(load, layer, &layer->router, load->sizes.router_bytes);
     if (load->params.experts_of) borrow(layer, load->params.experts_of);
     else VKMOE_TRY(divide(load, error));
-    const vkmoe_status fits = vkmoe_experts_check(layer->device, error);
-    if (fits != VKMOE_OK) {
-        vkmoe_error_prefix(error, "the layer needs more memory than is left");
-        return fits;
-    }
+    VKMOE_TRY_IN(vkmoe_experts_check(layer->device->first, error),
+                 "the layer needs more memory than is left");
+    vkmoe_tally *tally = load->uploads.tally;
+    if (!tally->total_bytes) tally->total_bytes = load->total_bytes;
     for (uint32_t i = 0; i <= (layer->borrows ? 0 : layer->shard_count); i++) {
         vkmoe_layer *part = i ? layer->shards[i - 1] : layer;
         VKMOE_TRY_ON(part->device, fill_part(load, part, error));
@@ -174,29 +152,33 @@ static vkmoe_status fill(loading *load, vkmoe_error *error) {
     return VKMOE_OK;
 }
 
-static vkmoe_status check(const vkmoe_device *device, const loading *load, vkmoe_error *error) {
-    const vkmoe_layer *other = load->params.experts_of;
+vkmoe_status vkmoe_device_check_loadable(vkmoe_device *device, vkmoe_error *error) {
     VKMOE_REQUIRE(device, error);
-    VKMOE_REQUIRE(load->weights, error);
-    VKMOE_TRY(vkmoe_extensions_allow("params", load->params.next, VKMOE_TAKES(PLACEMENT), error));
-    if (device->first != device)
-        return VKMOE_REFUSE(error, "the device is a member of another: load the layer on that");
-    if (!other) return vkmoe_weights_validate(load->weights, error);
-    if (load->params.next)
-        return VKMOE_REFUSE(error, "a layer with experts_of has no experts of its own to place");
-    if (other->device != device ||
-        !vkmoe_descriptions_equal(&other->description, &load->weights->description))
-        return VKMOE_REFUSE(error, "experts_of is on another device or of another description");
-    return vkmoe_router_validate(load->weights, error);
+    if (device->first == device) return vkmoe_device_check(device, error);
+    return VKMOE_REFUSE(error, "the device is a member of another: load on that");
 }
 
-vkmoe_status vkmoe_layer_load(vkmoe_device *device, const vkmoe_weights *weights,
-                              const vkmoe_layer_params *params, vkmoe_layer **layer,
-                              vkmoe_error *error) {
-    loading load = {.weights = weights, .params = params ? *params : (vkmoe_layer_params){0}};
-    *layer = NULL;
-    VKMOE_TRY(check(device, &load, error));
-    VKMOE_TRY(vkmoe_device_check(device, error));
+static vkmoe_status check(const vkmoe_device *device, const vkmoe_weights *weights,
+                          const vkmoe_layer_params *params, vkmoe_error *error) {
+    const vkmoe_layer *other = params->experts_of;
+    VKMOE_REQUIRE(weights, error);
+    VKMOE_TRY(vkmoe_extensions_allow("params", params->next, VKMOE_TAKES(PLACEMENT), error));
+    if (!other) return vkmoe_weights_validate(weights, error);
+    if (params->next)
+        return VKMOE_REFUSE(error, "a layer with experts_of has no experts of its own to place");
+    if (other->device != device ||
+        !vkmoe_descriptions_equal(&other->description, &weights->description))
+        return VKMOE_REFUSE(error, "experts_of is on another device or of another description");
+    return vkmoe_router_validate(weights, error);
+}
+
+static vkmoe_status load_on(vkmoe_device *device, uint32_t members, const vkmoe_weights *weights,
+                            vkmoe_layer_params params, vkmoe_tally *tally, vkmoe_layer **layer,
+                            vkmoe_error *error) {
+    loading load = {{tally, upload_of, record_upload},
+                    .weights = weights,
+                    .params = params,
+                    .members = members};
     load.layer = calloc(1, sizeof *load.layer);
     if (!load.layer) return VKMOE_FAIL_MEMORY(error);
     load.layer->device = device;
@@ -205,6 +187,22 @@ vkmoe_status vkmoe_layer_load(vkmoe_device *device, const vkmoe_weights *weights
     if (status == VKMOE_OK) *layer = load.layer;
     else vkmoe_layer_destroy(load.layer);
     return status;
+}
+
+vkmoe_status vkmoe_layer_load(vkmoe_device *device, const vkmoe_weights *weights,
+                              const vkmoe_layer_params *params, vkmoe_layer **layer,
+                              vkmoe_error *error) {
+    const vkmoe_layer_params given = params ? *params : (vkmoe_layer_params){0};
+    vkmoe_tally tally = {.progress = given.progress, .user = given.user};
+    *layer = NULL;
+    VKMOE_TRY(vkmoe_device_check_loadable(device, error));
+    VKMOE_TRY(check(device, weights, &given, error));
+    return load_on(device, device->member_count, weights, given, &tally, layer, error);
+}
+
+vkmoe_status vkmoe_layer_load_whole(vkmoe_device *member, const vkmoe_weights *weights,
+                                    vkmoe_tally *tally, vkmoe_layer **layer, vkmoe_error *error) {
+    return load_on(member, 1, weights, (vkmoe_layer_params){0}, tally, layer, error);
 }
 
 static void destroy_part(vkmoe_layer *part) {

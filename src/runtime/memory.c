@@ -82,6 +82,7 @@ vkmoe_status vkmoe_buffer_reserve(vkmoe_device *device, vkmoe_buffer *buffer, Vk
 }
 
 void vkmoe_buffer_release(vkmoe_device *device, vkmoe_buffer *buffer) {
+    device->repeatable = NULL;
     device->vk.DestroyBuffer(device->handle, buffer->range.buffer, NULL);
     device->vk.FreeMemory(device->handle, buffer->memory, NULL);
     device->heaps.held_bytes[buffer->where] -= buffer->range.bytes;

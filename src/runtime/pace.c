@@ -99,6 +99,17 @@ static vkmoe_status record_part(const vkmoe_layer *layer, vkmoe_forward *part,
     return vkmoe_forward_record(layer->plan, device->open->commands, part, error);
 }
 
+bool vkmoe_pace_admit(const vkmoe_layer *layer, uint32_t tokens, vkmoe_work beside) {
+    vkmoe_device *device = layer->device;
+    vkmoe_load load =
+        load_of(layer, &(vkmoe_forward){.tokens = tokens, .table = layer->table}, NULL);
+    load.work.flops += beside.flops, load.work.bytes += beside.bytes;
+    load.seconds += beside.flops / load.pace->flops + beside.bytes / load.pace->bytes;
+    if (device->open->load.pace && !fits(device, load)) return false;
+    add(&device->open->load, load);
+    return true;
+}
+
 bool vkmoe_pace_cuts(uint32_t tokens) { return tokens >= 2 * LEAST_PART_TOKENS; }
 
 uint32_t vkmoe_pace_most_parts(const vkmoe_layer *layer, const vkmoe_forward *forward) {

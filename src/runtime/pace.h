@@ -12,6 +12,10 @@
 vkmoe_status vkmoe_pace_record(const vkmoe_layer *layer, vkmoe_forward *forward,
                                const int32_t *expert_ids, vkmoe_error *error);
 
+/* Counts a forward of a whole model's layer, and the work beside it, into the commands that its
+ * device has open. False, with nothing counted, if they hold another and would take too long. */
+bool vkmoe_pace_admit(const vkmoe_layer *layer, uint32_t tokens, vkmoe_work beside);
+
 #define VKMOE_PART_QUERIES (1U + VKMOE_PASS_COUNT)
 
 uint32_t vkmoe_pace_most_parts(const vkmoe_layer *layer, const vkmoe_forward *forward);

@@ -112,12 +112,12 @@ vkmoe_status vkmoe_queue_begin(vkmoe_device *device, vkmoe_error *error) {
     if (s == end) s = next_pending(device, 0);
     VKMOE_TRY(vkmoe_queue_wait_for(device, s->pending ? s->number : 0, error));
     VKMOE_TRY(prepare(device, s, error));
+    device->repeatable = NULL;
     VKMOE_DEVICE_TRY(ResetCommandPool, s->pool, 0);
     s->flushed.count = s->invalidated.count = 0;
     s->load = (vkmoe_load){0};
     device->open = s;
-    const VkCommandBufferBeginInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
-                                           .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
+    const VkCommandBufferBeginInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
     return vkmoe_device_status(device, device->vk.BeginCommandBuffer(s->commands, &info),
                                "vkBeginCommandBuffer", error);
 }
@@ -151,11 +151,15 @@ void vkmoe_queue_transfer(vkmoe_device *device, const vkmoe_buffer *buffer, VkDe
 }
 
 vkmoe_status vkmoe_queue_submit(vkmoe_device *device, vkmoe_error *error) {
-    vkmoe_submission *s = device->open;
     const VkPipelineStageFlags work = VKMOE_COMPUTE | VKMOE_TRANSFER;
     vkmoe_queue_barrier(device, work, work | VK_PIPELINE_STAGE_HOST_BIT);
-    VKMOE_TRY(vkmoe_device_status(device, device->vk.EndCommandBuffer(s->commands),
+    VKMOE_TRY(vkmoe_device_status(device, device->vk.EndCommandBuffer(device->open->commands),
                                   "vkEndCommandBuffer", error));
+    return vkmoe_queue_repeat(device, error);
+}
+
+vkmoe_status vkmoe_queue_repeat(vkmoe_device *device, vkmoe_error *error) {
+    vkmoe_submission *s = device->open;
     if (s->flushed.count)
         VKMOE_DEVICE_TRY(FlushMappedMemoryRanges, s->flushed.count, s->flushed.ranges);
     VKMOE_DEVICE_TRY(ResetFences, 1, &s->fence);

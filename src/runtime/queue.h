@@ -13,6 +13,9 @@ vkmoe_status vkmoe_queue_begin(vkmoe_device *device, vkmoe_error *error);
 /* Leaves the submission's number in `device->last_submission`. */
 vkmoe_status vkmoe_queue_submit(vkmoe_device *device, vkmoe_error *error);
 
+/* Submits the last commands again, once they have been waited for. See `repeatable`. */
+vkmoe_status vkmoe_queue_repeat(vkmoe_device *device, vkmoe_error *error);
+
 /* Waits for the submissions up to this number. If that fails, the device is lost, so what they used
  * can be released either way. */
 vkmoe_status vkmoe_queue_wait_for(vkmoe_device *device, uint64_t number, vkmoe_error *error);

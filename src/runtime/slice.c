@@ -72,6 +72,12 @@ vkmoe_status vkmoe_slices_reserve(const vkmoe_layer *layer, uint32_t tokens, VkD
                                 error);
 }
 
+vkmoe_range vkmoe_slices_scratch(const vkmoe_layer *layer) {
+    const vkmoe_buffer *scratch = &layer->device->scratch;
+    const VkDeviceSize most = most_scratch_bytes(layer);
+    return vkmoe_buffer_part(scratch, 0, VKMOE_MIN(scratch->range.bytes, most));
+}
+
 static vkmoe_range range_of(const vkmoe_slice *s, uint32_t index) {
     const vkmoe_array *a = &s->arrays[index];
     return has(s->inputs | s->outputs, index)
@@ -124,18 +130,14 @@ void vkmoe_slice_deliver(const vkmoe_slice *s, uint32_t arrays) {
 }
 
 vkmoe_forward vkmoe_slice_forward(const vkmoe_slice *s, const vkmoe_layer *layer) {
-    /* The scratch that this layer would have alone: earlier calls must not change its chunks. */
-    const VkDeviceSize most = most_scratch_bytes(layer);
-    vkmoe_forward forward = {.tokens = s->tokens,
-                             .flags = s->flags,
-                             .router = layer->router,
-                             .table = layer->table,
-                             .scratch = s->device->scratch.range,
-                             .input = range_of(s, VKMOE_INPUT),
-                             .token_ids = range_of(s, VKMOE_TOKEN_IDS),
-                             .output = range_of(s, VKMOE_OUTPUT),
-                             .expert_ids = range_of(s, VKMOE_EXPERT_IDS),
-                             .expert_weights = range_of(s, VKMOE_EXPERT_WEIGHTS)};
-    forward.scratch.bytes = VKMOE_MIN(forward.scratch.bytes, most);
-    return forward;
+    return (vkmoe_forward){.tokens = s->tokens,
+                           .flags = s->flags,
+                           .router = layer->router,
+                           .table = layer->table,
+                           .scratch = vkmoe_slices_scratch(layer),
+                           .input = range_of(s, VKMOE_INPUT),
+                           .token_ids = range_of(s, VKMOE_TOKEN_IDS),
+                           .output = range_of(s, VKMOE_OUTPUT),
+                           .expert_ids = range_of(s, VKMOE_EXPERT_IDS),
+                           .expert_weights = range_of(s, VKMOE_EXPERT_WEIGHTS)};
 }

@@ -47,6 +47,9 @@ VkDeviceSize vkmoe_slice_lay_out(vkmoe_slice *s, uint32_t tokens, VkDeviceSize o
 vkmoe_status vkmoe_slices_reserve(const vkmoe_layer *layer, uint32_t tokens, VkDeviceSize bytes,
                                   vkmoe_error *error);
 
+/* The scratch that the layer would have alone: earlier calls must not change its chunks. */
+vkmoe_range vkmoe_slices_scratch(const vkmoe_layer *layer);
+
 static inline void *vkmoe_slice_staged(const vkmoe_slice *s, uint32_t array) {
     return s->device->staging.mapped + s->arrays[array].staged;
 }

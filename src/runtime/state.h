@@ -138,7 +138,8 @@ struct vkmoe_device {
 
     vkmoe_heaps heaps;
     vkmoe_memory_params budget;
-    VkDeviceSize fixed_bytes;    /* of the routers, tables and shared experts that are loaded */
+    VkDeviceSize fixed_bytes;    /* of the loaded weights that are no routed experts */
+    VkDeviceSize working_bytes;  /* of the models' caches, and of what their steps work on */
     struct vkmoe_pool *pools;    /* of routed experts */
     bool has_new_room;           /* a layer has gone since the budget was divided */
     struct vkmoe_spread *spread; /* kept between runs, so that a step allocates nothing */
@@ -150,7 +151,10 @@ struct vkmoe_device {
     VkQueue queue;
     /* The most in flight: the next slice's routing, two groups of experts, and one to spare. */
     vkmoe_submission submissions[4], *open; /* `open` is the last that was begun */
-    uint64_t last_submission;               /* its number */
+    /* Whoever recorded `open`, and may submit it again. NULL once another is begun, or any buffer
+     * is released. */
+    const void *repeatable;
+    uint64_t last_submission; /* its number */
     double waited; /* the vkmoe_moment at which a submission was last seen to have ended */
     bool lost;
 };

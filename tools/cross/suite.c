@@ -177,7 +177,7 @@ static void compile_layer(const struct layer *layer, vkmoe_wishes wishes) {
            vkmoe_few_path_name(choice.few_arithmetic), choice.few_tokens,
            vkmoe_many_path_name(choice.tiling));
     for (uint32_t job = 0; job < VKMOE_JOB_COUNT; job++) {
-        if (vkmoe_first_job_like(&choice, job) != job) continue;
+        if (vkmoe_first_kernel_like(choice.kernels, job) != job) continue;
         char name[96];
         const int at = snprintf(name, sizeof name, "%s.", layer->name);
         name_job(&choice, job, name + at, sizeof name - (size_t)at);

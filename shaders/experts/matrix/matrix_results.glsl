@@ -1,6 +1,6 @@
-// Finishes a matrix tile's sums, and writes them narrowed: a run of RUN_COLUMNS shares a scale from
-// its own largest value. Which lane holds which sum is unknown, so each slab passes through shared
-// memory, where a thread then takes eight neighbours of a token.
+// Finishes a matrix tile's sums. Unless it is DENSE, it writes them narrowed: a run of RUN_COLUMNS
+// shares a scale from its own largest value. Which lane holds which sum is unknown, so each slab
+// passes through shared memory, where a thread then takes eight neighbours of a token.
 #if INT8
 #include "experts/blocks.glsl"
 #endif
@@ -57,6 +57,12 @@ void store_eight(Eight eight, uint row, uint run, uint column) {
     }
 }
 
+void store_floats(vec4 values[2], uint at) {
+    OutFloat4s result = OutFloat4s(push.result.values);
+    EACH(i, 2) values[i] = values[i] * SCALE + (ADDS != 0 ? result.v[at / 4 + i] : vec4(0));
+    EACH(i, 2) result.v[at / 4 + i] = values[i];
+}
+
 // Eight of a staged token's results, which start at `first` in the tile and at `column` in the row.
 vec4[2] finish_eight(uint staged, uint first, uint column, vec2 weight_scales, float token_scale) {
     vec4 values[2];
@@ -98,6 +104,7 @@ void store_results(uint slabs) {
         }
         barrier();
         const uint TURNS = VKMOE_CEIL(ROUND_TOKENS * EIGHTS, THREADS);
+        vec4 values[TURNS][2];
         Eight eights[TURNS];
         uint tokens[TURNS];
         EACH(turn, TURNS) {
@@ -106,15 +113,17 @@ void store_results(uint slabs) {
             const uint token =
                 staged / GROUP_TOKENS * MY_TOKENS + done * MATRIX_M + staged % GROUP_TOKENS;
             const float token_scale = INT8 != 0 ? 1 : uintBitsToFloat(token_scales[token]);
-            eights[turn] =
-                narrow_eight(finish_eight(staged, first, column, weight_scales, token_scale));
+            values[turn] = finish_eight(staged, first, column, weight_scales, token_scale);
+            if (DENSE == 0) eights[turn] = narrow_eight(values[turn]);
             tokens[turn] =
                 mix(NONE, token, ROUND_TOKENS * EIGHTS >= THREADS || place < ROUND_TOKENS);
         }
         EACH(turn, TURNS) {
-            if (tokens[turn] < token_count && column < OUTPUT_STRIDE)
-                store_eight(eights[turn], first_token + tokens[turn], position / RUN_COLUMNS,
-                            column);
+            if (tokens[turn] >= token_count || column >= (DENSE != 0 ? ROWS : OUTPUT_STRIDE))
+                continue;
+            if (DENSE != 0) store_floats(values[turn], result_at(tokens[turn]) + column);
+            else store_eight(eights[turn], first_token + tokens[turn], position / RUN_COLUMNS,
+                             column);
         }
     }
 }

@@ -4,7 +4,7 @@
 // wrote them saw a whole row, and are brought to the largest of those on the way. Bytes keep the
 // scale and the sum of each piece, which are staged as FACTORS.
 const uint TOKEN_LOADS = VKMOE_CEIL(TILE_TOKENS * STAGE_QUADS, THREADS);
-const bool RESCALES = INT8 == 0 && GATED == 0;
+const bool RESCALES = INT8 + GATED + DENSE == 0;
 
 // After the staged rows: for each piece of the step, the scales and then the offsets or the sums of
 // the tokens and of the rows of weights. This counts words.

@@ -1,6 +1,5 @@
 #include "runtime/placement/arrange.h"
 
-#include "runtime/placement/budget.h"
 #include "runtime/placement/move.h"
 #include "runtime/queue.h"
 #include "shared.h"
@@ -14,15 +13,15 @@ vkmoe_fit vkmoe_device_get_fit(const vkmoe_device *member) {
     return fit;
 }
 
-static vkmoe_demand demand_of(const vkmoe_device *member) {
-    return (vkmoe_demand){member->fixed_bytes, member->pools, member->budget,
-                          vkmoe_device_get_room(member), !member->heaps.apart};
+vkmoe_demand vkmoe_demand_of(const vkmoe_device *member) {
+    return (vkmoe_demand){member->fixed_bytes, member->working_bytes,         member->pools,
+                          member->budget,      vkmoe_device_get_room(member), !member->heaps.apart};
 }
 
 vkmoe_status vkmoe_experts_check(vkmoe_device *device, vkmoe_error *error) {
     uint64_t host_taken = 0;
     for (uint32_t i = 0; i < device->member_count; i++) {
-        const vkmoe_demand demand = demand_of(device->members[i]);
+        const vkmoe_demand demand = vkmoe_demand_of(device->members[i]);
         const vkmoe_fit fit = vkmoe_fit_divide(&demand);
         VKMOE_TRY_ON(device->members[i], vkmoe_fit_check(&demand, &fit, &host_taken, error));
     }
@@ -143,7 +142,7 @@ static vkmoe_status arrange(vkmoe_pool *pool, uint32_t resident, vkmoe_error *er
 }
 
 static vkmoe_status arrange_pools(vkmoe_device *member, vkmoe_error *error) {
-    vkmoe_demand demand = demand_of(member);
+    vkmoe_demand demand = vkmoe_demand_of(member);
     /* With one memory, all that was admitted stays resident, whatever others have taken since. */
     if (member->heaps.shared) demand.room.device_bytes = UINT64_MAX;
     vkmoe_fit_divide(&demand);

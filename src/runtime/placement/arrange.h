@@ -1,7 +1,10 @@
 /* Divides a device's budget among its layers, whenever one comes or goes. */
 #pragma once
 
-#include "runtime/state.h"
+#include "runtime/placement/budget.h"
+
+/* Of all that is loaded on a member. */
+vkmoe_demand vkmoe_demand_of(const vkmoe_device *member);
 
 /* Refuses, with the sizes, if the layers of any member do not fit it and the host. */
 vkmoe_status vkmoe_experts_check(vkmoe_device *device, vkmoe_error *error);

@@ -62,10 +62,14 @@ vkmoe_status vkmoe_budget_validate(const vkmoe_memory_params *budget, vkmoe_erro
     return VKMOE_OK;
 }
 
-static uint64_t device_bytes(const vkmoe_demand *demand) {
+static uint64_t weight_room(const vkmoe_demand *demand) {
+    return demand->room.device_bytes - VKMOE_MIN(demand->room.device_bytes, demand->working_bytes);
+}
+
+uint64_t vkmoe_demand_device_bytes(const vkmoe_demand *demand) {
     return demand->budget.budget == VKMOE_BUDGET_BYTES
-               ? VKMOE_MIN(demand->budget.bytes, demand->room.device_bytes)
-               : demand->room.device_bytes;
+               ? VKMOE_MIN(demand->budget.bytes, weight_room(demand))
+               : weight_room(demand);
 }
 
 void vkmoe_fit_add(vkmoe_fit *fit, const vkmoe_pool *pool, uint64_t resident) {
@@ -74,19 +78,32 @@ void vkmoe_fit_add(vkmoe_fit *fit, const vkmoe_pool *pool, uint64_t resident) {
     fit->host_bytes += (pool->count - resident) * pool->expert_bytes;
 }
 
-vkmoe_fit vkmoe_fit_divide(const vkmoe_demand *demand) {
-    const uint64_t all = device_bytes(demand), left = all - VKMOE_MIN(all, demand->fixed_bytes);
-    uint64_t routed_bytes = 0;
+static uint64_t pool_bytes(const vkmoe_demand *demand, bool dense) {
+    uint64_t bytes = 0;
     for (const vkmoe_pool *pool = demand->pools; pool; pool = pool->next)
-        routed_bytes += pool->count * pool->expert_bytes;
-    double share = left >= routed_bytes ? 1 : (double)left / (double)routed_bytes;
-    if (demand->budget.budget == VKMOE_BUDGET_SHARE) share = fmin(share, demand->budget.share);
-    vkmoe_fit fit = {.fixed_bytes = demand->fixed_bytes};
+        if (pool->dense == dense) bytes += pool->count * pool->expert_bytes;
+    return bytes;
+}
+
+static void divide_among(const vkmoe_demand *demand, bool dense, vkmoe_fit *fit) {
+    const uint64_t all = vkmoe_demand_device_bytes(demand), bytes = pool_bytes(demand, dense),
+                   left = all - VKMOE_MIN(all, fit->fixed_bytes + fit->resident_bytes);
+    double share = left >= bytes ? 1 : (double)left / (double)bytes;
+    /* A share is of the dense MLPs only where there is nothing else. */
+    if (demand->budget.budget == VKMOE_BUDGET_SHARE && !(dense && pool_bytes(demand, false)))
+        share = fmin(share, demand->budget.share);
     for (vkmoe_pool *pool = demand->pools; pool; pool = pool->next) {
+        if (pool->dense != dense) continue;
         /* The last factor undoes the rounding of a share such as 0.29. */
         pool->resident = (uint32_t)(share * pool->count * (1 + 0x1p-50));
-        vkmoe_fit_add(&fit, pool, pool->resident);
+        vkmoe_fit_add(fit, pool, pool->resident);
     }
+}
+
+vkmoe_fit vkmoe_fit_divide(const vkmoe_demand *demand) {
+    vkmoe_fit fit = {.fixed_bytes = demand->fixed_bytes};
+    divide_among(demand, true, &fit);
+    divide_among(demand, false, &fit);
     return fit;
 }
 
@@ -104,16 +121,25 @@ static size_text size_of(uint64_t bytes) {
 
 vkmoe_status vkmoe_fit_check(const vkmoe_demand *demand, const vkmoe_fit *fit, uint64_t *host_taken,
                              vkmoe_error *error) {
-    const uint64_t on_device = device_bytes(demand);
+    const uint64_t on_device = vkmoe_demand_device_bytes(demand);
     vkmoe_room room = demand->room;
-    if (demand->one_heap) *host_taken += fit->fixed_bytes + fit->resident_bytes;
+    if (demand->one_heap)
+        *host_taken += fit->fixed_bytes + fit->resident_bytes + demand->working_bytes;
     room.host_bytes -= VKMOE_MIN(room.host_bytes, *host_taken);
     *host_taken += fit->host_bytes;
+    if (demand->working_bytes && fit->fixed_bytes > weight_room(demand))
+        return VKMOE_FAIL(
+            error, VKMOE_ERROR_MEMORY,
+            "the weights outside the routed experts need %s on the device, the caches "
+            "and steps %s more, and its free memory is %s",
+            size_of(fit->fixed_bytes).text, size_of(demand->working_bytes).text,
+            size_of(room.device_bytes).text);
     if (fit->fixed_bytes > on_device)
         return VKMOE_FAIL(error, VKMOE_ERROR_MEMORY,
-                          "routers and shared experts need %s on the device, and %s is %s",
+                          "%srouters and shared experts need %s on the device, and %s is %s",
+                          demand->working_bytes ? "attention, embeddings, " : "",
                           size_of(fit->fixed_bytes).text,
-                          on_device < room.device_bytes ? "the budget" : "its free memory",
+                          on_device < weight_room(demand) ? "the budget" : "its free memory",
                           size_of(on_device).text);
     if (fit->host_bytes <= room.host_bytes) return VKMOE_OK;
     return VKMOE_FAIL(error, VKMOE_ERROR_MEMORY,
@@ -123,9 +149,8 @@ vkmoe_status vkmoe_fit_check(const vkmoe_demand *demand, const vkmoe_fit *fit, u
                       size_of(room.host_bytes).text);
 }
 
-/* Counts a layer into the members' demands, as loading it would. */
-static vkmoe_status add_layer(vkmoe_demand *demands, uint32_t members,
-                              const vkmoe_description *layer, vkmoe_error *error) {
+vkmoe_status vkmoe_demands_add(vkmoe_demand *demands, uint32_t members,
+                               const vkmoe_description *layer, vkmoe_error *error) {
     uint64_t memory_bytes[VKMOE_MAX_DEVICES];
     uint32_t homes[VKMOE_MAX_EXPERTS], held[VKMOE_MAX_DEVICES] = {0};
     for (uint32_t i = 0; i < members; i++)
@@ -135,7 +160,7 @@ static vkmoe_status add_layer(vkmoe_demand *demands, uint32_t members,
     const vkmoe_sizes sizes = vkmoe_description_get_sizes(layer);
     demands[0].fixed_bytes += sizes.router_bytes + sizes.shared_bytes;
     for (uint32_t i = 0; i < members; i++) {
-        vkmoe_pool *pool = vkmoe_pool_find(&demands[i].pools, sizes.expert_bytes);
+        vkmoe_pool *pool = vkmoe_pool_find(&demands[i].pools, layer);
         if (!pool) return VKMOE_FAIL_MEMORY(error);
         pool->count += held[i];
         if (!i || held[i]) demands[i].fixed_bytes += sizes.table_bytes;
@@ -143,21 +168,19 @@ static vkmoe_status add_layer(vkmoe_demand *demands, uint32_t members,
     return VKMOE_OK;
 }
 
-vkmoe_status vkmoe_fit_estimate(const vkmoe_description *layers, uint32_t layer_count,
-                                const vkmoe_memory_params *budget, const vkmoe_room *rooms,
-                                uint32_t members, vkmoe_fit *fits, vkmoe_error *error) {
+vkmoe_status vkmoe_demands_start(const vkmoe_memory_params *budget, const vkmoe_room *rooms,
+                                 uint32_t members, vkmoe_demand *demands, vkmoe_error *error) {
     const vkmoe_memory_params given = budget ? *budget : (vkmoe_memory_params){0};
     VKMOE_TRY(vkmoe_budget_validate(&given, error));
-    VKMOE_REQUIRE(fits, error);
-    if (layer_count) VKMOE_REQUIRE(layers, error);
     VKMOE_TRY(vkmoe_count_validate("members", members, 1, VKMOE_MAX_DEVICES, error));
-    vkmoe_demand demands[VKMOE_MAX_DEVICES];
     for (uint32_t i = 0; i < members; i++)
         demands[i] = (vkmoe_demand){
             .budget = given, .room = rooms ? rooms[i] : (vkmoe_room){UINT64_MAX, UINT64_MAX}};
-    vkmoe_status status = VKMOE_OK;
-    for (uint32_t i = 0; status == VKMOE_OK && i < layer_count; i++)
-        status = add_layer(demands, members, &layers[i], error);
+    return VKMOE_OK;
+}
+
+vkmoe_status vkmoe_demands_judge(vkmoe_demand *demands, uint32_t members, vkmoe_status status,
+                                 vkmoe_fit *fits, vkmoe_error *error) {
     uint64_t host_taken = 0;
     for (uint32_t i = 0; i < members; i++) {
         fits[i] = vkmoe_fit_divide(&demands[i]);
@@ -167,4 +190,17 @@ vkmoe_status vkmoe_fit_estimate(const vkmoe_description *layers, uint32_t layer_
         if (status != VKMOE_OK && members > 1) vkmoe_error_prefix(error, "member %u", i);
     }
     return status;
+}
+
+vkmoe_status vkmoe_fit_estimate(const vkmoe_description *layers, uint32_t layer_count,
+                                const vkmoe_memory_params *budget, const vkmoe_room *rooms,
+                                uint32_t members, vkmoe_fit *fits, vkmoe_error *error) {
+    vkmoe_demand demands[VKMOE_MAX_DEVICES];
+    VKMOE_TRY(vkmoe_demands_start(budget, rooms, members, demands, error));
+    VKMOE_REQUIRE(fits, error);
+    if (layer_count) VKMOE_REQUIRE(layers, error);
+    vkmoe_status status = VKMOE_OK;
+    for (uint32_t i = 0; status == VKMOE_OK && i < layer_count; i++)
+        status = vkmoe_demands_add(demands, members, &layers[i], error);
+    return vkmoe_demands_judge(demands, members, status, fits, error);
 }

@@ -3,18 +3,20 @@
 #include "shared.h"
 #include <stdlib.h>
 
-vkmoe_pool *vkmoe_pool_find(vkmoe_pool **pools, VkDeviceSize expert_bytes) {
-    while (*pools && (*pools)->expert_bytes != expert_bytes) pools = &(*pools)->next;
+vkmoe_pool *vkmoe_pool_find(vkmoe_pool **pools, const vkmoe_description *layer) {
+    const VkDeviceSize expert_bytes = vkmoe_description_get_sizes(layer).expert_bytes;
+    const bool dense = layer->experts == 1;
+    while (*pools && ((*pools)->expert_bytes != expert_bytes || (*pools)->dense != dense))
+        pools = &(*pools)->next;
     if (*pools) return *pools;
     *pools = malloc(sizeof **pools);
-    if (*pools) **pools = (vkmoe_pool){.expert_bytes = expert_bytes};
+    if (*pools) **pools = (vkmoe_pool){.expert_bytes = expert_bytes, .dense = dense};
     return *pools;
 }
 
 vkmoe_status vkmoe_set_create(vkmoe_layer *layer, const bool *held, vkmoe_error *error) {
     const uint32_t experts = layer->description.experts;
-    vkmoe_pool *pool = vkmoe_pool_find(
-        &layer->device->pools, vkmoe_description_get_sizes(&layer->description).expert_bytes);
+    vkmoe_pool *pool = vkmoe_pool_find(&layer->device->pools, &layer->description);
     if (!pool) return VKMOE_FAIL_MEMORY(error);
     const size_t most = (size_t)pool->count + experts;
     vkmoe_placed_expert **all =

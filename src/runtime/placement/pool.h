@@ -38,6 +38,7 @@ typedef struct vkmoe_pool {
     struct vkmoe_pool *next;
     vkmoe_device *device;
     VkDeviceSize expert_bytes;
+    bool dense; /* each is its layer's only expert. Those have pools of their own */
     vkmoe_slab *slabs;
     uint32_t slots[2], taken[2]; /* by vkmoe_memory */
     vkmoe_placed_expert **experts;
@@ -76,8 +77,9 @@ static inline bool vkmoe_layer_is_whole(const vkmoe_layer *layer) {
     return !layer->shard_count && !layer->set->pool->taken[VKMOE_ON_HOST];
 }
 
-/* The list's pool for this size, which is added if there is none. NULL without the memory. */
-vkmoe_pool *vkmoe_pool_find(vkmoe_pool **pools, VkDeviceSize expert_bytes);
+/* The list's pool for the layer's experts, which is added if there is none. NULL without the
+ * memory. */
+vkmoe_pool *vkmoe_pool_find(vkmoe_pool **pools, const vkmoe_description *layer);
 
 /* Their experts must have been destroyed. */
 void vkmoe_pools_destroy(vkmoe_pool *pools);

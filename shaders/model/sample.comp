@@ -1,0 +1,165 @@
+// Reads logits and draws; writes predictions. A workgroup does one row, in several sweeps. A rule
+// keeps the ids up to some distance below the best logit, which top-k and top-p find digit by digit
+// from histograms. The id is then the best one under Gumbel noise, which needs no running sums.
+// Builds: f32, without subgroups
+#version 460
+#extension GL_GOOGLE_include_directive : require
+#include "common/common.glsl"
+#include "model_interface.h"
+
+layout(push_constant) uniform Push { vkmoe_sample_push push; };
+layout(buffer_reference, buffer_reference_align = 16) readonly buffer Draws { vkmoe_draw v[]; };
+
+const uint QUADS = VKMOE_CEIL(ROWS, 4), AT_ONCE = VKMOE_MIN(VKMOE_CEIL(QUADS, THREADS), 4);
+const uint DIGIT_BITS = 10, BINS = 1 << DIGIT_BITS, FARTHEST = (1 << 3 * DIGIT_BITS) - 1;
+const float LOWEST = -1e37, NEGLIGIBLE = 32; // halvings of the best id's weight
+
+// The largest score with its id, and the sum of 2^term as sum * 2^most.
+struct Summary {
+    float score;
+    uint id;
+    float most, sum;
+};
+
+shared Summary summaries[THREADS];
+shared uint bins[BINS], runs[32];
+
+vkmoe_draw draw;
+float best, unit_mass;
+uint edge, prefix, shift;
+bool by_mass;
+
+const uint BEST = 0, TOTAL = 1, COUNT = 2, DRAW = 3;
+
+vec4 penalised(vec4 logits, uint seen) {
+    const bvec4 is_seen = notEqual(uvec4(seen) & uvec4(1, 2, 4, 8), uvec4(0));
+    const vec4 factors = mix(vec4(1 / draw.penalty), vec4(draw.penalty), lessThan(logits, vec4(0)));
+    return mix(logits, logits * factors, is_seen);
+}
+
+// In fixed point, over the distances that can matter.
+uint distance_of(float logit) {
+    const float share = (best - logit) * max(draw.rate / NEGLIGIBLE, 1.0 / 256);
+    return min(uint(clamp(share, 0, 1) * float(FARTHEST)), FARTHEST);
+}
+
+uint mixed(uint x) {
+    x = (x ^ x >> 16) * 0x85ebca6bu;
+    x = (x ^ x >> 13) * 0xc2b2ae35u;
+    return x ^ x >> 16;
+}
+
+// In bits. Near 1, the logarithm of a GPU has too few digits.
+float gumbel(uint id) {
+    const float u = (float(mixed(mixed(id + draw.keys[0]) ^ draw.keys[1])) + 0.5) * 2.328306e-10;
+    return -log2(u < 1.0 / 64 ? u * (1 + u * (0.5 + u / 3)) : -log(1 - u));
+}
+
+void add_terms(float most, vec4 terms, vec4 sums, inout Summary to) {
+    most = max(most, to.most);
+    to.sum = to.sum * exp2(to.most - most) + dot(exp2(terms - most), sums), to.most = most;
+}
+
+void visit(uint pass, uint first, vec4 raw, vec4 logits, inout Summary mine) {
+    const bvec4 is_there = lessThan(first + uvec4(0, 1, 2, 3), uvec4(ROWS));
+    const vec4 halvings = (best - logits) * draw.rate;
+    const vec4 terms = mix(vec4(LOWEST), pass == BEST ? raw * LOG2_E : -halvings, is_there);
+    if (pass <= TOTAL)
+        add_terms(max(max(terms.x, terms.y), max(terms.z, terms.w)), terms, vec4(is_there), mine);
+    EACH(i, 4) {
+        const uint distance = distance_of(logits[i]);
+        const bool is_kept =
+            is_there[i] && (pass == BEST || halvings[i] < NEGLIGIBLE && distance <= edge);
+        if (pass == COUNT && is_kept && distance >> shift >> DIGIT_BITS == prefix)
+            atomicAdd(bins[(distance >> shift) % BINS],
+                      by_mass ? uint(exp2(-halvings[i]) * unit_mass) : 1);
+        if (is_kept && (pass == BEST || pass == DRAW && exp2(-halvings[i]) >= draw.min_p)) {
+            const float score = pass == BEST ? logits[i] : gumbel(first + i) - halvings[i];
+            if (score > mine.score) mine.score = score, mine.id = first + i;
+        }
+    }
+}
+
+Summary sweep(uint pass) {
+    Summary mine = {LOWEST, 0, LOWEST, 0};
+    [[dont_unroll]] for (uint first = THREAD; first < QUADS; first += AT_ONCE * THREADS) {
+        vec4 raw[AT_ONCE];
+        uint seen[AT_ONCE];
+        EACH(i, AT_ONCE) {
+            const uint quad = min(first + i * THREADS, QUADS - 1);
+            raw[i] = Float4s(push.logits).v[gl_WorkGroupID.x * (OUTPUT_STRIDE / 4) + quad];
+            seen[i] = Words(push.draws).v[mix(draw.seen_at + quad / 8, 0u, draw.penalty == 1)];
+        }
+        EACH(i, AT_ONCE) {
+            const uint quad = first + i * THREADS;
+            visit(pass, 4 * quad, raw[i], penalised(raw[i], seen[i] >> quad % 8 * 4), mine);
+        }
+    }
+    barrier();
+    if (pass == COUNT) return mine;
+    summaries[THREAD] = mine;
+    [[dont_unroll]] for (uint apart = THREADS / 2; apart != 0; apart /= 2) {
+        barrier();
+        if (THREAD < apart) {
+            const Summary other = summaries[THREAD + apart];
+            if (other.score > mine.score || other.score == mine.score && other.id < mine.id)
+                mine.score = other.score, mine.id = other.id;
+            add_terms(other.most, vec4(other.most), vec4(other.sum, 0, 0, 0), mine);
+            summaries[THREAD] = mine;
+        }
+    }
+    barrier();
+    return summaries[0];
+}
+
+// The least distance within which the kept ids reach top_k, or by mass the share top_p.
+uint find_edge() {
+    uint wanted = draw.top_k;
+    prefix = 0;
+    [[dont_unroll]] for (uint digit = 0; digit < 3; digit++) {
+        shift = (2 - digit) * DIGIT_BITS;
+        barrier();
+        for (uint bin = THREAD; bin < BINS; bin += THREADS) bins[bin] = 0;
+        barrier();
+        sweep(COUNT);
+        if (THREAD < 32) {
+            uint sum = 0;
+            for (uint i = 0; i < 32; i++) sum += bins[32 * THREAD + (THREAD + i) % 32];
+            runs[THREAD] = sum;
+        }
+        barrier();
+        if (by_mass && digit == 0) {
+            uint total = 0;
+            for (uint run = 0; run < 32; run++) total += runs[run];
+            wanted = clamp(uint(ceil(draw.top_p * total)), 1, max(total, 1));
+        }
+        uint bin = 0;
+        for (; bin < BINS - 32 && runs[bin / 32] < wanted; bin += 32) wanted -= runs[bin / 32];
+        for (; bin % 32 < 31 && bins[bin] < wanted; bin++) wanted -= bins[bin];
+        prefix = prefix << DIGIT_BITS | bin;
+    }
+    return prefix;
+}
+
+void main() {
+    draw = Draws(push.draws).v[gl_WorkGroupID.x];
+    best = 0, edge = FARTHEST;
+    const Summary all = sweep(BEST);
+    uint id = all.id;
+    if (draw.rate != 0) {
+        best = all.score;
+        [[dont_unroll]] for (uint rule = 0; rule < 2; rule++) {
+            by_mass = rule == 1;
+            if (by_mass ? draw.top_p == 0 : draw.top_k == 0) continue;
+            // All masses together stay well within a word.
+            if (by_mass) unit_mass = 4e9 / sweep(TOTAL).sum;
+            edge = min(edge, find_edge());
+        }
+        id = sweep(DRAW).id;
+    }
+    if (THREAD != 0) return;
+    const uint target = mix(id, draw.target, draw.target < ROWS);
+    const float logit = Floats(push.logits).v[gl_WorkGroupID.x * OUTPUT_STRIDE + target];
+    OutPairs(push.predictions).v[gl_WorkGroupID.x] =
+        uvec2(id, floatBitsToUint((logit * LOG2_E - all.most - log2(all.sum)) / LOG2_E));
+}
