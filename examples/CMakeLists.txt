@@ -1,5 +1,7 @@
-add_executable(example-runtime runtime.c)
-target_link_libraries(example-runtime PRIVATE vkmoe)
+foreach(name generate runtime)
+  add_executable(example-${name} ${name}.c)
+  target_link_libraries(example-${name} PRIVATE vkmoe)
+endforeach()
 
 find_library(VKMOE_VULKAN_LOADER NAMES vulkan vulkan-1 HINTS ENV VULKAN_SDK PATH_SUFFIXES lib)
 if(VKMOE_VULKAN_LOADER)

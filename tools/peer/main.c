@@ -9,7 +9,7 @@ static const char HELP[] =
     "Check and time the layers of 'vkmoe bench' on ggml's Vulkan backend, which is\n"
     "llama.cpp's. GGML_VK_* variables reach ggml, and are recorded with the results.\n\n"
     "Options: those of 'vkmoe bench --help' but --passes, --disable, --precision,\n"
-    "--tuning and --memory, and\n"
+    "--tuning, --memory and those of --whole, and\n"
     "  --gate-up LAYOUT    store gate and up as 'separate' tensors or as a 'merged'\n"
     "                      one; 'best' (the default) times both and keeps the faster\n\n"
     "Example:\n"
@@ -27,7 +27,8 @@ static int run(int count, char **arguments) {
     const command own = {.name = "vkmoe-ggml",
                          .model = BENCH_COMMAND.model,
                          .accepted = BENCH_COMMAND.accepted &
-                                     ~(OPTION_BIT(PASSES) | (DEVICE_OPTIONS & ~OPTION_BIT(DEVICE))),
+                                     ~(OPTION_BIT(PASSES) | OPTION_BIT(STEP_TOKENS) |
+                                       (DEVICE_OPTIONS & ~OPTION_BIT(DEVICE))),
                          .own = &GATE_UP,
                          .own_count = 1};
     options given;

@@ -3,16 +3,17 @@
 
 #include "common/options.h"
 
-static const command *const COMMANDS[] = {
-    &DEVICES_COMMAND,  &INSPECT_COMMAND, &RUN_COMMAND,     &BENCH_COMMAND,  &COMPARE_COMMAND,
-    &SELFTEST_COMMAND, &TUNE_COMMAND,    &BALANCE_COMMAND, &ABLATE_COMMAND, &SEGMENT_COMMAND};
+static const command *const COMMANDS[] = {&DEVICES_COMMAND,    &INSPECT_COMMAND,  &GENERATE_COMMAND,
+                                          &PERPLEXITY_COMMAND, &RUN_COMMAND,      &BENCH_COMMAND,
+                                          &COMPARE_COMMAND,    &SELFTEST_COMMAND, &TUNE_COMMAND,
+                                          &BALANCE_COMMAND,    &ABLATE_COMMAND,   &SEGMENT_COMMAND};
 
 static void print_help(FILE *stream) {
     fputs("Usage: vkmoe COMMAND [OPTION...]\n\n"
-          "Runs mixture-of-experts layers on Vulkan GPUs.\n\nCommands:\n",
+          "Runs mixture-of-experts models, and their layers, on Vulkan GPUs.\n\nCommands:\n",
           stream);
     for (size_t i = 0; i < VKMOE_COUNT(COMMANDS); i++)
-        fprintf(stream, "  %-9s%s\n", COMMANDS[i]->name, COMMANDS[i]->summary);
+        fprintf(stream, "  %-11s%s\n", COMMANDS[i]->name, COMMANDS[i]->summary);
     fputs("\n'vkmoe COMMAND --help' describes a command, and 'vkmoe --version' prints the "
           "version.\n\n"
           "Example:\n  vkmoe bench --shape tiny\n",

@@ -6,7 +6,7 @@
 #include "common/page.h"
 #include "common/subjects.h"
 #include "engine.h"
-#include "report.h"
+#include "whole.h"
 
 static const number_list SUITE_TOKENS = {6, {1, 4, 32, 128, 512, 4096}};
 
@@ -14,6 +14,7 @@ typedef struct job {
     const options *given;
     subject_list subjects;
     bool unchosen; /* the options name no layer, so each device gets what suits it */
+    whole_tests whole;
     vkmoe_device *device;
     report results;
 } job;
@@ -60,9 +61,8 @@ static void measure_cells(job *work) {
     for (uint32_t i = 0; i < list->count; i++) measure_subject(work, &list->items[i], tokens);
 }
 
-static int measure_open_device(job *work) {
+static void measure_layers(job *work) {
     vkmoe_error error;
-    TRY(engine_open(vkmoe_device_get_info(work->device)));
     progress_show("measuring the device's ceilings");
     vkmoe_ceilings ceilings;
     const bool alone = vkmoe_device_count_members(work->device) == 1;
@@ -73,6 +73,14 @@ static int measure_open_device(job *work) {
     }
     report_begin_device(&work->results, work->device, &ceilings);
     measure_cells(work);
+}
+
+static int measure_open_device(job *work) {
+    TRY(engine_open(vkmoe_device_get_info(work->device)));
+    if (work->results.model) {
+        report_begin_device(&work->results, work->device, NULL);
+        whole_tests_measure(&work->whole, work->device, &work->results);
+    } else measure_layers(work);
     report_end_device(&work->results);
     engine_close();
     return EXIT_OK;
@@ -97,34 +105,48 @@ static int measure_all_devices(job *work) {
     return measured ? EXIT_OK : FAIL("there is no usable Vulkan device");
 }
 
+static int run(job *work) {
+    const options *given = work->given;
+    if (GIVEN(given, JSON) && GIVEN(given, FORMAT) && given->format != FORMAT_JSON)
+        return MISUSE("--json and --format ask for different formats");
+    TRY(whole_tests_read(given, &work->whole));
+    if (given->own[WHOLE_FLAG]) work->results.model = whole_tests_model_json(&work->whole);
+    else TRY(subjects_read(given, "bench", &work->subjects));
+    work->unchosen = !work->subjects.count;
+    if (given->html) TRY(page_check_path(given->html));
+    const char *device = given->device.device;
+    TRY(device && !strcasecmp(device, "all") ? measure_all_devices(work)
+                                             : measure_device(work, device));
+    return report_end(&work->results);
+}
+
 static int bench(const options *given) {
     static job work;
     work.given = work.results.given = given;
-    if (GIVEN(given, JSON) && GIVEN(given, FORMAT) && given->format != FORMAT_JSON)
-        return MISUSE("--json and --format ask for different formats");
-    TRY(subjects_read(given, "bench", &work.subjects));
-    work.unchosen = !work.subjects.count;
-    if (given->html) TRY(page_check_path(given->html));
-    const char *device = given->device.device;
-    TRY(device && !strcasecmp(device, "all") ? measure_all_devices(&work)
-                                             : measure_device(&work, device));
-    return report_end(&work.results);
+    const int code = run(&work);
+    json_object_put(work.results.model);
+    whole_model_free(&work.whole.source);
+    return code;
 }
 
 const command BENCH_COMMAND = {
     .name = "bench",
-    .summary = "Check layers against the CPU reference, then time them",
-    .usage = "[MODEL | --shape LIST | --custom SIZES | --suite] [OPTION...]",
+    .summary = "Check and time layers, or time a whole model",
+    .usage = "[MODEL [--whole] | --shape LIST | --custom SIZES | --suite] [OPTION...]",
     .details =
         "With none of these, a GPU runs the suite. Weights are generated. A MODEL gives the\n"
         "shape, routing and weight types of its first MoE layer, or of --layer. The figure\n"
         "is the median wall time of one whole layer in a chain of them. Lists are separated\n"
         "by commas; token counts may be ranges, such as 1-64, or 1-4096*2 for doubling.\n"
-        "'--device all' measures every device in turn, and '--device 0,1' both as one.",
+        "'--device all' measures every device in turn, and '--device 0,1' both as one.\n"
+        "With --whole, the MODEL's own weights run on random ids, and the figures are tokens\n"
+        "a second for a prompt and for decoding, as llama-bench's pp512 and tg128.",
     .example = "--shape v3 --type q4_k --tokens 1,32,512",
     .model = MODEL_OPTIONAL,
     .accepted = SUBJECT_OPTIONS | DEVICE_OPTIONS | OPTION_BIT(TOKEN_LIST) | OPTION_BIT(SUITE) |
                 OPTION_BIT(SEED) | OPTION_BIT(SKEW) | OPTION_BIT(PASSES) | OPTION_BIT(FORMAT) |
-                OPTION_BIT(HTML),
+                OPTION_BIT(HTML) | OPTION_BIT(STEP_TOKENS),
+    .own = WHOLE_OPTIONS,
+    .own_count = WHOLE_OPTION_COUNT,
     .run = bench,
 };

@@ -1,4 +1,4 @@
-/* What is measured of one cell: a shape in a type at a token count. */
+/* What is measured of one cell: a shape in a type at a token count, or a test of a whole model. */
 #pragma once
 
 #include <vkmoe/vkmoe.h>
@@ -18,13 +18,15 @@ typedef struct cell {
     const char *shape, *type;
     uint32_t tokens;
     bool wants_passes;
+    const char *test;          /* of a whole model, in place of the shape and the type */
+    uint32_t depth, sequences; /* likewise. Each sequence takes the tokens */
 
     cell_status status;
     line note;        /* why there is no time, or what to know about it */
     const char *path; /* NULL if nothing ran */
     double error;     /* NaN if nothing was checked */
 
-    /* For one layer. NaN or 0 unless the status is CELL_OK. */
+    /* For one layer, or one run of a test. NaN or 0 unless the status is CELL_OK. */
     double median_us, p95_us, samples_us[MAX_SAMPLES];
     double passes_us[VKMOE_PASS_COUNT];
     layer_work work;

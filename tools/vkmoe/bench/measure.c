@@ -52,17 +52,25 @@ static vkmoe_status time_passes(const chain *layers, uint32_t length, const vkmo
     return VKMOE_OK;
 }
 
-static void record_time(const chain *layers, uint32_t length, const timing *timed, cell *result) {
+void cell_count_traffic(cell *result, vkmoe_device *device, double forwards) {
+    if (placement_is_spread(device))
+        result->traffic = traffic_count(device), result->forwards = forwards;
+}
+
+void cell_record_time(cell *result, const timing *timed, uint32_t length) {
     result->median_us = 1e6 * timed->median_seconds / length;
     result->p95_us = 1e6 * timed->p95_seconds / length;
     result->samples = timed->samples;
     for (uint32_t i = 0; i < timed->samples; i++)
         result->samples_us[i] = 1e6 * timed->seconds[timed->first + i] / length;
     result->settled = timed->settled;
-    result->chain_layers = length;
-    result->weight_copies = layers->copies;
     const line traffic = traffic_line(&result->traffic, result->forwards);
     if (traffic.text[0]) line_add_item(&result->note, "; ", "%s", traffic.text);
+}
+
+static void record_chain(const chain *layers, uint32_t length, cell *result) {
+    result->chain_layers = length;
+    result->weight_copies = layers->copies;
     const uint32_t wanted = chain_copies_wanted(layers);
     if (layers->copies < wanted)
         line_add_item(&result->note, "; ", "memory held %u of %u weight copies, so caches may help",
@@ -84,14 +92,13 @@ static vkmoe_status time_cell(const chain *layers, const vkmoe_batch *tokens, ce
         vkmoe_device_reset_counters(layers->device);
         VKMOE_TRY(engine_time(layers->layers, length, &batch, timed.seconds, timed.runs, error));
     } while (timing_needs_more(&timed));
-    if (placement_is_spread(layers->device))
-        result->traffic = traffic_count(layers->device),
-        result->forwards = (double)timed.runs * length;
+    cell_count_traffic(result, layers->device, (double)timed.runs * length);
     require_finite(layers, &batch, result);
     if (result->status != CELL_OK) return VKMOE_OK;
     if (result->wants_passes) VKMOE_TRY(time_passes(layers, length, &batch, &timed, result, error));
     result->work = work;
-    record_time(layers, length, &timed, result);
+    cell_record_time(result, &timed, length);
+    record_chain(layers, length, result);
     return VKMOE_OK;
 }
 

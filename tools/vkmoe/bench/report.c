@@ -9,8 +9,9 @@
 #include "floor.h"
 #include "table.h"
 
-/* Rises when a key goes or changes its meaning, not when one is added. */
-enum { FORMAT_VERSION = 1 };
+/* Rises when a key goes or changes its meaning, not when one is added. The results of a whole
+ * model lack a layer's keys, so they have a version that 0.2.0 refuses. */
+enum { FORMAT_VERSION = 1, WHOLE_FORMAT_VERSION = 2 };
 
 static const char *const STATUSES[] = {
     [CELL_OK] = "ok", [CELL_SKIPPED] = "skipped", [CELL_FAILED] = "failed"};
@@ -19,6 +20,7 @@ static table table_of(const report *results) {
     const options *given = results->given;
     return (table){.format = GIVEN(given, JSON) ? FORMAT_JSON : (output_format)given->format,
                    .passes = GIVEN(given, PASSES),
+                   .whole = results->model != NULL,
                    .document = results->documents[results->devices - 1]};
 }
 
@@ -57,8 +59,15 @@ json_object *report_document(const options *given, vkmoe_device *opened) {
 void report_begin_device(report *results, vkmoe_device *opened, const vkmoe_ceilings *ceilings) {
     const options *given = results->given;
     json_object *document = results->documents[results->devices++] = report_document(given, opened);
-    results->ceilings = *ceilings;
-    put_ceilings(put_object(document, "ceilings"), ceilings);
+    if (results->model) {
+        put_count(document, "format_version", WHOLE_FORMAT_VERSION);
+        put_child(document, "model", json_object_get(results->model));
+        json_object_object_del(document, "skew");
+        json_object_object_del(document, "ceilings");
+    } else {
+        results->ceilings = *ceilings;
+        put_ceilings(put_object(document, "ceilings"), ceilings);
+    }
     table_begin(table_of(results), vkmoe_device_get_info(opened), &given->device,
                 results->devices == 1);
 }
@@ -78,6 +87,9 @@ static void put_times(json_object *object, const cell *result) {
     for (uint32_t i = 0; i < result->samples; i++)
         add_child(samples, number_json(result->samples_us[i]));
     put_flag(object, "settled", result->settled);
+}
+
+static void put_passes(json_object *object, const cell *result) {
     json_object *passes =
         put_child(object, "passes_us", result->has_passes ? json_object_new_object() : NULL);
     for (vkmoe_pass pass = 0; passes && pass < VKMOE_PASS_COUNT; pass++)
@@ -90,9 +102,37 @@ static void put_rates(json_object *object, const cell *result, const vkmoe_ceili
     put_number(object, "flops", result->work.flops);
     put_number(object, "floor_us", floor_us);
     put_number(object, "floor_percent", 100 * floor_us / result->median_us);
-    put_number(object, "tokens_s", 1e6 * result->tokens / result->median_us);
     put_number(object, "gb_s", 1e-3 * result->work.bytes / result->median_us);
     put_number(object, "tflop_s", 1e-6 * result->work.flops / result->median_us);
+}
+
+static void put_outcome(json_object *object, const cell *result, double sequences) {
+    put_count(object, "tokens", result->tokens);
+    put_text(object, "status", STATUSES[result->status]);
+    put_text(object, "note", result->note.text[0] ? result->note.text : NULL);
+    put_times(object, result);
+    put_number(object, "tokens_s", 1e6 * sequences * result->tokens / result->median_us);
+}
+
+static void put_test(json_object *object, const cell *result) {
+    put_text(object, "test", result->test);
+    put_count(object, "depth", result->depth);
+    put_count(object, "sequences", result->sequences);
+    put_outcome(object, result, result->sequences);
+}
+
+static void put_layer(json_object *object, const report *results, const cell *result) {
+    const bool timed = result->status == CELL_OK;
+    put_text(object, "shape", result->shape);
+    put_text(object, "type", result->type);
+    put_outcome(object, result, 1);
+    put_text(object, "path", result->path);
+    put_number(object, "error", result->error);
+    put_passes(object, result);
+    put_rates(object, result, &results->ceilings);
+    put_number(object, "measured_skew", results->given->skew > 1 ? result->work.skew : NAN);
+    put_number(object, "chain_layers", timed ? (double)result->chain_layers : NAN);
+    put_number(object, "weight_copies", timed ? (double)result->weight_copies : NAN);
 }
 
 void report_add(report *results, const cell *result) {
@@ -100,18 +140,8 @@ void report_add(report *results, const cell *result) {
     const bool timed = result->status == CELL_OK;
     json_object *object =
         add_child(json_object_object_get(shown.document, "results"), json_object_new_object());
-    put_text(object, "shape", result->shape);
-    put_text(object, "type", result->type);
-    put_count(object, "tokens", result->tokens);
-    put_text(object, "status", STATUSES[result->status]);
-    put_text(object, "note", result->note.text[0] ? result->note.text : NULL);
-    put_text(object, "path", result->path);
-    put_number(object, "error", result->error);
-    put_times(object, result);
-    put_rates(object, result, &results->ceilings);
-    put_number(object, "measured_skew", results->given->skew > 1 ? result->work.skew : NAN);
-    put_number(object, "chain_layers", timed ? (double)result->chain_layers : NAN);
-    put_number(object, "weight_copies", timed ? (double)result->weight_copies : NAN);
+    if (shown.whole) put_test(object, result);
+    else put_layer(object, results, result);
     put_child(object, "traffic",
               timed && result->forwards ? traffic_json(&result->traffic, result->forwards) : NULL);
     results->counts[result->status]++;

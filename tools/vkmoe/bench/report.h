@@ -4,9 +4,10 @@
 #include "common/options.h"
 #include "measure.h"
 
-/* Starts as zeros, but for `given`. */
+/* Starts as zeros, but for `given` and `model`. */
 typedef struct report {
     const options *given;
+    json_object *model; /* borrowed. NULL unless the cells are tests of a whole model */
     json_object *documents[VKMOE_MAX_DEVICES];
     uint32_t devices;
     vkmoe_ceilings ceilings; /* of the latest device */
@@ -17,7 +18,7 @@ typedef struct report {
 /* A new document, with no ceilings and an empty list of `results`. */
 json_object *report_document(const options *given, vkmoe_device *opened);
 
-/* Unknown ceilings are NaN. */
+/* Unknown ceilings are NaN. A whole model has none. */
 void report_begin_device(report *results, vkmoe_device *opened, const vkmoe_ceilings *ceilings);
 
 /* From then on, a signal that ends the program loses the cell in no format. */

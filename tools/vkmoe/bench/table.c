@@ -10,36 +10,43 @@ typedef struct column {
     const char *parent, *key;
     const char *heading; /* NULL for a column that only CSV has */
     int width;           /* negative for text */
+    enum { BOTH, LAYERS, MODELS } of;
 } column;
 
 static const column COLUMNS[] = {
-    {"device", "name", NULL, 0},
-    {"device", "driver", NULL, 0},
-    {"device", "kind", NULL, 0},
-    {NULL, "version", NULL, 0},
-    {NULL, "disabled", NULL, 0},
-    {NULL, "seed", NULL, 0},
-    {NULL, "skew", NULL, 0},
-    {NULL, "shape", "shape", -16},
-    {NULL, "type", "type", -6},
-    {NULL, "tokens", "tokens", 6},
-    {NULL, "status", NULL, 0},
-    {NULL, "median_us", "median us", 10},
-    {NULL, "p95_us", "p95 us", 10},
-    {NULL, "settled", NULL, 0},
-    {NULL, "tokens_s", "tokens/s", 9},
-    {NULL, "gb_s", "GB/s", 7},
-    {NULL, "tflop_s", "TFLOP/s", 8},
-    {NULL, "floor_us", NULL, 0},
-    {NULL, "floor_percent", "% floor", 7},
-    {NULL, "error", "error", 7},
-    {NULL, "measured_skew", NULL, 0},
-    {NULL, "path", "path", -16},
-    {NULL, "note", NULL, 0},
-    {NULL, "program", NULL, 0},
-    {NULL, "settings", NULL, 0},
-    {NULL, "precision", NULL, 0},
-    {NULL, "tuning", NULL, 0},
+    {"device", "name", NULL, 0, BOTH},
+    {"device", "driver", NULL, 0, BOTH},
+    {"device", "kind", NULL, 0, BOTH},
+    {NULL, "version", NULL, 0, BOTH},
+    {NULL, "disabled", NULL, 0, BOTH},
+    {NULL, "seed", NULL, 0, BOTH},
+    {NULL, "skew", NULL, 0, LAYERS},
+    {NULL, "shape", "shape", -16, LAYERS},
+    {NULL, "type", "type", -6, LAYERS},
+    {"model", "path", NULL, 0, MODELS},
+    {"model", "family", NULL, 0, MODELS},
+    {"model", "type", NULL, 0, MODELS},
+    {NULL, "test", "test", -8, MODELS},
+    {NULL, "depth", "depth", 7, MODELS},
+    {NULL, "sequences", "sequences", 9, MODELS},
+    {NULL, "tokens", "tokens", 6, BOTH},
+    {NULL, "status", NULL, 0, BOTH},
+    {NULL, "median_us", "median us", 10, BOTH},
+    {NULL, "p95_us", "p95 us", 10, BOTH},
+    {NULL, "settled", NULL, 0, BOTH},
+    {NULL, "tokens_s", "tokens/s", 9, BOTH},
+    {NULL, "gb_s", "GB/s", 7, LAYERS},
+    {NULL, "tflop_s", "TFLOP/s", 8, LAYERS},
+    {NULL, "floor_us", NULL, 0, LAYERS},
+    {NULL, "floor_percent", "% floor", 7, LAYERS},
+    {NULL, "error", "error", 7, LAYERS},
+    {NULL, "measured_skew", NULL, 0, LAYERS},
+    {NULL, "path", "path", -16, LAYERS},
+    {NULL, "note", NULL, 0, BOTH},
+    {NULL, "program", NULL, 0, BOTH},
+    {NULL, "settings", NULL, 0, BOTH},
+    {NULL, "precision", NULL, 0, BOTH},
+    {NULL, "tuning", NULL, 0, BOTH},
 };
 
 static json_object *member(json_object *object, const char *key) {
@@ -52,10 +59,11 @@ static const char *text_of(table shown, const char *key) {
 
 /* The columns above, then the passes. False past the last. */
 static bool column_at(table shown, size_t index, column *found) {
-    if (index < VKMOE_COUNT(COLUMNS)) return *found = COLUMNS[index], true;
-    index -= VKMOE_COUNT(COLUMNS);
+    for (size_t i = 0; i < VKMOE_COUNT(COLUMNS); i++)
+        if (COLUMNS[i].of != (shown.whole ? LAYERS : MODELS) && !index--)
+            return *found = COLUMNS[i], true;
     const char *pass = vkmoe_pass_name((vkmoe_pass)index);
-    *found = (column){"passes_us", pass, pass, 9};
+    *found = (column){"passes_us", pass, pass, 9, LAYERS};
     return shown.passes && pass;
 }
 
@@ -175,6 +183,15 @@ static void print_ceilings(table shown) {
     print_fact(shown, "ceilings", known.text[0] ? known.text : "unknown");
 }
 
+static void print_model(table shown) {
+    json_object *model = member(shown.document, "model");
+    print_fact(shown, "model",
+               line_of("%s (%s, %s)", json_object_get_string(member(model, "path")),
+                       json_object_get_string(member(model, "family")),
+                       json_object_get_string(member(model, "type")))
+                   .text);
+}
+
 static void print_engine(table shown) {
     const line settings = items_line(member(shown.document, "settings"));
     print_fact(shown, "engine",
@@ -200,7 +217,7 @@ void table_begin(table shown, const vkmoe_device_info *device, const vkmoe_devic
     print_fact(shown, "device", device_line(device).text);
     print_fact(shown, "driver", device->driver);
     if (asked->disabled) print_fact(shown, "disabled", features_line(asked->disabled).text);
-    print_ceilings(shown);
+    (shown.whole ? print_model : print_ceilings)(shown);
     if (software) print_fact(shown, "warning", SOFTWARE);
     putchar('\n');
     print_row(shown, NULL);

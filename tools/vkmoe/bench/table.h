@@ -5,7 +5,7 @@
 
 typedef struct table {
     output_format format; /* JSON has no rows */
-    bool passes;
+    bool passes, whole;
     json_object *document; /* of one device */
 } table;
 

@@ -34,17 +34,19 @@ static vkmoe_status allocate(const vkmoe_description *layer, uint32_t tokens, ho
     return made->input && made->token_ids ? VKMOE_OK : out_of_memory(tokens, error);
 }
 
+int32_t random_id(float value, uint32_t limit) {
+    /* Multiplying by 2^64 over the golden ratio spreads a random value's bits evenly. */
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return (int32_t)((bits * UINT64_C(0x9e3779b97f4a7c15) >> 32) % limit);
+}
+
 vkmoe_status batch_generate(const vkmoe_description *layer, uint32_t tokens, uint64_t seed,
                             host_batch *made, vkmoe_error *error) {
     VKMOE_TRY(allocate(layer, tokens, made, error));
     vkmoe_values_generate(seed, made->input, (size_t)tokens * layer->hidden);
-    for (size_t token = 0; layer->hash_rows && token < tokens; token++) {
-        /* Multiplying by 2^64 over the golden ratio spreads a random value's bits evenly. */
-        uint32_t bits;
-        memcpy(&bits, made->input + token * layer->hidden, sizeof bits);
-        made->token_ids[token] =
-            (int32_t)((bits * UINT64_C(0x9e3779b97f4a7c15) >> 32) % layer->hash_rows);
-    }
+    for (size_t token = 0; layer->hash_rows && token < tokens; token++)
+        made->token_ids[token] = random_id(made->input[token * layer->hidden], layer->hash_rows);
     return VKMOE_OK;
 }
 

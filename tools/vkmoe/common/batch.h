@@ -14,6 +14,9 @@ typedef struct host_batch {
 vkmoe_status batch_borrow(const vkmoe_description *layer, const vkmoe_batch *tokens,
                           host_batch *made, vkmoe_error *error);
 
+/* An id below `limit`, all equally likely, from a value of vkmoe_values_generate. */
+int32_t random_id(float value, uint32_t limit);
+
 /* Random tokens of variance 1, with random ids for a hash layer. */
 vkmoe_status batch_generate(const vkmoe_description *layer, uint32_t tokens, uint64_t seed,
                             host_batch *made, vkmoe_error *error);

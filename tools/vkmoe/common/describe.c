@@ -100,6 +100,12 @@ line verdict_line(const vkmoe_verdict *verdict, vkmoe_precision precision) {
     return words;
 }
 
+const vkmoe_description *main_mlp(const vkmoe_architecture *model) {
+    uint32_t layer = 0;
+    while (layer + 1 < model->layers && model->blocks[layer].mlp.experts == 1) layer++;
+    return &model->blocks[layer].mlp;
+}
+
 line types_line(const vkmoe_description *layer) {
     const vkmoe_expert_description *routed = &layer->routed,
                                    *shared = layer->shared.width ? &layer->shared : routed;

@@ -33,6 +33,9 @@ json_object *verdict_json(const vkmoe_verdict *verdict);
 /* What a verdict found, whether it passed or not. */
 line verdict_line(const vkmoe_verdict *verdict, vkmoe_precision precision);
 
+/* The MLP that stands for a model: the first with several experts, or else the last. */
+const vkmoe_description *main_mlp(const vkmoe_architecture *model);
+
 /* The types of a layer's experts: "q4_k", or "q4_k+q6_k" for a mix. */
 line types_line(const vkmoe_description *layer);
 

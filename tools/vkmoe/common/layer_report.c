@@ -78,8 +78,6 @@ void totals_put(json_object *object, const totals *sums) {
     put_count(object, "device_bytes", sums->device_bytes);
 }
 
-#define PRINT_FIELD(label, format, ...) print_line("  %-15s" format, label, __VA_ARGS__)
-
 void totals_print(const totals *sums) {
     PRINT_FIELD("parameters", "%s, of which %s are active for a token",
                 count_line(sums->parameters).text, count_line(sums->active_parameters).text);

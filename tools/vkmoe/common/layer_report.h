@@ -5,6 +5,8 @@
 
 #include "output.h"
 
+#define PRINT_FIELD(label, format, ...) print_line("  %-15s" format, label, __VA_ARGS__)
+
 /* Of MoE blocks alone. A hash table holds no parameters. */
 typedef struct totals {
     uint64_t parameters, active_parameters, device_bytes;

@@ -37,6 +37,12 @@ static const option_row *row_of(const command *chosen, uint32_t id) {
     return (chosen->accepted | OPTION_BIT(JSON) | OPTION_BIT(HELP)) >> id & 1 ? &TABLE[id] : NULL;
 }
 
+const char *options_first_name(uint32_t bits) {
+    for (uint32_t id = 0; id < OPTION_COUNT; id++)
+        if (bits >> id & 1) return TABLE[id].name;
+    return NULL;
+}
+
 static int parse_groups(const char *text, vkmoe_checkpoint_params *params) {
     number_list pair = {2, {1, 1}};
     if (strcasecmp(text, "none") != 0)
@@ -68,6 +74,10 @@ static int take_common(option_id id, const char *text, options *parsed) {
     switch (id) {
     case OPTION_LAYER: return parse_count(row, text, 0, UINT32_MAX, &parsed->layer);
     case OPTION_TOKENS: return parse_count(row, text, 0, MAX_TOKENS, &parsed->tokens);
+    case OPTION_CONTEXT:
+        return parse_count(row, text, 1, VKMOE_MAX_CONTEXT, &parsed->capacity.context);
+    case OPTION_STEP_TOKENS:
+        return parse_count(row, text, 1, VKMOE_MAX_STEP_TOKENS, &parsed->capacity.step_tokens);
     case OPTION_SEED: return parse_number(row, text, 0, INT64_MAX, &parsed->seed);
     case OPTION_SHAPE: return parse_set(row, text, 0, 0, &parsed->shapes);
     case OPTION_TYPE: return parse_set(row, text, 0, 0, &parsed->types);
@@ -82,6 +92,8 @@ static int take_common(option_id id, const char *text, options *parsed) {
     case OPTION_MEMORY: return parse_memory(parsed->memory_text = text, &parsed->memory);
     case OPTION_TUNING: parsed->tuning = text; break;
     case OPTION_HTML: parsed->html = text; break;
+    case OPTION_IDS: parsed->ids = text; break;
+    case OPTION_ID_FILE:
     case OPTION_INPUT: parsed->input = text; break;
     case OPTION_OUTPUT: parsed->output = text; break;
     case OPTION_DEVICE: parsed->device.device = text; break;

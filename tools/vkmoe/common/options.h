@@ -10,6 +10,10 @@
 #define COMMON_OPTIONS(X)                                                                          \
     X(LAYER, "layer", "N", "the layer, counted from 0 with dense layers included", NULL)           \
     X(INPUT, "input", "FILE", "tokens, as .npy or the tensor `input` of a safetensors file", NULL) \
+    X(IDS, "ids", "LIST", "token ids, with commas or spaces between", NULL)                        \
+    X(ID_FILE, "input", "FILE", "token ids as text, .npy or a safetensors `token_ids`", NULL)      \
+    X(CONTEXT, "context", "N", "the most ids that a sequence holds", NULL)                         \
+    X(STEP_TOKENS, "step-tokens", "N", "a whole model takes up to N tokens at once", NULL)         \
     X(OUTPUT, "output", "FILE", "write the result as safetensors, or as .npy", NULL)               \
     X(SHAPE, "shape", "LIST", "named layers:", shape_name)                                         \
     X(CUSTOM, "custom", "SIZES", "a layer of HIDDEN,WIDTH,EXPERTS,K[,SHARED_WIDTH]", NULL)         \
@@ -39,6 +43,8 @@
 #define OPTION_ID(id, ...) OPTION_##id,
 typedef enum option_id { COMMON_OPTIONS(OPTION_ID) OPTION_COUNT } option_id;
 
+_Static_assert(OPTION_COUNT <= 32, "each option has a bit");
+
 #define OPTION_BIT(name) (1U << OPTION_##name)
 #define GIVEN(options, name) (((options)->given & OPTION_BIT(name)) != 0)
 
@@ -48,7 +54,7 @@ typedef enum output_format { FORMAT_TABLE, FORMAT_MARKDOWN, FORMAT_CSV, FORMAT_J
 
 typedef struct options {
     uint32_t given; /* OPTION_BITs */
-    const char *model, *input, *output;
+    const char *model, *input, *output, *ids;
     uint32_t layer, tokens;
     uint64_t seed;
     const char *html, *files[MAX_LIST_ITEMS];
@@ -59,6 +65,7 @@ typedef struct options {
     uint32_t format; /* output_format */
     double skew;     /* 0 unless given */
     vkmoe_checkpoint_params checkpoint;
+    vkmoe_model_capacity capacity;
     vkmoe_device_params device;
     uint32_t precision; /* vkmoe_precision */
     const char *tuning, *memory_text;
@@ -77,11 +84,15 @@ typedef struct command {
     int (*run)(const options *given);
 } command;
 
-extern const command DEVICES_COMMAND, INSPECT_COMMAND, RUN_COMMAND, BENCH_COMMAND, COMPARE_COMMAND,
-    SELFTEST_COMMAND, TUNE_COMMAND, BALANCE_COMMAND, ABLATE_COMMAND, SEGMENT_COMMAND;
+extern const command DEVICES_COMMAND, INSPECT_COMMAND, GENERATE_COMMAND, PERPLEXITY_COMMAND,
+    RUN_COMMAND, BENCH_COMMAND, COMPARE_COMMAND, SELFTEST_COMMAND, TUNE_COMMAND, BALANCE_COMMAND,
+    ABLATE_COMMAND, SEGMENT_COMMAND;
 
 /* `arguments` start with the command's name. Returns an exit code. */
 int options_parse(const command *chosen, int count, char **arguments, options *parsed);
+
+/* The name of the first option among some OPTION_BITs. NULL if there is none. */
+const char *options_first_name(uint32_t bits);
 
 void command_print_help(const command *chosen);
 

@@ -7,7 +7,7 @@
 #include "common/timing.h"
 #include "util/json.h"
 
-enum { FORMAT_VERSION = 1, LEAST_SAMPLES = 3 };
+enum { FORMAT_VERSION = 1, WHOLE_FORMAT_VERSION = 2, LEAST_SAMPLES = 3 };
 
 /* Each cell is compared with the others by its texts, and each chart repeats the run's. */
 enum { MAX_NAMES = 256, MAX_TEXT_BYTES = 2048 };
@@ -184,6 +184,10 @@ int result_run_read(json_object *document, const char *source, result_run *run) 
     json_object *format = optional(&top, "format_version", json_type_int);
     if (!format)
         refuse(&top, "format_version", "is missing, so 'vkmoe bench --json' did not write it");
+    else if (json_object_get_int64(format) == WHOLE_FORMAT_VERSION &&
+             json_object_object_get(document, "model"))
+        refuse(&top, "it",
+               "comes from 'vkmoe bench --whole', but compare takes only the results of layers");
     else if (json_object_get_int64(format) != FORMAT_VERSION)
         refuse(&top, "format_version",
                line_of("is %s, but this vkmoe reads only %d%s", text_of(format), FORMAT_VERSION,

@@ -5,9 +5,13 @@
 #include "common/layer_report.h"
 #include "common/options.h"
 #include "common/placement_report.h"
+#include "model_report.h"
 
 /* More than any released model has layers. Each may cost the parsing of a damaged shard. */
 enum { MAX_UNREADABLE_LAYERS = 128 };
+
+static const option_row SEQUENCES = {"sequences", "N", "sequences, each with a cache (default 1)",
+                                     NULL};
 
 typedef struct contents {
     const vkmoe_checkpoint_info *info;
@@ -20,6 +24,8 @@ typedef struct contents {
     uint32_t moe_layer_count;
     totals sums;
     line fit; /* with --memory */
+    vkmoe_model_capacity capacity;
+    model_report whole;
 } contents;
 
 static json_object *layers_of_kind(contents *found, const vkmoe_description *description) {
@@ -74,7 +80,8 @@ static int read_layers(vkmoe_checkpoint *checkpoint, contents *found) {
         put_count(entry, "layer", layer);
         put_text(entry, "problem", error.message);
     }
-    return found->moe_layer_count ? EXIT_OK : FAIL("%s", unreadable_text(found, 0, "problem"));
+    if (found->moe_layer_count || !unreadable_count(found)) return EXIT_OK;
+    return FAIL("%s", unreadable_text(found, 0, "problem"));
 }
 
 static void estimate_fit(const options *given, contents *found) {
@@ -110,7 +117,7 @@ static void print_heading(line text) {
     print_line("%s", text.text);
 }
 
-static void print_contents(const options *given, const contents *found) {
+static void print_layers(const options *given, const contents *found) {
     const vkmoe_checkpoint_info *info = found->info;
     print_line("%s: %s, %u with experts", info->family, plural_line(info->layers, "layer").text,
                found->moe_layer_count + unreadable_count(found));
@@ -132,6 +139,7 @@ static void print_contents(const options *given, const contents *found) {
     for (uint32_t i = 0; i < unreadable_count(found); i++)
         print_line("Layer %s cannot be read: %s", unreadable_text(found, i, "layer"),
                    unreadable_text(found, i, "problem"));
+    if (!found->moe_layer_count) return;
     print_heading(line_of("%s MoE blocks (without attention, embeddings and dense layers):",
                           unreadable_count(found) ? "Only the readable" : "All"));
     totals_print(&found->sums);
@@ -152,18 +160,25 @@ static int report(const options *given, vkmoe_checkpoint *checkpoint, contents *
     found->moe = put_list(document, "moe");
     TRY(read_layers(checkpoint, found));
     totals_put(document, &found->sums);
-    if (GIVEN(given, MEMORY)) estimate_fit(given, found);
+    if (GIVEN(given, MEMORY) && found->moe_layer_count) estimate_fit(given, found);
     else put_child(document, "fit", NULL);
-    if (GIVEN(given, JSON)) print_json(json_object_get(document));
-    else print_contents(given, found);
+    TRY(model_report_make(given, checkpoint, found->capacity, &found->whole));
+    put_child(document, "model", model_report_json(given, &found->whole));
+    if (GIVEN(given, JSON)) return print_json(json_object_get(document)), EXIT_OK;
+    print_layers(given, found);
+    putchar('\n');
+    model_report_print(given, &found->whole);
     return EXIT_OK;
 }
 
 static int inspect(const options *given) {
     vkmoe_error error;
     vkmoe_checkpoint *checkpoint;
+    vkmoe_model_capacity capacity = given->capacity;
+    TRY(parse_count(&SEQUENCES, given->own[0], 1, VKMOE_MAX_SEQUENCES, &capacity.sequences));
     TRY_LIBRARY(vkmoe_checkpoint_open(given->model, &given->checkpoint, &checkpoint, &error));
     contents found = {.info = vkmoe_checkpoint_get_info(checkpoint),
+                      .capacity = capacity,
                       .document = json_object_new_object(),
                       .layers_by_kind = json_object_new_object()};
     found.kinds = calloc(found.info->layers, sizeof *found.kinds);
@@ -184,9 +199,13 @@ const command INSPECT_COMMAND = {
     .usage = "MODEL [OPTION...]",
     .details = "MODEL is a Hugging Face folder, any file in one, or any part of a GGUF.\n"
                "A config.json alone is enough, and no GPU is needed. With --memory, it says how\n"
-               "the weights would divide between that budget and host memory.",
+               "the weights would divide between that budget and host memory. The whole model's\n"
+               "cache is that of --context (default: the trained context, up to 4096).",
     .example = "DeepSeek-V2-Lite/",
     .model = MODEL_REQUIRED,
-    .accepted = OPTION_BIT(GROUPS) | OPTION_BIT(MEMORY),
+    .accepted =
+        OPTION_BIT(GROUPS) | OPTION_BIT(MEMORY) | OPTION_BIT(CONTEXT) | OPTION_BIT(STEP_TOKENS),
+    .own = &SEQUENCES,
+    .own_count = 1,
     .run = inspect,
 };
