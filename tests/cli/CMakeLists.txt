@@ -4,9 +4,12 @@ function(add_program_test topic program)
   set_tests_properties(cli-${topic} PROPERTIES ENVIRONMENT VKMOE_PROGRAM=$<TARGET_FILE:${program}>)
 endfunction()
 
-foreach(topic usage devices inspect run bench tune spread cases paths full_size)
+foreach(topic usage devices inspect run bench tune spread cases paths full_size whole)
   add_program_test(${topic} vkmoe-program)
 endforeach()
+if(TARGET example-generate)
+  set_property(TEST cli-whole APPEND PROPERTY ENVIRONMENT VKMOE_EXAMPLE=$<TARGET_FILE:example-generate>)
+endif()
 
 # Apple's linker has no --wrap.
 if(NOT APPLE)

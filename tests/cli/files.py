@@ -3,22 +3,39 @@
 import array
 import json
 import struct
+from typing import NamedTuple
 
 GGUF_ALIGNMENT = 32
 
 
-def read_rows(path):
-    """A safetensors file's F32 and I32 matrices, each as a list of rows."""
+class Tensor(NamedTuple):
+    dtype: str
+    shape: list
+    values: list
+
+    def rows(self):
+        rows, width = self.shape
+        return [self.values[row * width : (row + 1) * width] for row in range(rows)]
+
+
+def read_tensors(path):
+    """Those of a safetensors file, which must be F32 and I32."""
     data = path.read_bytes()
     start = 8 + int.from_bytes(data[:8], "little")
-    matrices = {}
+    tensors = {}
     for name, entry in json.loads(data[8:start]).items():
-        if len(entry.get("shape", ())) == 2:
+        if name != "__metadata__":
             begin, end = (start + offset for offset in entry["data_offsets"])
             values = array.array(entry["dtype"][0].lower(), data[begin:end]).tolist()
-            rows, width = entry["shape"]
-            matrices[name] = [values[row * width : (row + 1) * width] for row in range(rows)]
-    return matrices
+            tensors[name] = Tensor(entry["dtype"], entry["shape"], values)
+    return tensors
+
+
+def read_rows(path):
+    """Its matrices, each as a list of rows."""
+    return {
+        name: found.rows() for name, found in read_tensors(path).items() if len(found.shape) == 2
+    }
 
 
 def write_safetensors(path, tensors):

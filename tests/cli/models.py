@@ -1,6 +1,8 @@
 """Writes checkpoints of random weights whose layer 1 follows DeepSeek-V2-Lite's rules."""
 
+import array
 import json
+import math
 import random
 import struct
 from typing import NamedTuple
@@ -117,3 +119,47 @@ def write_q4_k_m(path, shape, routed_down, shared_down):
             dimensions = sizes[::-1] + ([count] if suffix == "exps" else [])
             tensors[f"{part}_{suffix}"] = (TYPES[type_name].gguf_id, dimensions, matrices)
     write_gguf(path, keys, {f"blk.1.ffn_{name}.weight": value for name, value in tensors.items()})
+
+
+VOCABULARY, TRAINED_CONTEXT = 96, 48
+WHOLE = {
+    "model_type": "deepseek",
+    "vocab_size": VOCABULARY,
+    "max_position_embeddings": TRAINED_CONTEXT,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "intermediate_size": 32,
+    "rms_norm_eps": 1e-6,
+    "rope_theta": 10000.0,
+    "tie_word_embeddings": False,
+    "torch_dtype": "float32",
+}
+
+
+def write_whole(folder, without=()):
+    """All of a DeepSeekMoE model of the SMALL shape, in F32. Returns its number of weights."""
+    hidden = SMALL.hidden
+    shapes = {
+        "lm_head": [VOCABULARY, hidden],
+        "model.embed_tokens": [VOCABULARY, hidden],
+        "model.norm": [hidden],
+        "model.layers.1.mlp.gate": [SMALL.experts, hidden],
+    }
+    for layer in "model.layers.0", "model.layers.1":
+        for norm in "input", "post_attention":
+            shapes[f"{layer}.{norm}_layernorm"] = [hidden]
+        for part, rows in ("q", hidden), ("k", hidden // 2), ("v", hidden // 2), ("o", hidden):
+            shapes[f"{layer}.self_attn.{part}_proj"] = [rows, hidden]
+    routed = [f"1.mlp.experts.{expert}" for expert in range(SMALL.experts)]
+    for owner in "0.mlp", "1.mlp.shared_experts", *routed:
+        for part, sizes in _matrix_shapes(hidden, SMALL.width).items():
+            shapes[f"model.layers.{owner}.{part}_proj"] = sizes
+    tensors = {}
+    for name, sizes in shapes.items():
+        draw, mean = random.Random(name).gauss, len(sizes) == 1
+        values = array.array("f", (draw(mean, 0.2) for _ in range(math.prod(sizes))))
+        if name not in without:
+            tensors[f"{name}.weight"] = ("F32", sizes, values.tobytes())
+    write_config(folder, SMALL, **WHOLE)
+    write_safetensors(folder / "model.safetensors", tensors)
+    return sum(map(math.prod, shapes.values()))

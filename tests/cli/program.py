@@ -5,6 +5,7 @@ import os
 import subprocess
 import tempfile
 import unittest
+from contextlib import contextmanager
 from pathlib import Path
 
 CASES = Path(__file__).resolve().parents[1] / "cases"
@@ -18,18 +19,25 @@ class ProgramTest(unittest.TestCase):
         self.folder = Path(folder.name)
         self.cache = self.folder / "cache"
 
-    def vkmoe(self, *arguments, code=0):
+    def _launch(self, launcher, arguments, **options):
         command = [*EMULATOR, os.environ["VKMOE_PROGRAM"], *map(str, arguments)]
         environment = {**os.environ, "VKMOE_CACHE": str(self.cache)}
-        done = subprocess.run(
-            command,
-            env=environment,
-            capture_output=True,
-            encoding="utf-8",
-            timeout=600,
-            check=False,
-        )
-        self.assertEqual(done.returncode, code, f"{command}\n{done.stdout}{done.stderr}")
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return launcher(command, env=environment, encoding="utf-8", **pipes, **options)
+
+    @contextmanager
+    def started(self, *arguments):
+        """A running program, which must end in the block."""
+        with self._launch(subprocess.Popen, arguments) as process:
+            try:
+                yield process
+                process.wait(60)
+            finally:
+                process.kill()
+
+    def vkmoe(self, *arguments, code=0):
+        done = self._launch(subprocess.run, arguments, timeout=600)
+        self.assertEqual(done.returncode, code, f"{done.args}\n{done.stdout}{done.stderr}")
         self.assertNotRegex(done.stdout + done.stderr, r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
         return done
 

@@ -4,6 +4,8 @@ from program import ProgramTest
 
 RUN = ["run", "missing", "--layer", "1"]
 BENCH = ["bench", "--shape", "tiny"]
+GENERATE = ["generate", "missing", "--ids", "1"]
+WHOLE = ["bench", "missing", "--whole"]
 MISUSES = [
     ("Usage:", []),
     ("'frob' is not a command", ["frob"]),
@@ -41,6 +43,21 @@ MISUSES = [
     ("--skew: 'nan' is not a number from 1", [*BENCH, "--skew", "nan"]),
     ("'xml' is not one of table", [*BENCH, "--format", "xml"]),
     ("different formats", [*BENCH, "--format", "csv", "--json"]),
+    ("either --ids", ["generate", "missing"]),
+    ("either --ids", ["perplexity", "missing", "--ids", "1", "--input", "x"]),
+    ("--ids: line 1, column 3: '-2' is not an id", ["generate", "missing", "--ids", "1,-2"]),
+    ("--stop: line 1, column 1: 'eos' is not an id", [*GENERATE, "--stop", "eos"]),
+    ("--top-p: '0' is not a number from", [*GENERATE, "--top-p", "0"]),
+    ("--context: '0' is not a whole number from 1", [*GENERATE, "--context", "0"]),
+    ("goes with --repeat-penalty", [*GENERATE, "--repeat-window", "8"]),
+    ("must not end in .npy", [*GENERATE, "--logits", "x.npy"]),
+    ("--devices goes with", ["perplexity", "missing", "--ids", "1", "--devices", "2"]),
+    ("--whole needs a MODEL", ["bench", "--whole"]),
+    ("--depth goes with --whole", [*BENCH, "--depth", "8"]),
+    ("--step-tokens goes with --whole", [*BENCH, "--step-tokens", "8"]),
+    ("--tokens is for layers", [*WHOLE, "--tokens", "8"]),
+    ("--sequences: '0' is not", [*WHOLE, "--sequences", "0"]),
+    ("both 0", [*WHOLE, "--prompt", "0", "--decode", "0"]),
 ]
 
 
@@ -50,7 +67,7 @@ class UsageTest(ProgramTest):
 
     def test_every_command_has_help_with_an_example(self):
         overview = self.vkmoe("--help").stdout
-        for command in "devices", "inspect", "run", "bench", "selftest":
+        for command in "devices", "inspect", "generate", "perplexity", "run", "bench", "selftest":
             self.assertIn(f"\n  {command} ", overview)
             text = self.vkmoe(command, "--help").stdout
             self.assertIn(f"Example:\n  vkmoe {command} ", text)
