@@ -5,22 +5,18 @@ Cases are chosen by name, as in `--slow -k "layer07 and Q4_0"`, and `-s` shows t
 
 import copy
 from collections import defaultdict
-from functools import partial
 from itertools import product
-from pathlib import Path
 
 import gguf
-import httpx
-import huggingface_hub as hub
 import pytest
 import torch
 from families import load_stock, worst_error
+from trained import GRANITE, TEXT, download
 from transformers import AutoTokenizer
 
 import vkmoe
 
-MODEL, LAYERS = "ibm-granite/granite-3.1-1b-a400m-instruct", 24
-TEXT = Path(__file__).with_name("trained_text.txt")
+LAYERS = 24
 BOUND = 5e-3
 DISABLED = {"default": [], "no_matrix": ["matrix"]}
 # Layers 5 and 23 give the first token values above 1e4, and 21 has the most cancellation.
@@ -31,16 +27,7 @@ TOKENS = {1: 8, 4: 16, 512: 512}
 
 @pytest.fixture(scope="module")
 def folder():
-    download = partial(hub.snapshot_download, MODEL, allow_patterns=["*.json", "*.safetensors"])
-    try:
-        # A download would wait and retry for far longer than this does.
-        hub.get_hf_file_metadata(hub.hf_hub_url(MODEL, "config.json"), timeout=10)
-    except (httpx.TransportError, hub.errors.OfflineModeIsEnabled) as error:
-        try:
-            return download(local_files_only=True)
-        except hub.errors.LocalEntryNotFoundError:
-            pytest.skip(f"{MODEL} is not in the cache, and no hub is reachable: {error!r}")
-    return download()
+    return download(GRANITE)
 
 
 @pytest.fixture(scope="module")
