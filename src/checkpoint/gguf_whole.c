@@ -184,12 +184,6 @@ static void read_multipliers(vkmoe_gguf_keys *keys, vkmoe_architecture *m) {
 static void read_model(vkmoe_gguf_keys *keys, unsigned traits, vkmoe_whole_outline *whole) {
     static const char EPSILON[] = "attention.layer_norm_rms_epsilon";
     vkmoe_architecture *m = &whole->architecture;
-    const uint32_t drafts = vkmoe_gguf_read_count(keys, "nextn_predict_layers", 0);
-    if (drafts < m->layers) m->layers -= drafts;
-    else
-        VKMOE_KEEP_FAIL(keys, VKMOE_ERROR_FILE,
-                        "%s.nextn_predict_layers is %u, but must be below block_count, %u",
-                        keys->scope, drafts, m->layers);
     m->trained_context = vkmoe_gguf_read_count(keys, "context_length", 0);
     m->norm_epsilon = read_scale(keys, EPSILON, 0);
     if (m->norm_epsilon == 0)
@@ -197,6 +191,12 @@ static void read_model(vkmoe_gguf_keys *keys, unsigned traits, vkmoe_whole_outli
     m->tied = true; /* unless there is a head */
     read_attention(keys, traits, m);
     read_rope(keys, m);
+    const uint32_t drafts = vkmoe_gguf_read_count(keys, "nextn_predict_layers", 0);
+    if (drafts < m->layers) m->layers -= drafts;
+    else
+        VKMOE_KEEP_FAIL(keys, VKMOE_ERROR_FILE,
+                        "%s.nextn_predict_layers is %u, but must be below block_count, %u",
+                        keys->scope, drafts, m->layers);
     if (traits & VKMOE_WHOLE_GPT_OSS) read_windows(keys, whole);
     if (traits & VKMOE_WHOLE_MULTIPLIERS) read_multipliers(keys, m);
 }

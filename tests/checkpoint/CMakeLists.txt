@@ -3,7 +3,7 @@ target_include_directories(checkpoint-fixture PRIVATE ..)
 target_compile_definitions(checkpoint-fixture PUBLIC _XOPEN_SOURCE=700)
 target_link_libraries(checkpoint-fixture PRIVATE vkmoe-internal PkgConfig::CHECK)
 
-foreach(topic config folder gguf golden layouts tokens)
+foreach(topic config folder gguf golden layouts tokens whole)
   vkmoe_add_test(checkpoint-${topic} "checkpoint-fixture;vkmoe-checkpoint;vkmoe-util;vkmoe-model" ${topic}.c)
 endforeach()
 target_compile_definitions(test-checkpoint-golden PRIVATE CASES="${PROJECT_SOURCE_DIR}/tests/cases")

@@ -115,6 +115,17 @@ static vkmoe_status load(const char *path) {
     return status;
 }
 
+static vkmoe_status load_whole(const char *path) {
+    vkmoe_checkpoint *opened;
+    VKMOE_TRY(vkmoe_checkpoint_open(path, NULL, &opened, &error));
+    const vkmoe_architecture *architecture;
+    const vkmoe_model_weights *model;
+    vkmoe_status status = vkmoe_checkpoint_describe_model(opened, &architecture, &error);
+    if (status == VKMOE_OK) status = vkmoe_checkpoint_get_model(opened, &model, &error);
+    vkmoe_checkpoint_close(opened);
+    return status;
+}
+
 static vkmoe_status segment(const char *path) {
     vkmoe_checkpoint *opened;
     VKMOE_TRY(vkmoe_checkpoint_open(path, NULL, &opened, &error));
@@ -151,6 +162,14 @@ START_TEST(in_shards) {
     fail_in_turn("loading shards", load, CONFIG);
     fail_in_turn("loading by a shard", load, MODEL "/1.safetensors");
     fail_in_turn("segmenting shards", segment, MODEL);
+}
+END_TEST
+
+START_TEST(in_a_whole_model) {
+    write_config("deepseek_v2", LATENT_KEYS ", " FP8_BLOCKS);
+    add_latent_model(FP8);
+    write_shards(2);
+    fail_in_turn("loading a whole model", load_whole, MODEL);
 }
 END_TEST
 
@@ -200,6 +219,7 @@ Suite *test_suite(void) {
     Suite *suite = fixture_suite("allocations", &tests);
     tcase_add_test(tests, in_one_file);
     tcase_add_test(tests, in_shards);
+    tcase_add_test(tests, in_a_whole_model);
     tcase_add_test(tests, in_a_split_gguf);
     tcase_add_test(tests, in_token_files);
     return suite;

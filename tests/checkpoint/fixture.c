@@ -150,6 +150,26 @@ void add_experts(const char *gate, const char *up, const char *down, stored_type
     }
 }
 
+void add_latent_model(stored_type type) {
+    set_prefix("model.");
+    ADD("embed_tokens.weight", F32, VOCABULARY, HIDDEN);
+    ADD("norm.weight", F32, HIDDEN);
+    set_prefix("model.layers.0.");
+    ADD("input_layernorm.weight", F32, HIDDEN);
+    ADD("post_attention_layernorm.weight", F32, HIDDEN);
+    ADD("mlp.gate_proj.weight", F16, WIDTH, HIDDEN);
+    ADD("mlp.up_proj.weight", F16, WIDTH, HIDDEN);
+    ADD("mlp.down_proj.weight", F16, HIDDEN, WIDTH);
+    set_prefix("model.layers.0.self_attn.");
+    ADD("q_proj.weight", F16, 2 * (24 + 8), HIDDEN);
+    ADD("kv_a_proj_with_mqa.weight", F16, 32 + 8, HIDDEN);
+    ADD("kv_a_layernorm.weight", F16, 32);
+    ADD("kv_b_proj.weight", type, 2 * (24 + 16), 32);
+    if (type == FP8) ADD("kv_b_proj.weight_scale_inv", E8M0, 2, 1);
+    ADD("o_proj.weight", F16, HIDDEN, 2 * 16);
+    set_prefix("");
+}
+
 /* From 0 to 7, without a short period. */
 static uint32_t code_at(const stored_tensor *tensor, size_t index) {
     const uint32_t mixed = ((uint32_t)index + tensor->number * 40503U) * 2654435761U;

@@ -73,6 +73,14 @@ void set_prefix(const char *prefix);
 /* Adds one set of gate, up and down for each expert. Their names take the expert's number. */
 void add_experts(const char *gate, const char *up, const char *down, stored_type type);
 
+/* Adds a whole deepseek_v2 with these keys, whose one layer is dense. `type` is that of kv_b_proj.
+ */
+#define LATENT_KEYS                                                                                \
+    "'first_k_dense_replace': 1, 'tie_word_embeddings': true, 'num_attention_heads': 2, "          \
+    "'q_lora_rank': null, 'kv_lora_rank': 32, 'qk_rope_head_dim': 8, 'qk_nope_head_dim': 24, "     \
+    "'v_head_dim': 16"
+void add_latent_model(stored_type type);
+
 /* What a tensor holds at an index, which for FP4 counts nibbles. */
 float stored_value(const char *name, size_t index);
 

@@ -52,7 +52,7 @@ static void run_reference(const vkmoe_weights *weights) {
 }
 
 static void check_weights(const vkmoe_store *store, const vkmoe_weights *weights) {
-    /* A quantised router is expanded, behind the experts. */
+    /* A quantised router is expanded, and a dense layer's is made, behind the experts. */
     if (weights->router.data != weights->experts + weights->description.experts)
         check_matrix(store, &weights->router);
     check_matrix(store, &weights->router_bias);
@@ -84,6 +84,45 @@ static bool check_layers(vkmoe_checkpoint *checkpoint) {
     return whole;
 }
 
+static void check_block(const vkmoe_store *store, const vkmoe_architecture *architecture,
+                        const vkmoe_block_weights *block) {
+    const vkmoe_matrix *vectors[] = {&block->attention_norm, &block->mlp_norm, &block->query_norm,
+                                     &block->key_norm, &block->sinks};
+    for (size_t i = 0; i < VKMOE_COUNT(vectors); i++) check_matrix(store, vectors[i]);
+    const vkmoe_matrix *values = block->projections[VKMOE_PROJECTION_VALUE_UP];
+    for (vkmoe_projection i = 0; i < VKMOE_PROJECTION_COUNT; i++) {
+        const vkmoe_matrix *all = block->projections[i];
+        /* Keys that are stored with the values, and not as plain floats, are expanded. */
+        if (i == VKMOE_PROJECTION_KEY_UP && all && all->format != values->format) continue;
+        for (uint32_t j = 0; j < vkmoe_projection_get_shape(architecture, i).count; j++)
+            check_matrix(store, &all[j]);
+        check_matrix(store, &block->biases[i]);
+    }
+    check_weights(store, &block->mlp);
+}
+
+/* Whether the whole model is described, and where there are weights, has them. */
+static bool check_whole(vkmoe_checkpoint *checkpoint) {
+    vkmoe_error error;
+    const vkmoe_architecture *m;
+    const bool described = !vkmoe_checkpoint_describe_model(checkpoint, &m, &error);
+    if (described) EXPECT(vkmoe_architecture_validate(m, NULL) == VKMOE_OK);
+    const vkmoe_model_weights *weights;
+    if (vkmoe_checkpoint_get_model(checkpoint, &weights, &error) != VKMOE_OK)
+        return described && !vkmoe_checkpoint_get_info(checkpoint)->has_weights;
+    EXPECT(described && m == &weights->architecture);
+    const vkmoe_matrix *ends[] = {&weights->embedding, &weights->head, &weights->final_norm,
+                                  &weights->rope_divisors};
+    for (size_t i = 0; i < VKMOE_COUNT(ends); i++) check_matrix(&checkpoint->store, ends[i]);
+    for (uint32_t layer = 0; layer < m->layers && layer < MAX_LAYERS; layer++)
+        check_block(&checkpoint->store, m, &weights->blocks[layer]);
+    static float logits[2 * SMALL_WEIGHTS];
+    const int32_t ids[] = {0, (int32_t)m->vocabulary - 1};
+    if ((uint64_t)m->vocabulary * m->hidden <= SMALL_WEIGHTS)
+        EXPECT(vkmoe_reference_run_model(weights, ids, 2, logits, NULL) == VKMOE_OK);
+    return true;
+}
+
 /* Whatever segmenting writes must open again. */
 static void check_segmenting(vkmoe_checkpoint *checkpoint, uint32_t factor, uint32_t shared) {
     const char output[] = {(char)('0' + factor), '\0'};
@@ -103,9 +142,11 @@ bool fuzz_model(const char *path) {
     vkmoe_checkpoint *checkpoint;
     vkmoe_error error;
     if (vkmoe_checkpoint_open(path, NULL, &checkpoint, &error) != VKMOE_OK) return false;
-    const bool whole = check_layers(checkpoint);
+    const bool has_layers = vkmoe_checkpoint_require_moe(checkpoint, NULL) == VKMOE_OK;
+    const bool accepted = check_layers(checkpoint) && has_layers,
+               is_whole = check_whole(checkpoint);
     check_segmenting(checkpoint, 2, 0);
     check_segmenting(checkpoint, 3, 2);
     vkmoe_checkpoint_close(checkpoint);
-    return whole;
+    return accepted || is_whole;
 }

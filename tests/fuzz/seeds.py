@@ -118,6 +118,32 @@ def folders():
     v4 = {"num_hash_layers": 1, "vocab_size": 5, "expert_dtype": "fp4", **FP8}
     yield model("v4", "deepseek_v4", tensors, ["layers.0.ffn."], **v4)
 
+    # These are dense, so that they are accepted only as whole models.
+    def whole(name, family, attention, **keys):
+        tensors = {f"self_attn.{key}": value for key, value in attention.items()} | mlp(
+            "mlp", "F16"
+        )
+        tensors |= {f"{at}_layernorm.weight": ("F16", hidden) for at in ("input", "post_attention")}
+        keys |= {"vocab_size": 5, "num_attention_heads": 2, "tie_word_embeddings": True}
+        name, config, tensors = model(name, family, tensors, ["model.layers.0."], **keys)
+        tensors["model.embed_tokens.weight"] = "F16", 5, hidden
+        return name, config, tensors | {"model.norm.weight": ("F16", hidden)}
+
+    width = 8
+    tensors = {f"{part}_proj.weight": ("BF16", hidden, hidden) for part in "qkvo"}
+    tensors |= {f"{part}_proj.bias": ("BF16", hidden) for part in "qkvo"}
+    rope = {"rope_type": "llama3", "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4}
+    keys = {"num_experts": 0, "num_experts_per_tok": 0, "attention_bias": True, "sliding_window": 2}
+    keys |= {"rope_parameters": rope, "layer_types": ["sliding_attention"]}
+    yield whole("llama", "llama", tensors, **keys)
+    rows = {"q_a_proj": 32, "q_b_proj": 32, "kv_a_proj_with_mqa": 40, "kv_b_proj": 48, "o_proj": 32}
+    tensors = {f"{part}_a_layernorm.weight": ("F32", 32) for part in ("q", "kv")}
+    for name, count in rows.items():
+        tensors |= weight(f"{name}.weight", "fp8", count, 32)
+    keys = {"q_lora_rank": 32, "kv_lora_rank": 32, "qk_rope_head_dim": 8, "qk_nope_head_dim": 8}
+    keys |= {"v_head_dim": 16, "rope_scaling": {"type": "yarn", "factor": 4, "mscale_all_dim": 1}}
+    yield whole("latent", "deepseek_v2", tensors, first_k_dense_replace=1, **keys, **FP8)
+
 
 def indexed(config, tensors):
     shards = {name: ("a", "b/c")[i % 2] for i, name in enumerate(tensors)}
@@ -169,6 +195,25 @@ def ggufs():
     first, second = (dict(list(tensors.items())[part::2]) for part in (0, 1))
     parts = gguf(keys | split | {"split.no": 0}, first), gguf(split | {"split.no": 1}, second)
     yield "split", bundle(*parts)
+
+    # These are dense, so that they are accepted only as whole models.
+    def whole(family, layer, ends, keys):
+        layer |= {f"ffn_{name}": (2, 32, 32) for name in ("gate", "up", "down")}
+        layer |= {"attn_norm": (0, 32), "ffn_norm": (0, 32), "attn_output": (8, 32, 32)}
+        ends |= {"token_embd": (8, 5, 32), "output_norm": (0, 32)}
+        ends |= {f"blk.0.{name}": value for name, value in layer.items()}
+        keys |= {"attention.head_count": 2, "attention.layer_norm_rms_epsilon": 1}
+        keys = model(family, 0, 32, 32, leading_dense_block_count=1, **keys)[0]
+        return gguf(keys, {f"{name}.weight": value for name, value in ends.items()})
+
+    layer = {f"attn_{part}": (1, 32, 32) for part in "qkv"}
+    yield "llama", whole("llama", layer, {"rope_freqs": (0, 8), "output": (2, 5, 32)}, {})
+    layer = {"attn_q": (1, 32, 32), "attn_kv_a_mqa": (1, 40, 32), "attn_kv_a_norm": (0, 32)}
+    keys = {"attention.kv_lora_rank": 32, "rope.dimension_count": 8, "rope.scaling.type": "yarn"}
+    keys |= {"rope.scaling.factor": 4, "rope.scaling.yarn_log_multiplier": 1, "context_length": 8}
+    yield "latent", whole("deepseek2", layer | {"attn_kv_b": (2, 48, 32)}, {}, keys)
+    layer |= {"attn_k_b": (1, 2, 32, 8), "attn_v_b": (8, 2, 16, 32)}
+    yield "latent-apart", whole("deepseek2", layer, {}, keys)
 
 
 def npy(version, size, fortran, shape):
