@@ -136,8 +136,11 @@ WHOLE = {
 }
 
 
-def write_whole(folder, without=()):
-    """All of a DeepSeekMoE model of the SMALL shape, in F32. Returns its number of weights."""
+def write_whole(folder, without=None):
+    """All of a DeepSeekMoE model of the SMALL shape, in F32. Returns its number of weights.
+
+    It lacks the tensors that have `without` in their names.
+    """
     hidden = SMALL.hidden
     shapes = {
         "lm_head": [VOCABULARY, hidden],
@@ -158,7 +161,7 @@ def write_whole(folder, without=()):
     for name, sizes in shapes.items():
         draw, mean = random.Random(name).gauss, len(sizes) == 1
         values = array.array("f", (draw(mean, 0.2) for _ in range(math.prod(sizes))))
-        if name not in without:
+        if not (without and without in name):
             tensors[f"{name}.weight"] = ("F32", sizes, values.tobytes())
     write_config(folder, SMALL, **WHOLE)
     write_safetensors(folder / "model.safetensors", tensors)

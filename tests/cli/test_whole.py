@@ -1,6 +1,7 @@
 """vkmoe generate, perplexity, bench --whole and inspect, on a whole model.
 
-Other tests hold the logits to references. These hold each command to the logits.
+Other tests hold the logits to references. These hold each command to the logits. Every run on
+lavapipe takes over a second, so one run tests several options where it can.
 """
 
 import csv
@@ -8,6 +9,7 @@ import json
 import math
 import os
 import signal
+import statistics
 import subprocess
 import unittest
 
@@ -24,6 +26,7 @@ from models import (
 from program import ProgramTest, case_arguments
 
 PROMPT = [5, 17, 95, 0, 42]
+NEW = len(PROMPT)  # where the new ids start
 QUICK = ["--disable", "matrix"]  # those kernels take lavapipe the longest to compile
 
 
@@ -31,11 +34,18 @@ def joined(ids):
     return ",".join(map(str, ids))
 
 
-def ranked(row):
-    return sorted(range(len(row)), key=lambda id: -row[id])
+def places(ids, rows):
+    """For the new ids, how many others had a larger logit."""
+    return {sum(logit > row[id] for logit in row) for id, row in zip(ids[NEW:], rows[NEW - 1 :])}
+
+
+def unused(ids):
+    return min(set(range(VOCABULARY)) - set(ids))
 
 
 class WholeTest(ProgramTest):
+    _greedy = None
+
     def setUp(self):
         super().setUp()
         self.model, self.output = self.folder / "model", self.folder / "logits.safetensors"
@@ -51,106 +61,87 @@ class WholeTest(ProgramTest):
         self.assertEqual((logits.dtype, logits.shape), ("F32", [len(ids.values) - 1, VOCABULARY]))
         return ids.values, logits.rows()
 
-    def logits_of(self, ids):
-        options = ["--ids", joined(ids), "--max-tokens", 0, "--logits", self.output, *QUICK]
-        self.assertEqual(self.vkmoe("generate", self.model, *options).stdout, "")
-        written, rows = self.written()
-        self.assertEqual(written, ids)
-        return rows
-
     def sample(self, *options):
-        """The new ids, each with the logits that it was chosen from."""
+        """The prompt with 24 new ids, and a row of logits after each id but the last."""
         done = self.vkmoe(*self.prompted, "--max-tokens", 24, "--logits", self.output, *options)
         ids, rows = self.written()
-        self.assertEqual((ids[: len(PROMPT)], len(ids)), (PROMPT, len(PROMPT) + 24))
-        self.assertEqual(done.stdout, joined(ids[len(PROMPT) :]) + "\n")
-        return ids[len(PROMPT) :], rows[len(PROMPT) - 1 :]
+        self.assertEqual((ids[:NEW], len(ids)), (PROMPT, NEW + 24))
+        self.assertEqual(done.stdout, joined(ids[NEW:]) + "\n")
+        return ids, rows
 
-    def assert_close(self, rows, expected):
-        for row, other in zip(rows, expected, strict=True):
-            self.assertLess(math.dist(row, other), 1e-2 * math.hypot(*other))
+    def greedy(self):
+        WholeTest._greedy = WholeTest._greedy or self.sample()
+        return WholeTest._greedy
 
 
 class GenerateTest(WholeTest):
     def test_greedy_ids_follow_their_logits(self):
-        ids, rows = self.sample()
-        self.assertEqual(ids, [ranked(row)[0] for row in rows])
-        self.assertGreater(len(set(ids)), 8)
-        self.assert_close(self.written()[1], self.logits_of(PROMPT + ids))
-        for options in ["--step-tokens", 2], ["--memory", "25%"], ["--device", "0,0"]:
-            with self.subTest(options):
-                self.assert_close(self.sample(*options)[1], rows)
+        ids, rows = self.greedy()
+        self.assertEqual(places(ids, rows), {0})
+        self.assertGreater(len(set(ids)), 12)
+
+    def test_the_logits_of_a_prompt_alone_on_spread_weights(self):
+        ids, rows = self.greedy()
+        options = ["--max-tokens", 0, "--step-tokens", 3, "--memory", "25%", "--device", "0,0"]
+        command = ["generate", self.model, "--ids", joined(ids), "--logits", self.output, *QUICK]
+        done = self.vkmoe(*command, *options)
+        self.assertEqual((done.stdout, self.written()[0]), ("", ids))
+        self.assertIn("% hits", done.stderr)
+        for row, expected in zip(self.written()[1], rows):
+            self.assertLess(math.dist(row, expected), 1e-2 * math.hypot(*expected))
 
     def test_ids_from_a_file_and_stop_ids(self):
-        ids, _ = self.sample()
-        text = self.folder / "ids.txt"
-        text.write_text(f"\ufeff{PROMPT}\r\n".replace(" ", "\r\n"), "utf-8", newline="")
-        found = self.json("generate", self.model, "--input", text, "--max-tokens", 3, *QUICK)
-        self.assertEqual((found["ids"], found["ended_by"]), (ids[:3], "max-tokens"))
-        self.assertEqual((found["prompt_tokens"], found["context"]), (5, 8))
-        stop = ["--stop", f"{min(set(range(VOCABULARY)) - set(ids))},{ids[4]}"]
-        found = self.json(*self.prompted, *stop, "--max-tokens", 10**9)
+        ids, text = self.greedy()[0][NEW:], self.folder / "ids.txt"
+        text.write_bytes(f"\ufeff{PROMPT} ".replace(" ", "\r\n").encode())
+        options = ["--stop", f"{unused(ids)},{ids[4]}", "--max-tokens", 10**9, *QUICK]
+        found = self.json("generate", self.model, "--input", text, *options)
         self.assertEqual(found["ids"], ids[: ids.index(ids[4]) + 1])
-        self.assertEqual((found["ended_by"], found["context"]), ("stop", TRAINED_CONTEXT))
+        facts = [found[key] for key in ("prompt_tokens", "ended_by", "context")]
+        self.assertEqual(facts, [len(PROMPT), "stop", TRAINED_CONTEXT])
 
-    def test_each_rule_of_sampling_is_applied(self):
-        def places(*options):
-            ids, rows = self.sample(*options)
-            return [ranked(row).index(id) for id, row in zip(ids, rows)]
+    def test_seeds_draw_among_the_likeliest(self):
+        first, other = (self.sample("--top-k", 2, "--seed", seed) for seed in (1, 2))
+        self.assertEqual((places(*first), places(*other)), ({0, 1}, {0, 1}))
+        self.assertNotEqual(first[0], other[0])
 
-        self.assertEqual(set(places("--top-k", 2)), {0, 1})
-        self.assertEqual(set(places("--top-p", 0.001, "--temperature", 5)), {0})
-        self.assertEqual(set(places("--min-p", 1)), {0})
-        hot = ["--temperature", 5, "--seed"]
-        first, again, other = places(*hot, 1), places(*hot, 1), places(*hot, 2)
-        self.assertGreater(max(first), 10)
-        self.assertEqual(first, again)
-        self.assertNotEqual(first, other)
-
-        for window in None, 2:
-            limit = ["--repeat-window", window] if window else []
-            ids, rows = self.sample("--repeat-penalty", 0.125, *limit)
+    def test_filters_that_leave_the_best_id_after_a_penalty(self):
+        for window, options in (
+            (TRAINED_CONTEXT, ["--top-p", 0.001]),
+            (2, ["--min-p", 1, "--repeat-window", 2]),
+        ):
+            ids, rows = self.sample("--repeat-penalty", 0.125, "--temperature", 5, *options)
+            self.assertNotEqual(places(ids, rows), {0})
             for at, row in enumerate(rows):
-                for id in set((PROMPT + ids[:at])[-(window or 99) :]):
+                for id in set(ids[: at + 1][-window:]):
                     row[id] *= 8 if row[id] > 0 else 0.125
-            self.assertEqual(ids, [ranked(row)[0] for row in rows])
+            self.assertEqual(places(ids, rows), {0})
 
     def test_a_full_context(self):
         self.refused(f"full at {TRAINED_CONTEXT} ids", *self.prompted, "--max-tokens", 44)
         self.refused("5 with 4 new ids needs 9", *self.prompted, "--max-tokens", 4, "--context", 8)
         self.refused("full at 5 ids", *self.prompted, "--stop", 1, "--context", 5)
-        done = self.vkmoe(*self.prompted, "--max-tokens", 45, "--context", 50)
-        self.assertIn(f"trained on up to {TRAINED_CONTEXT} ids", done.stderr)
-        ids = list(map(int, done.stdout.split(",")))
-        self.assertEqual(len(ids), 45)
-
-        stop = ["--stop", min(set(range(VOCABULARY)) - set(ids))]
-        done = self.vkmoe(*self.prompted, *stop, "--context", 8, "--logits", self.output, code=1)
+        ids = self.greedy()[0][:8]
+        options = ["--stop", unused(ids), "--context", 8, "--logits", self.output]
+        done = self.vkmoe(*self.prompted, *options, code=1)
         self.assertIn("full at 8 ids", done.stderr)
-        self.assertEqual(done.stdout, joined(ids[:3]) + "\n")
-        self.assertEqual(self.written()[0], PROMPT + ids[:3])
+        self.assertEqual((done.stdout, self.written()[0]), (joined(ids[NEW:]) + "\n", ids))
 
     @unittest.skipIf(os.name == "nt", "needs POSIX signals")
     def test_an_interrupted_run_keeps_its_ids_and_writes_no_file(self):
         endless = [*self.prompted, "--max-tokens", 99000, "--context", 100000]
-        for options in [], ["--json"]:
-            with self.started(*endless, "--logits", self.output, *options) as process:
-                if options:
-                    self.assertTrue(any("new ids" in line for line in process.stderr))
-                else:
-                    self.assertRegex(process.stdout.read(8), r"^\d+,\d+,")
-                process.send_signal(signal.SIGINT)
-                rest = process.stdout.read()
-            self.assertEqual(process.returncode, -signal.SIGINT)
-            self.assertEqual(list(self.folder.glob("logits*")), [])
-        found = json.loads(rest)
-        self.assertEqual(found["ended_by"], "signal")
-        self.assertTrue(0 < len(found["ids"]) < 99000)
+        with self.started(*endless, "--logits", self.folder / "interrupted", "--json") as process:
+            for words in f"trained on up to {TRAINED_CONTEXT} ids", "of 99000 new ids":
+                self.assertTrue(any(words in line for line in process.stderr))
+            process.send_signal(signal.SIGINT)
+            found = json.loads(process.stdout.read())
+        self.assertEqual((process.returncode, found["ended_by"]), (-signal.SIGINT, "signal"))
+        self.assertEqual(found["ids"][0], self.greedy()[0][NEW])
+        self.assertEqual(list(self.folder.glob("interrupted*")), [])
 
     def test_the_example_prints_the_same_ids(self):
         example = os.environ.get("VKMOE_EXAMPLE") or self.skipTest("needs VKMOE_EXAMPLES")
         printed = subprocess.check_output([example, self.model, joined(PROMPT)], text=True)
-        self.assertEqual(list(map(int, printed.split())), self.sample()[0][:16])
+        self.assertEqual(list(map(int, printed.split())), self.greedy()[0][NEW : NEW + 16])
 
 
 class RefusalTest(WholeTest):
@@ -175,7 +166,7 @@ class RefusalTest(WholeTest):
             ["perplexity", "--ids", "1,2"],
             ["bench", "--whole"],
         )
-        write_whole(self.model, without=["model.layers.1.self_attn.k_proj"])
+        write_whole(self.model, without="1.self_attn.k_proj")
         for command in commands:
             self.refused("layers.1.self_attn.k_proj.weight is missing", *command, self.model)
             self.refused("attention", *command, case_arguments("deepseek-v4-fp4-hash")[0])
@@ -197,49 +188,43 @@ class RefusalTest(WholeTest):
     def test_switches(self):
         command = ["perplexity", self.model, "--ids", "1,2"]
         self.refused("top_k is 9", *command, "--top-k", "2,9")
+        write_whole(self.model, without="shared_experts")
         write_config(self.model, SMALL, **WHOLE, n_shared_experts=0)
-        self.refused("shared", *command, "--no-shared")
+        self.refused("--no-shared: ", *command, "--no-shared")
 
 
 class PerplexityTest(WholeTest):
-    IDS = tuple(7 * i * i % VOCABULARY for i in range(21))
+    def measure(self, ids, *options):
+        return self.json("perplexity", self.model, "--ids", joined(ids), *QUICK, *options)
 
-    def measure(self, *options):
-        return self.json("perplexity", self.model, "--ids", joined(self.IDS), *QUICK, *options)
+    def losses(self):
+        ids, rows = self.greedy()
+        return [math.log(sum(map(math.exp, row))) - row[id] for id, row in zip(ids[1:], rows)]
 
-    def test_the_loss_is_that_of_the_logits(self):
-        for context, sizes in (None, [21]), (8, [8, 8, 5]), (10, [10, 10]):
-            losses, ids = [], list(self.IDS)
-            for size in sizes:
-                window, ids = ids[:size], ids[size:]
-                for id, row in zip(window[1:], self.logits_of(window)):
-                    losses.append(math.log(sum(map(math.exp, row))) - row[id])
-            found = self.measure(*(["--context", context] if context else []))
-            [result] = found["results"]
+    def test_windows_start_afresh(self):
+        window, losses = self.greedy()[0][:8], self.losses()
+        for last, windows in (5, 3), (1, 2):
+            found = self.measure(2 * window + window[:last], "--context", 8)
+            expected = 2 * losses[:7] + losses[: last - 1]
             counts = [found[key] for key in ("ids", "windows", "tokens")]
-            self.assertEqual(counts, [21, len(sizes), len(losses)])
-            self.assertAlmostEqual(result["loss"], sum(losses) / len(losses), delta=2e-3)
+            self.assertEqual(counts, [16 + last, windows, len(expected)])
+            [result] = found["results"]
+            self.assertAlmostEqual(result["loss"], statistics.mean(expected), delta=2e-3)
             self.assertAlmostEqual(math.log(result["perplexity"]), result["loss"], delta=1e-5)
 
     def test_each_row_is_the_model_with_those_switches(self):
-        def loss_with(**changes):
-            write_config(self.model, SMALL, **WHOLE, **changes)
-            return self.measure()["results"][0]["loss"]
+        ids = self.greedy()[0][:4]
+        rows = self.measure(ids, "--mask", 1, "--top-k", "1-2", "--no-shared")["results"]
+        switches = [(row["top_k"], row["masked"], row["no_shared"]) for row in rows]
+        self.assertEqual(switches, [(2, 0, False), (2, 1, True), (1, 0, True), (2, 0, True)])
+        self.assertEqual(len({row["loss"] for row in rows}), 4)
+        self.assertAlmostEqual(rows[0]["loss"], statistics.mean(self.losses()[:3]), delta=2e-3)
 
-        rows = self.measure("--mask", 1, "--sweep", "no-shared", "--top-k", "1-2")["results"]
-        self.assertEqual(
-            [(row["top_k"], row["masked"], row["no_shared"]) for row in rows],
-            [(2, 0, 0), (2, 1, 0), (2, 0, 1), (3, 0, 1), (1, 0, 0), (2, 0, 0)],
-        )
-        losses = [row["loss"] for row in rows]
-        self.assertEqual((len(set(losses)), losses[5]), (5, losses[0]))
-        text = self.vkmoe(
-            "perplexity", self.model, "--ids", joined(self.IDS), "--no-shared", *QUICK
-        )
-        self.assertIn("20 predicted, of 21 ids in 1 window", text.stdout)
-        self.assertRegex(text.stdout, rf"top 2, no shared +{losses[2]:.5f}"[:-1])
-        self.assertAlmostEqual(losses[4], loss_with(num_experts_per_tok=1), delta=1e-3)
-        self.assertAlmostEqual(losses[2], loss_with(n_shared_experts=0), delta=1e-3)
+        write_whole(self.model, without="shared_experts")
+        write_config(self.model, SMALL, **WHOLE, num_experts_per_tok=1, n_shared_experts=0)
+        text = self.vkmoe("perplexity", self.model, "--ids", joined(ids), *QUICK).stdout
+        self.assertIn("3 predicted, of 4 ids in 1 window", text)
+        self.assertAlmostEqual(float(text.split()[-2]), rows[2]["loss"], delta=1e-3)
 
 
 class BenchTest(WholeTest):
@@ -248,35 +233,32 @@ class BenchTest(WholeTest):
 
     def test_json(self):
         text = self.bench(
-            "--prompt", 9, "--decode", 3, "--depth", 4, "--sequences", "1,2", "--json"
+            "--prompt", 0, "--decode", 3, "--depth", 4, "--sequences", "1,2", "--json"
         )
         document = json.loads(text)
         self.assertEqual(document["model"]["family"], "deepseek")
         self.assertEqual(
             [(cell["test"], cell["depth"], cell["sequences"]) for cell in document["results"]],
-            [("pp9", 4, 1), ("tg3", 4, 1), ("pp9", 4, 2), ("tg3", 4, 2)],
+            [("tg3", 4, 1), ("tg3", 4, 2)],
         )
-        for cell, tokens in zip(document["results"], [9, 3, 18, 6]):
+        for cell, tokens in zip(document["results"], [3, 6]):
             self.assertAlmostEqual(cell["tokens_s"] * cell["median_us"] / 1e6, tokens, delta=1e-3)
             self.assertTrue(min(cell["samples_us"]) <= cell["median_us"] <= cell["p95_us"])
         path = self.folder / "whole.json"
         path.write_text(text)
         self.refused("only the results of layers", "compare", path, path)
 
-    def test_the_default_tests_as_a_table(self):
-        rows = [line.split()[:4] for line in self.bench().splitlines()[-3:]]
-        self.assertEqual(rows[0], ["test", "depth", "sequences", "tokens"])
-        self.assertEqual(rows[1:], [["pp512", "0", "1", "512"], ["tg128", "0", "1", "128"]])
+    def test_csv_with_traffic(self):
+        options = ["--prompt", 2, "--decode", 0, "--memory", "25%", "--format", "csv"]
+        [row] = csv.DictReader(self.bench(*options).splitlines())
+        self.assertEqual((row["test"], row["model.type"], row["status"]), ("pp2", "f32", "ok"))
+        self.assertIn("% hits", row["note"])
 
-    def test_csv_with_traffic_and_a_test_that_is_too_large(self):
-        options = ["--prompt", 0, "--decode", 2, "--depth", f"0,{2**21}", "--memory", "25%"]
-        timed, skipped = csv.DictReader(self.bench(*options, "--format", "csv").splitlines())
-        self.assertEqual(
-            (timed["test"], timed["model.type"], timed["status"]), ("tg2", "f32", "ok")
-        )
-        self.assertIn("% hits", timed["note"])
-        self.assertEqual((skipped["status"], skipped["tokens_s"]), ("skipped", ""))
-        self.assertIn("context", skipped["note"])
+    def test_the_default_tests_at_a_depth_that_is_too_large(self):
+        heading, *rows = self.bench("--depth", 2**21, code=1).splitlines()[-3:]
+        self.assertEqual(heading.split()[:4], ["test", "depth", "sequences", "tokens"])
+        for row, test in zip(rows, ["pp512", "tg128"]):
+            self.assertRegex(row, rf"^{test} +{2**21} +1 +{test[2:]}( +-){{3}} skipped; .*context")
 
 
 class InspectTest(WholeTest):
@@ -314,5 +296,7 @@ class InspectTest(WholeTest):
         write_folder(self.folder, SMALL)
         for model in self.folder, case_arguments("deepseek-v4-fp4-hash")[0]:
             problem = self.json("inspect", model)["model"]["problem"]
-            self.assertIn(f"not run as a whole model: {problem}", self.vkmoe("inspect", model).stdout)
+            self.assertIn(
+                f"not run as a whole model: {problem}", self.vkmoe("inspect", model).stdout
+            )
             self.refused(problem, "inspect", model, "--context", 8)
