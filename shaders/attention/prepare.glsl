@@ -80,7 +80,7 @@ void prepare(uint token, uint position, uint kv_head, uint first_head) {
         if (HEAD_NORM == VKMOE_NORM_EACH) quad_squares[index_of(mine)] = squares[mine];
         if (is_normed(mine)) latent_squares += squares[mine];
     }
-    const uvec2 ALL = uvec2(HEADS, KV_HEADS) * KEY_SIZE;
+    const uvec2 ALL = uvec2(HEADS * KEY_SIZE, KV_HEADS * KEY_SIZE);
     if (LATENT != 0) share_squares(latent_squares);
     if (HEAD_NORM == VKMOE_NORM_ALL)
         share_squares(vec2(
