@@ -96,7 +96,8 @@
     X(ROPE_SIZE, 78, 64)                                                                           \
     X(ROPE_HALVES, 79, 0)                                                                          \
     X(DECODING, 80, 0)                                                                             \
-    X(STAGE_KEYS, 81, 16)
+    X(STAGE_KEYS, 81, 16)                                                                          \
+    X(ROLLED, 82, 0)
 
 /* vkmoe_scoring. */
 #define VKMOE_SOFTMAX 0U

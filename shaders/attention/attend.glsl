@@ -62,9 +62,15 @@ void find_tile() {
     end_key = min(first + (gl_WorkGroupID.z + 1) * blocks / push.splits * KEYS, end);
 }
 
+// The steps of a product this deep. They are unrolled unless each takes many instructions.
+#define EACH_DEPTH(at, depth) \
+    [[dont_unroll]] for (uint first = 0; first < (ROLLED != 0 ? depth : 1); first += MATRIX_K) \
+    [[unroll]] for (uint more = 0, at = first; more < (ROLLED != 0 ? 1 : depth); \
+                    more += MATRIX_K, at += MATRIX_K)
+
 void score_stage(uint number, inout SumFragment scores[SLABS][KEY_PARTS]) {
-    EACH(depth, STAGE_COLUMNS / MATRIX_K) {
-        const uint quad = depth * MATRIX_K / 8;
+    EACH_DEPTH(column, STAGE_COLUMNS) {
+        const uint quad = column / 8;
         WeightFragment keys[KEY_PARTS];
         EACH(part, KEY_PARTS) {
             load_weights(keys[part], KEYS_AT + (GROUP * STRIP + part * MATRIX_N) * KEY_PITCH + quad,
@@ -80,8 +86,7 @@ void score_stage(uint number, inout SumFragment scores[SLABS][KEY_PARTS]) {
 }
 
 void sum_stage(uint number) {
-    EACH(depth, STAGE_KEYS / MATRIX_K) {
-        const uint key = depth * MATRIX_K;
+    EACH_DEPTH(key, STAGE_KEYS) {
         TokenFragment shares[SLABS];
         EACH(slab, SLABS) {
             const uint quad = (number * STAGE_KEYS + key) / 8;
@@ -101,7 +106,7 @@ void rescale_sums() {
     EACH(slab, SLABS) {
         SumFragment factors;
         load_token_factors(factors, FACTORS_AT + slab * MATRIX_M / 4);
-        EACH(part, VALUE_PARTS) EACH(i, held_by_lane(factors)) sums[slab][part][i] *= factors[i];
+        EACH(part, VALUE_PARTS) sums[slab][part] = sums[slab][part] * factors;
     }
 }
 

@@ -7,7 +7,6 @@
 
 #define LANE (THREAD % 32)
 #define GROUP (THREAD / 32)
-#define held_by_lane(fragment) 4
 
 vec4 four_of(uvec2 words) { return vec4(normal_halves(words.x), normal_halves(words.y)); }
 

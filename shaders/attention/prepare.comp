@@ -1,6 +1,6 @@
 // Reads a prompt's queries, keys and values; writes the queries as attention takes them, and the
 // cache. A workgroup does some heads of one KV head for one token.
-// Builds: f32, with and without subgroups
+// Builds: f32 f16, with and without subgroups
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "common/common.glsl"

@@ -10,12 +10,30 @@ shared float quad_squares[HEAD_NORM == VKMOE_NORM_EACH ? PREPARED_QUADS : 1];
 // The includer's. `row` is a query, or PREPARED_HEADS for the key and the value.
 void put_prepared(uint row, uint quad, uvec4 words);
 
+// The absorbed parts of latent queries come first, so that whole rounds have nothing but rounding
+// to do. The other quads follow row by row.
+const uint ABSORBED = LATENT / 8, ALL_ABSORBED = PREPARED_HEADS * ABSORBED;
+const uint OTHERS = KEY_QUADS - ABSORBED;
+
 uint index_of(uint mine) { return min(mine * THREADS + THREAD, PREPARED_QUADS - 1); }
-uint row_of(uint mine) { return min(index_of(mine) / KEY_QUADS, PREPARED_HEADS); }
-uint quad_of(uint mine) { return index_of(mine) - row_of(mine) * KEY_QUADS; }
+bool is_only_rounded(uint mine) { return (mine + 1) * THREADS <= ALL_ABSORBED; }
+
+uvec2 row_and_quad(uint mine) {
+    const uint index = index_of(mine), rest = index - ALL_ABSORBED, EACH_ROW = max(ABSORBED, 1);
+    const uint row = min(rest / OTHERS, PREPARED_HEADS);
+    const uvec2 other = uvec2(row, rest - row * OTHERS + (row < PREPARED_HEADS ? ABSORBED : 0));
+    const bool is_absorbed = is_only_rounded(mine) || index < ALL_ABSORBED;
+    return mix(other, uvec2(index / EACH_ROW, index % EACH_ROW), bvec2(is_absorbed));
+}
+
+uint row_of(uint mine) { return row_and_quad(mine).x; }
+uint quad_of(uint mine) { return row_and_quad(mine).y; }
+bool is_query(uint mine) {
+    return (mine + 1) * THREADS <= QUERY_QUADS || row_of(mine) < PREPARED_HEADS;
+}
 
 bool is_normed(uint mine) {
-    if (LATENT != 0) return row_of(mine) == PREPARED_HEADS && quad_of(mine) < LATENT / 8;
+    if (LATENT != 0) return !is_query(mine) && quad_of(mine) < ABSORBED;
     return HEAD_NORM != 0 && quad_of(mine) < KEY_QUADS;
 }
 
@@ -24,17 +42,17 @@ bool is_normed(uint mine) {
 uint source_of(uint mine, uint token, uint kv_head, uint head) {
     const uint query = token * HEADS + head, key = token * KV_HEADS + kv_head;
     const uint of_query = mix(push.at.queries + (query + 1) * KEY_SIZE - KEY_COLUMNS,
-                              push.at.absorbed + query * LATENT, quad_of(mine) < LATENT / 8);
+                              push.at.absorbed + query * LATENT, quad_of(mine) < ABSORBED);
     const uint of_key = mix(push.at.values + key * VALUE_SIZE - KEY_COLUMNS,
                             push.at.keys + key * KEY_COLUMNS, quad_of(mine) < KEY_QUADS);
-    return mix(of_key, of_query, row_of(mine) < PREPARED_HEADS);
+    return mix(of_key, of_query, is_query(mine));
 }
 
 // Four values, and those times the weights of their norm.
 vec4[2] load_weighted(uint mine, uint at, uint head, uint column) {
     const vec4 values = Float4s(push.scratch).v[(at + column) / 4];
-    if (HEAD_NORM + LATENT == 0) return vec4[](values, values);
-    const uint weights = mix(push.key_norm, push.query_norm, row_of(mine) < PREPARED_HEADS) +
+    if (HEAD_NORM + LATENT == 0 || is_only_rounded(mine)) return vec4[](values, values);
+    const uint weights = mix(push.key_norm, push.query_norm, is_query(mine)) +
                          (HEAD_NORM == VKMOE_NORM_ALL ? head * KEY_SIZE : 0) + column;
     const vec4 gains = Float4s(push.block).v[mix(0u, weights / 4, is_normed(mine))];
     return vec4[](values, mix(values, values * gains, bvec4(is_normed(mine))));
@@ -48,6 +66,7 @@ vec4 load_turned(uint mine, uint at, uint head, uint position, uint column, inou
     const uint turning = mix(0u, column - LATENT, turns), first = position * ROPE_SIZE;
     const vec4 both[2] = load_weighted(mine, at, head, column), own = both[1];
     squares += dot(both[0], both[0]);
+    if (is_only_rounded(mine)) return own;
     vec4 turned;
     if (ROPE_HALVES != 0) {
         const uint other = mix(column, LATENT + (turning + HALF) % ROPE_SIZE, turns);
@@ -68,7 +87,7 @@ void prepare(uint token, uint position, uint kv_head, uint first_head) {
     float squares[MY_QUADS], latent_squares = 0;
     EACH(mine, MY_QUADS) {
         const uint query = kv_head * GROUP_HEADS + min(first_head + row_of(mine), GROUP_HEADS - 1);
-        const uint head = mix(kv_head, query, row_of(mine) < PREPARED_HEADS);
+        const uint head = mix(kv_head, query, is_query(mine));
         const uint at = source_of(mine, token, kv_head, head);
         squares[mine] = 0;
         EACH(i, 2) {
@@ -92,10 +111,10 @@ void prepare(uint token, uint position, uint kv_head, uint first_head) {
     if (LATENT != 0) inverses.y = inverse_size(LATENT, push.epsilon);
     if (HEAD_NORM == VKMOE_NORM_ALL) inverses = inverse_sizes(ALL, push.epsilon);
     EACH(mine, MY_QUADS) {
-        float inverse = row_of(mine) < PREPARED_HEADS ? inverses.x : inverses.y;
+        float inverse = is_query(mine) ? inverses.x : inverses.y;
         if (HEAD_NORM == VKMOE_NORM_EACH) {
             float sum = 0;
-            for (uint i = 0; i < KEY_QUADS; i++) sum += quad_squares[row_of(mine) * KEY_QUADS + i];
+            EACH(i, KEY_QUADS) sum += quad_squares[row_of(mine) * KEY_QUADS + i];
             inverse = inversesqrt(sum / KEY_COLUMNS + push.epsilon);
         }
         if (!is_normed(mine)) inverse = 1;

@@ -99,6 +99,9 @@ float peak_of(vec4 values) {
 
 // The nearest f16, with ties to even. The built-in packing rounds toward zero on AMD.
 uvec2 nearest_words(vec4 values) {
+#if FLOAT16
+    return uvec2(packFloat2x16(f16vec2(values.xy)), packFloat2x16(f16vec2(values.zw)));
+#else
     const uvec4 bits = floatBitsToUint(values), size = bits & 0x7fffffffu;
     const uvec4 normal = min(size - (112 << 23) + 0xfff + (size >> 13 & 1) >> 13, 0x7c00);
     const uvec4 subnormal = uvec4(roundEven(min(abs(values), 1) * 16777216));
@@ -106,6 +109,7 @@ uvec2 nearest_words(vec4 values) {
     const uvec4 codes =
         mix(rounded, uvec4(0x7e00), greaterThan(size, uvec4(0x7f800000u))) | bits >> 16 & 0x8000;
     return codes.xz | codes.yw << 16;
+#endif
 }
 
 // Two f16 in a word. normal_halves() may flush subnormal ones; halves() keeps them.

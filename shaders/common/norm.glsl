@@ -3,16 +3,22 @@
 const uint SQUARE_SPAN = VKMOE_MAX(SUBGROUP_SIZE, 1);
 shared vec2 shared_squares[THREADS / SQUARE_SPAN];
 
-// This thread's part of the squares of `count` values from `first`, both multiples of 4. It has
-// `at_once` loads in flight.
-float squares_of(uvec2 values, uint first, uint count, uint at_once) {
+float some_squares(uvec2 values, uint first, uint count, uint done, uint at_once) {
     float sum = 0;
-    [[dont_unroll]] for (uint done = 0; done < count / 4; done += at_once * THREADS)
     EACH(i, at_once) {
         const uint quad = done + i * THREADS + THREAD;
         const vec4 four = Float4s(values).v[first / 4 + min(quad, count / 4 - 1)];
         sum += mix(0.0, dot(four, four), quad < count / 4);
     }
+    return sum;
+}
+
+// This thread's part of the squares of `count` values from `first`, both multiples of 4. It has
+// `at_once` loads in flight, and the first are outside the loop, beside the caller's own.
+float squares_of(uvec2 values, uint first, uint count, uint at_once) {
+    float sum = some_squares(values, first, count, 0, at_once);
+    [[dont_unroll]] for (uint done = at_once * THREADS; done < count / 4; done += at_once * THREADS)
+        sum += some_squares(values, first, count, done, at_once);
     return sum;
 }
 
@@ -29,7 +35,9 @@ void share_squares(vec2 squares) {
 
 vec2 inverse_sizes(uvec2 counts, float epsilon) {
     vec2 sums = vec2(0);
-    for (uint i = 0; i < THREADS / SQUARE_SPAN; i++) sums += shared_squares[i];
+    const uint PARTS = THREADS / SQUARE_SPAN, AT_ONCE = PARTS % 16 == 0 ? 16 : PARTS;
+    [[dont_unroll]] for (uint first = 0; first < PARTS; first += AT_ONCE)
+        EACH(i, AT_ONCE) sums += shared_squares[first + i];
     return inversesqrt(sums / counts + epsilon);
 }
 

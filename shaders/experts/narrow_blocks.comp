@@ -11,25 +11,33 @@
 
 layout(push_constant) uniform Push { vkmoe_narrow_push push; };
 
+vec4 values[SCALE_BLOCKS][4];
+
+#define EACH_FOUR(column) \
+    EACH(b, SCALE_BLOCKS) [[unroll]] for (uint i = 0, column = (first + b) * VKMOE_BLOCK; i < 4; \
+                                          i++, column += 4)
+
+void load_normed(uint row, uint first) {
+    const uint columns = push.source.columns;
+    EACH_FOUR(column) {
+        values[b][i] =
+            load_values(push.source, row, column) * norm_weights(push.norm, column, columns);
+    }
+    share_squares(squares_of(push.source.values, row * push.source.stride, columns, 8));
+    barrier();
+    const float inverse = inverse_size(columns, push.norm.epsilon);
+    EACH_FOUR(column) values[b][i] *= inverse;
+}
+
 void main() {
     const uint row = gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;
     const uint first = (gl_WorkGroupID.z * THREADS + THREAD) * SCALE_BLOCKS,
                blocks = push.result.stride / VKMOE_BLOCK;
     if (gl_WorkGroupID.y >= token_count_of(push.extent)) return;
-    vec4 values[SCALE_BLOCKS][4];
-    uint peak = 0;
-    EACH(b, SCALE_BLOCKS) EACH(i, 4)
-        values[b][i] = load_values(push.source, row, (first + b) * VKMOE_BLOCK + 4 * i);
-    if (exists(push.norm.weights)) {
-        const uint columns = push.source.columns;
-        EACH(b, SCALE_BLOCKS) EACH(i, 4)
-            values[b][i] *= norm_weights(push.norm, (first + b) * VKMOE_BLOCK + 4 * i, columns);
-        share_squares(squares_of(push.source.values, row * push.source.stride, columns, 8));
-        barrier();
-        const float inverse = inverse_size(columns, push.norm.epsilon);
-        EACH(b, SCALE_BLOCKS) EACH(i, 4) values[b][i] *= inverse;
-    }
+    if (exists(push.norm.weights)) load_normed(row, first);
+    else if (first < blocks) EACH_FOUR(column) values[b][i] = load_values(push.source, row, column);
     if (first >= blocks) return;
+    uint peak = 0;
     EACH(b, SCALE_BLOCKS) peak = max(peak, block_peak(values[b]));
     EACH(b, SCALE_BLOCKS) store_block(push.result.values, push.result.scales,
                                       row * blocks + first + b, narrow_block(values[b], peak));

@@ -10,11 +10,11 @@
 layout(push_constant) uniform Push { vkmoe_sample_push push; };
 layout(buffer_reference, buffer_reference_align = 16) readonly buffer Draws { vkmoe_draw v[]; };
 
-const uint QUADS = VKMOE_CEIL(ROWS, 4), AT_ONCE = VKMOE_MIN(VKMOE_CEIL(QUADS, THREADS), 4);
+const uint QUADS = VKMOE_CEIL(ROWS, 4), AT_ONCE = VKMOE_MIN(VKMOE_CEIL(QUADS, THREADS), AHEAD);
 const uint DIGIT_BITS = 10, BINS = 1 << DIGIT_BITS, FARTHEST = (1 << 3 * DIGIT_BITS) - 1;
 const float LOWEST = -1e37, NEGLIGIBLE = 32; // halvings of the best id's weight
 
-// The largest score with its id, and the sum of 2^term as sum * 2^most.
+// The largest score with its id, and a sum in units of 2^most, or of 1 in the TOTAL pass.
 struct Summary {
     float score;
     uint id;
@@ -55,44 +55,66 @@ float gumbel(uint id) {
     return -log2(u < 1.0 / 64 ? u * (1 + u * (0.5 + u / 3)) : -log(1 - u));
 }
 
-void add_terms(float most, vec4 terms, vec4 sums, inout Summary to) {
+float most_of(vec4 values) { return max(max(values.x, values.y), max(values.z, values.w)); }
+
+void raise_most(float most, inout Summary to) {
     most = max(most, to.most);
-    to.sum = to.sum * exp2(to.most - most) + dot(exp2(terms - most), sums), to.most = most;
+    to.sum *= exp2(to.most - most), to.most = most;
 }
 
-void visit(uint pass, uint first, vec4 raw, vec4 logits, inout Summary mine) {
-    const bvec4 is_there = lessThan(first + uvec4(0, 1, 2, 3), uvec4(ROWS));
-    const vec4 halvings = (best - logits) * draw.rate;
-    const vec4 terms = mix(vec4(LOWEST), pass == BEST ? raw * LOG2_E : -halvings, is_there);
-    if (pass <= TOTAL)
-        add_terms(max(max(terms.x, terms.y), max(terms.z, terms.w)), terms, vec4(is_there), mine);
+// Each id takes a branch only where it may win, or be counted.
+void visit(uint pass, uint first, vec4 logits, inout Summary mine) {
+    if (pass == BEST ? most_of(logits) <= mine.score
+                     : (best - most_of(logits)) * draw.rate >= NEGLIGIBLE)
+        return;
     EACH(i, 4) {
+        const float halvings = (best - logits[i]) * draw.rate;
         const uint distance = distance_of(logits[i]);
         const bool is_kept =
-            is_there[i] && (pass == BEST || halvings[i] < NEGLIGIBLE && distance <= edge);
+            first + i < ROWS && (pass == BEST || halvings < NEGLIGIBLE && distance <= edge);
         if (pass == COUNT && is_kept && distance >> shift >> DIGIT_BITS == prefix)
             atomicAdd(bins[(distance >> shift) % BINS],
-                      by_mass ? uint(exp2(-halvings[i]) * unit_mass) : 1);
-        if (is_kept && (pass == BEST || pass == DRAW && exp2(-halvings[i]) >= draw.min_p)) {
-            const float score = pass == BEST ? logits[i] : gumbel(first + i) - halvings[i];
+                      by_mass ? uint(exp2(-halvings) * unit_mass) : 1);
+        if (is_kept && (pass == BEST || pass == DRAW && exp2(-halvings) >= draw.min_p)) {
+            const float score = pass == BEST ? logits[i] : gumbel(first + i) - halvings;
             if (score > mine.score) mine.score = score, mine.id = first + i;
         }
     }
 }
 
+// Past the row's end, logits are the lowest.
+vec4 load_logits(uint quad) {
+    const uint at = gl_WorkGroupID.x * (OUTPUT_STRIDE / 4) + min(quad, QUADS - 1);
+    const uvec4 ids = 4 * quad + (ROWS % 4 == 0 ? uvec4(0) : uvec4(0, 1, 2, 3));
+    return mix(vec4(LOWEST), Float4s(push.logits).v[at], lessThan(ids, uvec4(ROWS)));
+}
+
+float sum_of(vec4 values) { return values.x + values.y + (values.z + values.w); }
+
+void add_terms(vec4 logits[AT_ONCE], inout Summary to) {
+    float most = LOWEST;
+    EACH(i, AT_ONCE) most = max(most, most_of(logits[i]));
+    raise_most(most * LOG2_E, to);
+    EACH(i, AT_ONCE) to.sum += sum_of(exp2(logits[i] * LOG2_E - to.most));
+}
+
 Summary sweep(uint pass) {
     Summary mine = {LOWEST, 0, LOWEST, 0};
-    [[dont_unroll]] for (uint first = THREAD; first < QUADS; first += AT_ONCE * THREADS) {
-        vec4 raw[AT_ONCE];
-        uint seen[AT_ONCE];
-        EACH(i, AT_ONCE) {
+    // The other passes have more code for each logit, and wait less for memory.
+    const uint loads = pass == BEST ? AT_ONCE : VKMOE_CEIL(AT_ONCE, 2);
+#define EACH_LOAD(i) EACH(i, AT_ONCE) if (i < loads)
+    [[dont_unroll]] for (uint first = THREAD; first < QUADS; first += loads * THREADS) {
+        vec4 logits[AT_ONCE];
+        EACH_LOAD(i) logits[i] = load_logits(first + i * THREADS);
+        if (pass == BEST) add_terms(logits, mine);
+        if (draw.penalty != 1) EACH_LOAD(i) {
             const uint quad = min(first + i * THREADS, QUADS - 1);
-            raw[i] = Float4s(push.logits).v[gl_WorkGroupID.x * (OUTPUT_STRIDE / 4) + quad];
-            seen[i] = Words(push.draws).v[mix(draw.seen_at + quad / 8, 0u, draw.penalty == 1)];
+            const uint seen = Words(push.draws).v[draw.seen_at + quad / 8] >> quad % 8 * 4;
+            logits[i] = penalised(logits[i], first + i * THREADS < QUADS ? seen : 0);
         }
-        EACH(i, AT_ONCE) {
-            const uint quad = first + i * THREADS;
-            visit(pass, 4 * quad, raw[i], penalised(raw[i], seen[i] >> quad % 8 * 4), mine);
+        EACH_LOAD(i) {
+            if (pass == TOTAL) mine.sum += sum_of(exp2((logits[i] - best) * draw.rate));
+            else visit(pass, 4 * (first + i * THREADS), logits[i], mine);
         }
     }
     barrier();
@@ -104,7 +126,8 @@ Summary sweep(uint pass) {
             const Summary other = summaries[THREAD + apart];
             if (other.score > mine.score || other.score == mine.score && other.id < mine.id)
                 mine.score = other.score, mine.id = other.id;
-            add_terms(other.most, vec4(other.most), vec4(other.sum, 0, 0, 0), mine);
+            raise_most(other.most, mine);
+            mine.sum += other.sum * exp2(other.most - mine.most);
             summaries[THREAD] = mine;
         }
     }

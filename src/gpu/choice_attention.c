@@ -10,7 +10,7 @@ enum {
     BLOCK_KEYS = 64,
     MOST_ROWS = 64,
     MOST_DECODED_ROWS = 16,
-    FILLING = 512,       /* workgroups that keep a large GPU's memory busy */
+    FILLING = 256,       /* workgroups that keep a large GPU's memory busy */
     UNSPLIT_STAGES = 10, /* that take about as long as the merge does */
     MOST_SPLITS = 128,
 };
@@ -88,8 +88,8 @@ static bool size_tile(const vkmoe_capabilities *device, uint32_t strips, vkmoe_c
     const lane_budget budget = budget_of(device, c);
     const uint32_t unit = strips * c->MATRIX_N, units = VKMOE_CEIL(value_columns(c), unit);
     c->TILE_ROWS = device->software ? unit : VKMOE_MAX(unit, (uint32_t)BLOCK_KEYS);
-    c->STRIP = c->TILE_ROWS / strips;
     const uint32_t sums = budget.sums * c->THREADS;
+    c->STRIP = c->TILE_ROWS / strips;
     const uint32_t wanted = c->DECODING ? VKMOE_MIN(c->HEADS / c->KV_HEADS, MOST_DECODED_ROWS)
                             : device->software ? MOST_DECODED_ROWS
                                                : MOST_ROWS;
@@ -120,6 +120,7 @@ static bool find_kernel(const vkmoe_capabilities *device, const vkmoe_attention 
                               on_matrices ? device->subgroup_size : 0, strips * units.lanes);
     vkmoe_constants *c = &kernel->constants;
     c->MATRIX_M = units.m, c->MATRIX_N = units.n, c->MATRIX_K = units.k, c->DECODING = decoding;
+    c->ROLLED = !on_matrices || device->doubles_sums;
     set_heads(a, c);
     if (decoding) set_preparing(a, c);
     const float scale = vkmoe_or_one(a->score_scale);
@@ -143,7 +144,9 @@ vkmoe_kernel vkmoe_prepare_kernel(const vkmoe_capabilities *device, const vkmoe_
     const uint32_t heads = VKMOE_CEIL(group, VKMOE_CEIL(group, most));
     const uint32_t threads = vkmoe_doubled(64, (heads + 2) * quads / 2, VKMOE_SMALL_THREADS);
     vkmoe_kernel kernel =
-        vkmoe_kernel_of(VKMOE_SHADER_prepare, VKMOE_IN_F32, device->subgroup_size, threads);
+        vkmoe_kernel_of(VKMOE_SHADER_prepare,
+                        device->packs_float16 && device->float16 ? VKMOE_IN_F16 : VKMOE_IN_F32,
+                        device->subgroup_size, threads);
     set_heads(a, &kernel.constants);
     set_preparing(a, &kernel.constants);
     kernel.constants.TILE_TOKENS = heads;

@@ -99,7 +99,7 @@ vkmoe_arithmetic vkmoe_device_arithmetic(const vkmoe_capabilities *device) {
 vkmoe_kernel vkmoe_projection_kernel(const vkmoe_choosing *in) {
     const uint32_t pieces = pieces_of(in->layer->hidden);
     const uint32_t threads =
-        threads_for(in, pieces * VKMOE_BAND / 2, in->layer->routed.width > 4096 ? 128 : 256);
+        threads_for(in, pieces * VKMOE_BAND / 2, in->layer->routed.width >= 1536 ? 128 : 256);
     vkmoe_kernel kernel = vkmoe_kernel_of(VKMOE_SHADER_project, arithmetic_of(in),
                                           in->device->subgroup_size, threads);
     vkmoe_constants *c = &kernel.constants;

@@ -3,10 +3,13 @@
 #include <string.h>
 
 enum {
-    FEW_TOKENS = 8, /* always take the mat-vec */
-    /* So do these, unless the tiles are many enough to hide their wait for memory. */
+    /* Always take the mat-vec: on matrix units, and without them. */
+    FEW_TOKENS = 4,
+    FEW_PLAIN_TOKENS = 8,
+    /* Too few tiles to fill the GPU take as long whatever their number. Up to this many tokens, the
+     * mat-vec is faster than that until it has this many results. */
     SOME_TOKENS = 32,
-    BUSY_TILES = 64,
+    SOME_RESULTS = 20000,
     FILLING_TILES = 128,
 };
 
@@ -68,8 +71,12 @@ static void choose_product(const vkmoe_capabilities *device, const vkmoe_product
     vkmoe_choose_tiles(&in);
     vkmoe_kernel *narrow = &jobs[VKMOE_PRODUCT_NARROW];
     *narrow = choice.kernels[VKMOE_JOB_NARROW_TOKENS];
-    if (narrow->shader == VKMOE_SHADER_narrow_rows)
-        narrow->constants.HEADS = p->heads, narrow->constants.NORMED = p->normed;
+    if (narrow->shader == VKMOE_SHADER_narrow_rows) {
+        vkmoe_constants *c = &narrow->constants;
+        c->HEADS = p->heads, c->NORMED = p->normed;
+        c->workgroup_size = c->THREADS =
+            vkmoe_doubled(c->SUBGROUP_SIZE, p->columns / 16, c->THREADS);
+    }
     if (narrow->shader == VKMOE_SHADER_NONE && p->normed) *narrow = norm_kernel(device, p->columns);
     /* A software device is slow to compile, and gains nothing from a choice of sizes. */
     const uint32_t last = vkmoe_choose_class(&choice, device->software ? SOME_TOKENS : most_tokens);
@@ -90,7 +97,7 @@ static vkmoe_kernel sample_kernel(const vkmoe_capabilities *device, const vkmoe_
     const uint32_t threads =
         vkmoe_doubled(64, m->vocabulary / 16, VKMOE_MIN(512, device->max_threads));
     vkmoe_kernel kernel = vkmoe_kernel_of(VKMOE_SHADER_sample, VKMOE_IN_F32, 0, threads);
-    kernel.constants.ROWS = m->vocabulary;
+    kernel.constants.ROWS = m->vocabulary, kernel.constants.AHEAD = device->lean ? 2 : 8;
     kernel.constants.OUTPUT_STRIDE = vkmoe_run_of(m, true, 0).product.output_stride;
     return kernel;
 }
@@ -114,21 +121,23 @@ void vkmoe_choose_model(const vkmoe_capabilities *device, const vkmoe_architectu
     }
 }
 
-static uint32_t tiles_across(const vkmoe_kernel *tile) {
-    return vkmoe_row_blocks(tile) * tile->constants.HEADS;
+bool vkmoe_product_takes_tiles(const vkmoe_kernel *jobs, uint32_t tokens) {
+    if (tokens <= FEW_TOKENS) return false;
+    const vkmoe_kernel *tile = &jobs[vkmoe_choose_product_tile(jobs, tokens)];
+    if (tokens <= FEW_PLAIN_TOKENS && !vkmoe_is_matrix_tile(tile->shader)) return false;
+    return tokens > SOME_TOKENS ||
+           tokens * tile->constants.ROWS * tile->constants.HEADS > SOME_RESULTS;
 }
 
-/* The largest tile that the tokens fill at least half, unless that leaves the GPU idle. */
-uint32_t vkmoe_choose_product_job(const vkmoe_kernel *jobs, uint32_t tokens) {
-    uint32_t best = VKMOE_PRODUCT_FEW;
+/* The largest that the tokens fill more than half of, unless that leaves the GPU idle. */
+uint32_t vkmoe_choose_product_tile(const vkmoe_kernel *jobs, uint32_t tokens) {
+    uint32_t best = 0;
     for (uint32_t job = VKMOE_PRODUCT_TILES; job < VKMOE_PRODUCT_JOBS; job++) {
         if (jobs[job].shader == VKMOE_SHADER_NONE) continue;
-        const uint32_t size = jobs[job].constants.TILE_TOKENS;
-        if (best == VKMOE_PRODUCT_FEW ||
-            (2 * tokens > size &&
-             tiles_across(&jobs[job]) * VKMOE_CEIL(tokens, size) >= FILLING_TILES))
-            best = job;
+        const vkmoe_constants *c = &jobs[job].constants;
+        const uint32_t tiles =
+            vkmoe_row_blocks(&jobs[job]) * c->HEADS * VKMOE_CEIL(tokens, c->TILE_TOKENS);
+        if (!best || (2 * tokens > c->TILE_TOKENS && tiles >= FILLING_TILES)) best = job;
     }
-    const bool busy = best != VKMOE_PRODUCT_FEW && tiles_across(&jobs[best]) >= BUSY_TILES;
-    return tokens > (busy ? FEW_TOKENS : SOME_TOKENS) ? best : VKMOE_PRODUCT_FEW;
+    return best;
 }

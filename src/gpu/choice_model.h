@@ -47,5 +47,6 @@ void vkmoe_choose_model(const vkmoe_capabilities *device, const vkmoe_architectu
                         const vkmoe_model_capacity *capacity, const vkmoe_products *products,
                         vkmoe_kernel *kernels);
 
-/* Which of a product's jobs multiplies this many tokens. */
-uint32_t vkmoe_choose_product_job(const vkmoe_kernel *jobs, uint32_t tokens);
+/* Whether a product takes tiles for this many tokens and not the mat-vec, and then which job. */
+bool vkmoe_product_takes_tiles(const vkmoe_kernel *jobs, uint32_t tokens);
+uint32_t vkmoe_choose_product_tile(const vkmoe_kernel *jobs, uint32_t tokens);

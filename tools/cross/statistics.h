@@ -104,7 +104,9 @@ static const char *const *instructions_of(const vkmoe_kernel *kernel) {
                              *const PAIRS[] = {"v_dot2", "v_dot2", "v_dot2"};
     const vkmoe_shader shader = kernel->shader;
     if (kernel->arithmetic == VKMOE_IN_PAIR_DOTS) return PAIRS;
-    if (vkmoe_is_matrix_tile(shader) || shader == VKMOE_SHADER_ceiling_matrix) return MATRIX;
+    if (vkmoe_is_matrix_tile(shader) || shader == VKMOE_SHADER_ceiling_matrix ||
+        shader == VKMOE_SHADER_attend_matrix)
+        return MATRIX;
     return kernel->arithmetic == VKMOE_IN_INT8 && shader != VKMOE_SHADER_narrow_blocks ? BYTES
                                                                                        : NULL;
 }

@@ -1,13 +1,13 @@
-/* Compiles the kernels that a device gets for the benchmark's layers and some others, each named
- * LAYER.JOB, and prints what its driver says of them. Fails on a spill, and on a kernel that does
- * not use the instruction that it is for. Submits nothing.
+/* Compiles the kernels that a device gets for the benchmark's layers, some others and some whole
+ * models, each named LAYER.JOB, and prints what its driver says of them. Fails on a spill, and on a
+ * kernel that does not use the instruction that it is for. Submits nothing.
  *
  *   suite [--fast] [--no-matrix] [--matrix] [--assembly] [KNOB=VALUE]... [PATTERN]...
  *
  * --matrix fails where the device gets no matrix kernels. KNOB is a vkmoe_knob's number, and
  * patterns pick kernels by name. Under a layer that saves each pipeline's assembly in
  * CAPTURE_FOLDER, it names the pipelines and describes their hot loops instead. */
-#include "gpu/choice.h"
+#include "gpu/choice_model.h"
 #include "gpu/context.h"
 #include "gpu/probe.h"
 #include "gpu/workloads.h"
@@ -57,6 +57,45 @@ static const struct layer {
     {.name = "olmoe-bf16", {SIZES(2048, 1024, 64, 8, 0, BF16), .router_format = VKMOE_FORMAT_BF16}},
     {.name = "pixel-64", {SIZES(64, 64, 16, 2, 0, F16)}, .f16_tokens = true},
     {.name = "pixel-128", {SIZES(128, 256, 64, 2, 0, F16)}},
+};
+
+#define GROUPED(count, kv_count, each)                                                             \
+    .heads = (count), .kv_heads = (kv_count), .key_size = (each), .value_size = (each),            \
+    .rope = {.size = (each), .halves = true}
+#define LATENT(count, rank, key, value)                                                            \
+    .heads = (count), .kv_heads = 1, .key_size = (key), .value_size = (value), .latent = 512,      \
+    .query_rank = (rank), .rope.size = 64
+
+/* Without a vocabulary, only the attention is compiled. */
+static const struct model {
+    const char *name;
+    vkmoe_attention attention;
+    uint32_t hidden, vocabulary;
+    vkmoe_format format;
+} MODELS[] = {
+    {"qwen3-30b",
+     {GROUPED(32, 4, 128), .head_norm = VKMOE_HEAD_NORM_EACH},
+     2048,
+     151936,
+     VKMOE_FORMAT_Q4_K},
+    {"v2-lite", {LATENT(16, 0, 192, 128)}, 2048, 102400, VKMOE_FORMAT_Q4_0},
+    {"gpt-oss", {GROUPED(64, 8, 64)}, 2880, 201088, VKMOE_FORMAT_Q8_0},
+    {"olmoe",
+     {GROUPED(16, 16, 128), .head_norm = VKMOE_HEAD_NORM_ALL},
+     2048,
+     50304,
+     VKMOE_FORMAT_BF16},
+    {.name = "v3", {LATENT(128, 1536, 192, 128)}},
+    {.name = "glm-flash", {LATENT(20, 768, 256, 256)}},
+    {.name = "head-80", {GROUPED(24, 2, 80)}},
+    {.name = "head-256", {GROUPED(16, 2, 256), .head_norm = VKMOE_HEAD_NORM_EACH}},
+};
+
+static const char *const MODEL_JOBS[VKMOE_MODEL_PACK] = {
+    [VKMOE_MODEL_EMBED] = "embed",   [VKMOE_MODEL_EMBED_LAST] = "embed",
+    [VKMOE_MODEL_NORM] = "norm",     [VKMOE_MODEL_PREPARE] = "prepare",
+    [VKMOE_MODEL_ATTEND] = "attend", [VKMOE_MODEL_DECODE] = "attend-one",
+    [VKMOE_MODEL_MERGE] = "merge",   [VKMOE_MODEL_SAMPLE] = "sample",
 };
 
 static const char *const JOBS[VKMOE_JOB_TILES] = {
@@ -117,6 +156,12 @@ static void describe_loop(const vkmoe_kernel *kernel, FILE *file) {
     uint32_t products = c->TILE_TOKENS * pieces * VKMOE_PIECE / c->THREADS;
     uint32_t tokens = c->TILE_TOKENS, inner = 1, innermost = 1;
     switch (kernel->shader) {
+    case VKMOE_SHADER_attend_matrix:
+        products = c->TILE_TOKENS * c->TILE_ROWS *
+                   ((c->LATENT ? c->LATENT + c->ROPE_SIZE : c->KEY_SIZE) + c->RUN_COLUMNS) /
+                   c->THREADS;
+        break;
+    case VKMOE_SHADER_project:
     case VKMOE_SHADER_matvec_up:
     case VKMOE_SHADER_matvec_down: products = 2 * c->AHEAD * VKMOE_PIECE, tokens = 1; break;
     case VKMOE_SHADER_matrix_registers: break;
@@ -185,6 +230,39 @@ static void compile_layer(const struct layer *layer, vkmoe_wishes wishes) {
     }
 }
 
+static void compile_model(const struct model *model) {
+    static vkmoe_products products;
+    static vkmoe_kernel kernels[VKMOE_MODEL_PRODUCTS + 16 * VKMOE_PRODUCT_JOBS];
+    vkmoe_block block = {0};
+    for (uint32_t i = 0; i < VKMOE_PROJECTION_COUNT; i++) block.formats[i] = model->format;
+    const vkmoe_architecture m = {VKMOE_MAX(model->hidden, 8),
+                                  VKMOE_MAX(model->vocabulary, 1),
+                                  1,
+                                  .attention = model->attention,
+                                  .blocks = &block,
+                                  .embedding_format = model->format,
+                                  .tied = true};
+    vkmoe_products_list(&m, &products);
+    vkmoe_choose_model(&device->context->capabilities, &m,
+                       &(vkmoe_model_capacity){.step_tokens = VKMOE_MAX_STEP_TOKENS}, &products,
+                       kernels);
+    const uint32_t end = model->vocabulary ? vkmoe_model_jobs(&products) : VKMOE_MODEL_MERGE;
+    for (uint32_t job = model->vocabulary ? 0 : VKMOE_MODEL_PREPARE; job < end; job++) {
+        const vkmoe_constants *c = &kernels[job].constants;
+        const uint32_t own = (job - VKMOE_MODEL_PRODUCTS) % VKMOE_PRODUCT_JOBS;
+        char name[96];
+        if (job < VKMOE_MODEL_PACK)
+            snprintf(name, sizeof name, "%s.%s", model->name, MODEL_JOBS[job]);
+        else if (job < VKMOE_MODEL_PRODUCTS) continue;
+        else if (own == VKMOE_PRODUCT_NARROW)
+            snprintf(name, sizeof name, "%s.narrow-%u", model->name, c->COLUMNS);
+        else
+            snprintf(name, sizeof name, "%s.%ux%u-%u", model->name, c->ROWS, c->COLUMNS,
+                     own ? c->TILE_TOKENS : 1);
+        if (vkmoe_first_kernel_like(kernels, job) == job) compile(&kernels[job], name);
+    }
+}
+
 /* The probes, the ceilings, and the balance of V3's experts. */
 static void compile_others(void) {
     const vkmoe_capabilities *found = &device->context->capabilities;
@@ -239,6 +317,7 @@ int main(int count, char **arguments) {
         require(VKMOE_FAIL(&error, VKMOE_ERROR_UNSUPPORTED, "kernels are missing: %s",
                            found->subgroup_size ? found->why_no_matrix : found->why_no_subgroups));
     for (size_t i = 0; i < VKMOE_COUNT(LAYERS); i++) compile_layer(&LAYERS[i], wishes);
+    for (size_t i = 0; i < VKMOE_COUNT(MODELS); i++) compile_model(&MODELS[i]);
     if (!captured) compile_others();
     vkmoe_device_close(device);
     if (failures) printf("%u kernels failed\n", failures);
