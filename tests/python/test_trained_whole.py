@@ -22,7 +22,8 @@ pytestmark = pytest.mark.skipif(not PROGRAM.exists(), reason="needs build/vkmoe"
 
 
 class Trained:
-    def __init__(self, name):
+    def __init__(self, name, new_tokens, text_tokens):
+        self.new_tokens, self.text_tokens = new_tokens, text_tokens
         self.folder = download(name)
         self.tokenizer = AutoTokenizer.from_pretrained(self.folder)
         self.stock = AutoModelForCausalLM.from_pretrained(self.folder, dtype=torch.float32)
@@ -39,12 +40,13 @@ class Trained:
 @pytest.fixture(
     scope="module",
     params=[
-        pytest.param(SMOLLM, id="smollm"),
-        pytest.param(GRANITE, id="granite", marks=pytest.mark.slow),
+        pytest.param((SMOLLM, 8, 48), id="smollm-short"),
+        pytest.param((SMOLLM, 64, 512), id="smollm", marks=pytest.mark.slow),
+        pytest.param((GRANITE, 64, 512), id="granite", marks=pytest.mark.slow),
     ],
 )
 def trained(request):
-    return Trained(request.param)
+    return Trained(*request.param)
 
 
 def test_greedy_ids(trained, tmp_path):
@@ -52,15 +54,15 @@ def test_greedy_ids(trained, tmp_path):
     prompt = trained.tokenizer.apply_chat_template(
         [{"role": "user", "content": QUESTION}], add_generation_prompt=True, return_dict=False
     )
-    path = tmp_path / "logits.safetensors"
-    new = trained.vkmoe("generate", prompt, "--max-tokens", 64, "--logits", path)["ids"]
+    path, count = tmp_path / "logits.safetensors", trained.new_tokens
+    new = trained.vkmoe("generate", prompt, "--max-tokens", count, "--logits", path)["ids"]
     expected, found = trained.logits(prompt + new), load_file(path)["logits"]
-    choices = expected[-64:]
-    behind = choices.amax(1) - choices[range(64), new]
+    choices = expected[-count:]
+    behind = choices.amax(1) - choices[range(count), new]
     errors = (found - expected).norm(dim=1) / expected.norm(dim=1)
     print(f"\n{trained.tokenizer.decode(new)!r}")
     print(
-        f"{(behind == 0).sum()} of 64 ids are the same; the worst is behind by {behind.max():.1e}"
+        f"{(behind == 0).sum()} of {count} ids are the same; the worst lags by {behind.max():.1e}"
     )
     print(f"logits: median error {errors.median():.1e}, worst {errors.max():.1e}")
     assert behind.max() <= NEAR_TIE
@@ -69,7 +71,7 @@ def test_greedy_ids(trained, tmp_path):
 
 
 def test_perplexity(trained):
-    ids = trained.tokenizer.encode(TEXT.read_text("utf-8"))[:512]
+    ids = trained.tokenizer.encode(TEXT.read_text("utf-8"))[: trained.text_tokens]
     loss = torch.nn.functional.cross_entropy(trained.logits(ids), torch.tensor(ids[1:]))
     found = trained.vkmoe("perplexity", ids)
     ours, expected = found["results"][0]["perplexity"], math.exp(loss)
