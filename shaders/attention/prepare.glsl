@@ -81,23 +81,40 @@ vec4 load_turned(uint mine, uint at, uint head, uint position, uint column, inou
     return mix(own, turned, bvec4(turns));
 }
 
+struct Eight {
+    vec4 values[2];
+    float squares;
+};
+
 // Queries past the group's last repeat it.
-void prepare(uint token, uint position, uint kv_head, uint first_head) {
-    vec4 values[MY_QUADS][2];
-    float squares[MY_QUADS], latent_squares = 0;
-    EACH(mine, MY_QUADS) {
-        const uint query = kv_head * GROUP_HEADS + min(first_head + row_of(mine), GROUP_HEADS - 1);
-        const uint head = mix(kv_head, query, is_query(mine));
-        const uint at = source_of(mine, token, kv_head, head);
-        squares[mine] = 0;
-        EACH(i, 2) {
-            values[mine][i] =
-                load_turned(mine, at, head, position, 8 * quad_of(mine) + 4 * i, squares[mine]);
-        }
+Eight load_eight(uint mine, uint token, uint position, uint kv_head, uint first_head) {
+    const uint query = kv_head * GROUP_HEADS + min(first_head + row_of(mine), GROUP_HEADS - 1);
+    const uint head = mix(kv_head, query, is_query(mine));
+    const uint at = source_of(mine, token, kv_head, head), column = 8 * quad_of(mine);
+    Eight eight;
+    eight.squares = 0;
+    EACH(i, 2) {
+        const vec4 four = load_turned(mine, at, head, position, column + 4 * i, eight.squares);
+        eight.values[i] = four;
     }
-    EACH(mine, MY_QUADS) if (mine * THREADS + THREAD < PREPARED_QUADS) {
-        if (HEAD_NORM == VKMOE_NORM_EACH) quad_squares[index_of(mine)] = squares[mine];
-        if (is_normed(mine)) latent_squares += squares[mine];
+    return eight;
+}
+
+// A thread with the registers to load AHEAD keeps all its values while the norms are found. Any
+// other takes them in turn, and loads them again.
+const uint KEPT = AHEAD != 0 ? MY_QUADS : 1;
+#define EACH_MINE(mine) \
+    [[dont_unroll]] for (uint first = 0; first < MY_QUADS / KEPT; first++) \
+    [[unroll]] for (uint k = 0, mine = AHEAD != 0 ? 0 : first; k < KEPT; k++, mine++)
+
+void prepare(uint token, uint position, uint kv_head, uint first_head) {
+    Eight eights[KEPT];
+    float latent_squares = 0;
+    if (AHEAD != 0) EACH(k, KEPT) eights[k] = load_eight(k, token, position, kv_head, first_head);
+    EACH_MINE(mine) if (mine * THREADS + THREAD < PREPARED_QUADS) {
+        if (AHEAD == 0) eights[k] = load_eight(mine, token, position, kv_head, first_head);
+        if (HEAD_NORM == VKMOE_NORM_EACH) quad_squares[index_of(mine)] = eights[k].squares;
+        if (is_normed(mine)) latent_squares += eights[k].squares;
     }
     const uvec2 ALL = uvec2(HEADS * KEY_SIZE, KV_HEADS * KEY_SIZE);
     if (LATENT != 0) share_squares(latent_squares);
@@ -110,7 +127,8 @@ void prepare(uint token, uint position, uint kv_head, uint first_head) {
     vec2 inverses = vec2(1); // for a query, and for the key
     if (LATENT != 0) inverses.y = inverse_size(LATENT, push.epsilon);
     if (HEAD_NORM == VKMOE_NORM_ALL) inverses = inverse_sizes(ALL, push.epsilon);
-    EACH(mine, MY_QUADS) {
+    EACH_MINE(mine) {
+        if (AHEAD == 0) eights[k] = load_eight(mine, token, position, kv_head, first_head);
         float inverse = is_query(mine) ? inverses.x : inverses.y;
         if (HEAD_NORM == VKMOE_NORM_EACH) {
             float sum = 0;
@@ -120,7 +138,7 @@ void prepare(uint token, uint position, uint kv_head, uint first_head) {
         if (!is_normed(mine)) inverse = 1;
         if (mine * THREADS + THREAD < PREPARED_QUADS)
             put_prepared(row_of(mine), quad_of(mine),
-                         uvec4(nearest_words(values[mine][0] * inverse),
-                               nearest_words(values[mine][1] * inverse)));
+                         uvec4(nearest_words(eights[k].values[0] * inverse),
+                               nearest_words(eights[k].values[1] * inverse)));
     }
 }

@@ -30,7 +30,9 @@ typedef struct lane_budget {
 } lane_budget;
 
 static lane_budget budget_of(const vkmoe_capabilities *device, const vkmoe_constants *c) {
-    if (device->lean) return (lane_budget){device->doubles_sums ? 16 : 32, 16, 4, 0};
+    const bool on_matrices = c->SUBGROUP_SIZE != 0;
+    if (device->lean && (device->doubles_sums || !on_matrices)) return (lane_budget){16, 8, 2, 0};
+    if (device->lean) return (lane_budget){32, 16, c->DECODING ? 2 : 4, 0};
     /* Only NVIDIA's operands are small enough to leave room for more sums. */
     return (lane_budget){c->MATRIX_N == 8 ? 128 : 64, 32, 8, c->DECODING ? 24 : 8};
 }
@@ -76,7 +78,7 @@ static bool fits(const vkmoe_capabilities *device, vkmoe_constants *c) {
         rows * VKMOE_PITCH_QUADS(keys) + c->STAGE_KEYS * VKMOE_PITCH_QUADS(c->RUN_COLUMNS);
     c->SHARED_QUADS = VKMOE_MAX(kept + VKMOE_MAX(scoring, summing) + rows / 4,
                                 c->MATRIX_M * (c->RUN_COLUMNS / 4 + 1));
-    const uint32_t own = c->DECODING ? (key_columns(c) + value_columns(c)) / 8 : 1;
+    const uint32_t own = c->DECODING ? (key_columns(c) + (c->LATENT ? 0 : c->VALUE_SIZE)) / 8 : 1;
     const uint32_t squares = c->HEAD_NORM == VKMOE_NORM_EACH ? rows * c->KEY_SIZE / 8 + own : 1;
     const uint32_t pairs = c->THREADS + c->THREADS / VKMOE_MAX(c->SUBGROUP_SIZE, 1) + rows;
     return 16 * (c->SHARED_QUADS + own + 2) + 8 * pairs + 4 * squares <= device->shared_bytes;
@@ -113,19 +115,23 @@ static bool find_kernel(const vkmoe_capabilities *device, const vkmoe_attention 
         on_matrices ? device->matrix : (vkmoe_matrix_units){.m = 8, .n = 16, .k = 8, .lanes = 32};
     const uint32_t columns = vkmoe_value_columns(a);
     const uint32_t threads = VKMOE_MIN(columns > 256 ? 256 : 128, device->max_threads);
-    const uint32_t strips = vkmoe_doubled(VKMOE_MIN(4, threads / units.lanes), columns / units.n,
-                                          VKMOE_MIN(threads / units.lanes, 8));
     *kernel = vkmoe_kernel_of(on_matrices ? VKMOE_SHADER_attend_matrix : VKMOE_SHADER_attend_plain,
                               on_matrices ? VKMOE_IN_F16 : VKMOE_IN_F32,
-                              on_matrices ? device->subgroup_size : 0, strips * units.lanes);
+                              on_matrices ? device->subgroup_size : 0, 0);
     vkmoe_constants *c = &kernel->constants;
     c->MATRIX_M = units.m, c->MATRIX_N = units.n, c->MATRIX_K = units.k, c->DECODING = decoding;
-    c->ROLLED = !on_matrices || device->doubles_sums;
+    c->ROLLED = !on_matrices || device->doubles_sums || (device->lean && decoding);
     set_heads(a, c);
     if (decoding) set_preparing(a, c);
     const float scale = vkmoe_or_one(a->score_scale);
     memcpy(&c->SCALE_BITS, &scale, sizeof scale);
-    return size_tile(device, strips, c);
+    const uint32_t most = VKMOE_MIN(threads / units.lanes, 8), least = VKMOE_MIN(most, 4);
+    for (uint32_t strips = vkmoe_doubled(least, columns / units.n, most); strips >= least;
+         strips /= 2) {
+        c->workgroup_size = c->THREADS = strips * units.lanes;
+        if (size_tile(device, strips, c)) return true;
+    }
+    return false;
 }
 
 /* The plain kernel fits the largest heads into the least shared memory that a device may have. */
@@ -149,7 +155,7 @@ vkmoe_kernel vkmoe_prepare_kernel(const vkmoe_capabilities *device, const vkmoe_
                         device->subgroup_size, threads);
     set_heads(a, &kernel.constants);
     set_preparing(a, &kernel.constants);
-    kernel.constants.TILE_TOKENS = heads;
+    kernel.constants.TILE_TOKENS = heads, kernel.constants.AHEAD = !device->lean;
     return kernel;
 }
 

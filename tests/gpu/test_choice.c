@@ -1,4 +1,6 @@
-/* Kernel choice keeps within the limits of every kind of device, for layers up to the largest. */
+/* Kernel choice keeps within the limits of every kind of device, for layers and heads up to the
+ * largest. */
+#include "gpu/choice_attention.h"
 #include "gpu/scratch.h"
 #include "support/suite.h"
 
@@ -123,6 +125,42 @@ START_TEST(kernels_and_grids_fit) {
 }
 END_TEST
 
+static void check_attention(const vkmoe_capabilities *device, const vkmoe_attention *a,
+                            bool decoding) {
+    const vkmoe_kernel kernel = vkmoe_attention_kernel(device, a, decoding);
+    const vkmoe_constants *c = &kernel.constants;
+    check_kernel(device, &kernel);
+    ck_assert_uint_ge(c->TILE_TOKENS, VKMOE_MAX(c->MATRIX_M, VKMOE_LEAST_TILE_ROWS));
+    ck_assert_uint_eq(c->THREADS % c->TILE_TOKENS, 0);
+    ck_assert_uint_eq(c->STRIP % c->MATRIX_N, 0);
+    ck_assert_uint_eq(c->RUN_COLUMNS % (c->TILE_ROWS / c->STRIP * c->MATRIX_N), 0);
+    ck_assert_uint_eq(c->TILE_ROWS % c->STAGE_KEYS + c->STAGE_KEYS % c->MATRIX_K, 0);
+    if (device->matrix.m && device->matrix.lanes <= 32 && vkmoe_key_columns(a) <= 576)
+        ck_assert_int_eq(kernel.shader, VKMOE_SHADER_attend_matrix);
+    for (uint32_t tokens = 1; tokens <= 1024; tokens *= 4) {
+        const uint32_t splits = vkmoe_choose_splits(c, tokens, tokens, VKMOE_MAX_CONTEXT);
+        ck_assert(splits == 1 || splits * tokens * a->heads <= VKMOE_MOST_SPLIT_ROWS);
+    }
+}
+
+START_TEST(every_head_has_a_tile) {
+    for (uint32_t size = 16; size <= VKMOE_MAX_HEAD_SIZE; size += 8)
+        for (uint32_t heads = 1; heads <= 125; heads *= 5) {
+            const vkmoe_attention grouped = {heads,
+                                             1,
+                                             size,
+                                             size,
+                                             .head_norm = VKMOE_HEAD_NORM_EACH,
+                                             .rope.size = size},
+                                  latent = {heads, 1, 64, 64, .latent = size - 8, .rope.size = 8};
+            for (int decoding = 0; decoding < 2; decoding++) {
+                check_attention(&DEVICES[_i].device, &grouped, decoding);
+                check_attention(&DEVICES[_i].device, &latent, decoding);
+            }
+        }
+}
+END_TEST
+
 START_TEST(every_knob_keeps_within_the_limits) {
     vkmoe_capabilities device = DEVICES[_i].device;
     device.int8 = true;
@@ -192,6 +230,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, kernels_and_grids_fit, 0, VKMOE_COUNT(DEVICES));
     tcase_add_loop_test(tests, scratch_for_some_tokens_serves_fewer, 0, VKMOE_COUNT(DEVICES));
     tcase_add_loop_test(tests, every_knob_keeps_within_the_limits, 0, VKMOE_COUNT(DEVICES));
+    tcase_add_loop_test(tests, every_head_has_a_tile, 0, VKMOE_COUNT(DEVICES));
     tcase_add_test(tests, nvidia_gets_the_tiles_that_were_fastest);
     tcase_add_loop_test(tests, weights_grow_by_at_most_a_twentieth, 0, VKMOE_FORMAT_COUNT);
     suite_add_tcase(suite, tests);
