@@ -10,8 +10,8 @@ enum {
     BLOCK_KEYS = 64,
     MOST_ROWS = 64,
     MOST_DECODED_ROWS = 16,
-    FILLING = 256,       /* workgroups that keep a large GPU's memory busy */
-    UNSPLIT_STAGES = 10, /* that take about as long as the merge does */
+    FILLING = 256,      /* workgroups that keep a large GPU's memory busy */
+    UNSPLIT_STAGES = 7, /* that take about as long as the merge does */
     MOST_SPLITS = 128,
 };
 
