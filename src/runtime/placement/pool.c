@@ -18,11 +18,12 @@ vkmoe_status vkmoe_set_create(vkmoe_layer *layer, const bool *held, vkmoe_error 
     const uint32_t experts = layer->description.experts;
     vkmoe_pool *pool = vkmoe_pool_find(&layer->device->pools, &layer->description);
     if (!pool) return VKMOE_FAIL_MEMORY(error);
+    pool->device = layer->device; /* the pool stays in the list, whatever fails below */
     const size_t most = (size_t)pool->count + experts;
     vkmoe_placed_expert **all =
         realloc(pool->experts, most * (sizeof(void *) + sizeof(vkmoe_rank)));
     if (!all) return VKMOE_FAIL_MEMORY(error);
-    pool->device = layer->device, pool->experts = all;
+    pool->experts = all;
     pool->ranks = (vkmoe_rank *)(all + most);
     vkmoe_expert_set *set = calloc(1, sizeof *set + experts * sizeof(vkmoe_placed_expert));
     if (!set) return VKMOE_FAIL_MEMORY(error);
