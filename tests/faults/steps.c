@@ -197,6 +197,58 @@ static vkmoe_status ablate(world *w, vkmoe_error *error) {
     return VKMOE_OK;
 }
 
+static const int32_t IDS[] = {3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8};
+enum { ID_COUNT = VKMOE_COUNT(IDS), VOCABULARY = 10 };
+
+static vkmoe_status generate_model(world *w, vkmoe_error *error) {
+    if (w->model_weights) return VKMOE_OK;
+    const vkmoe_block blocks[] = {{.mlp = DESCRIPTION}, {.mlp = DESCRIPTION}};
+    const vkmoe_architecture architecture = {
+        .hidden = HIDDEN,
+        .vocabulary = VOCABULARY,
+        .layers = VKMOE_COUNT(blocks),
+        .norm_epsilon = 1e-5F,
+        .attention = {2, 1, 16, 16, .score_scale = 0.25F, .rope = {.size = 16, .base = 100}},
+        .blocks = blocks,
+        .tied = true};
+    return vkmoe_model_weights_generate(&architecture, 0, &w->model_weights, error);
+}
+
+static vkmoe_status use_model_reference(world *w, vkmoe_error *error) {
+    vkmoe_fit fits[2];
+    VKMOE_TRY(generate_model(w, error));
+    VKMOE_TRY(vkmoe_reference_run_model(w->model_weights, IDS, ID_COUNT, w->output, error));
+    VKMOE_TRY(vkmoe_model_fit_estimate(&w->model_weights->architecture, NULL, NULL, NULL, 2, fits,
+                                       error));
+    w->figure = size_of(w->output, ID_COUNT * VOCABULARY) + (double)fits[1].experts;
+    return VKMOE_OK;
+}
+
+/* Feeds what the sequence lacks of its first `length` ids. A failed feed must add none. */
+static vkmoe_status feed_to(world *w, uint32_t first, uint32_t length, vkmoe_error *error) {
+    uint32_t held;
+    vkmoe_model_get_ids(w->model, 0, &held);
+    if (held > first) return VKMOE_OK;
+    const vkmoe_feed feed = {.ids = IDS + first,
+                             .count = length - first,
+                             .logits = w->output + first * VOCABULARY,
+                             .logit_rows = length - first};
+    return vkmoe_model_feed(w->model, &feed, 1, error);
+}
+
+/* Tried again, it goes on with the model and the sequence that a failure left. */
+static vkmoe_status use_model(world *w, vkmoe_error *error) {
+    const vkmoe_model_params params = {.capacity = {.context = ID_COUNT, .step_tokens = 9}};
+    VKMOE_TRY(generate_model(w, error));
+    if (!w->model)
+        VKMOE_TRY(vkmoe_model_load(w->device, w->model_weights, &params, &w->model, error));
+    VKMOE_TRY(feed_to(w, 0, ID_COUNT - 1, error));
+    vkmoe_model_keep_prefix(w->model, 0, IDS, ID_COUNT - 1);
+    VKMOE_TRY(feed_to(w, ID_COUNT - 1, ID_COUNT, error));
+    w->figure = size_of(w->output, ID_COUNT * VOCABULARY);
+    return vkmoe_model_switch(w->model, &ONE_MORE, false, error);
+}
+
 const step STEPS[] = {
     {"generate", generate, NOTHING, false},
     {"open", open_device, WEIGHTS, false},
@@ -214,11 +266,15 @@ const step STEPS[] = {
     {"chain", time_chain, LAYER, true},
     {"balancer", balance, LAYER, false},
     {"ablation", ablate, LAYER, true},
+    {"model's reference", use_model_reference, NOTHING, false},
+    {"model", use_model, DEVICE, true},
 };
 const uint32_t STEP_COUNT = VKMOE_COUNT(STEPS);
 
 void world_destroy(world *w) {
     vkmoe_layer_destroy(w->layer);
+    vkmoe_model_destroy(w->model);
     vkmoe_device_close(w->device);
+    vkmoe_model_weights_destroy(w->model_weights);
     vkmoe_weights_destroy(w->weights);
 }

@@ -15,6 +15,8 @@ typedef struct world {
     vkmoe_weights *weights;
     vkmoe_device *device;
     vkmoe_layer *layer;
+    vkmoe_model_weights *model_weights;
+    vkmoe_model *model;
 
     float input[TOKENS * HIDDEN], output[TOKENS * HIDDEN], expert_weights[TOKENS * EXPERTS];
     int32_t expert_ids[TOKENS * EXPERTS];
