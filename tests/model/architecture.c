@@ -1,5 +1,6 @@
 /* What follows from an architecture, and that each refusal of a whole model says what is wrong. */
 #include "model/architecture.h"
+#include "layers.h"
 #include "models.h"
 
 #define BAD_MODEL(change, words)                                                                   \

@@ -1,7 +1,13 @@
 /* Small whole models for the tests of the reference, the core and the runtime. */
 #pragma once
 
-#include "model/layers.h"
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <vkmoe/generate.h>
+#include <vkmoe/reference.h>
+
+#include "support/suite.h"
 
 enum { MOST_TEST_LAYERS = 64 };
 

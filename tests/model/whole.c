@@ -3,6 +3,7 @@
  * and the output, as a device does. */
 #include "model/architecture.h"
 #include "model/rope.h"
+#include "layers.h"
 #include "models.h"
 
 #include <complex.h>
