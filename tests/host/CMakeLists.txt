@@ -27,6 +27,10 @@ add_host_test(barriers vkmoe-core)
 add_test(NAME host-barriers-matrix COMMAND test-host-barriers)
 set_tests_properties(host-barriers-matrix PROPERTIES SKIP_RETURN_CODE 77
   ENVIRONMENT VKMOE_TEST_VARIANT=matrix)
+add_host_test(model vkmoe-core m)
+target_sources(test-host-model PRIVATE ../model/models.c)
+set_tests_properties(host-model PROPERTIES
+  ENVIRONMENT "GALLIVM_PERF=nopt;VK_KHRONOS_VALIDATION_VALIDATE_SYNC=true")
 
 # A copy of the core whose calls to the C heap go to ledger.c.
 set(counted_core ${CMAKE_CURRENT_BINARY_DIR}/libvkmoe-core-counted.a)

@@ -4,7 +4,7 @@
 #include <vkmoe/generate.h>
 #include <vkmoe/reference.h>
 
-enum { EXPERTS = 6, STAGING_BYTES = 1 << 20 };
+enum { EXPERTS = 6, MOST_EXPERTS = 8, STAGING_BYTES = 1 << 20 };
 
 /* One format and one width throughout, so that lavapipe has few kernels to compile. */
 #define EXPERT                                                                                     \
@@ -73,14 +73,16 @@ static vkmoe_range record_part(const layer *l, VkCommandBuffer commands, uint32_
 }
 
 void layer_record_upload(layer *l, VkCommandBuffer commands) {
-    const vkmoe_sizes sizes = vkmoe_description_get_sizes(&l->weights->description);
+    const vkmoe_description *d = &l->weights->description;
+    const vkmoe_sizes sizes = vkmoe_description_get_sizes(d);
     vkmoe_staging staging = {.range = engine_take(STAGING_BYTES)};
     staging.mapped = engine_bytes(staging.range);
-    vkmoe_range experts[EXPERTS];
-    for (uint32_t i = 0; i < EXPERTS; i++)
+    vkmoe_range experts[MOST_EXPERTS], shared = {0};
+    ck_assert_uint_le(d->experts, MOST_EXPERTS);
+    for (uint32_t i = 0; i < d->experts; i++)
         experts[i] = record_part(l, commands, i, sizes.expert_bytes, &staging);
-    const vkmoe_range shared =
-        record_part(l, commands, VKMOE_PART_SHARED, sizes.shared_bytes, &staging);
+    if (d->shared.width)
+        shared = record_part(l, commands, VKMOE_PART_SHARED, sizes.shared_bytes, &staging);
     l->router = record_part(l, commands, VKMOE_PART_ROUTER, sizes.router_bytes, &staging);
     l->table = engine_take(sizes.table_bytes);
     ASSERT_OK(vkmoe_table_record(l->plan, commands, experts, shared, l->table, &error));
@@ -91,7 +93,7 @@ void layer_free(const layer *l) {
     vkmoe_weights_destroy(l->weights);
 }
 
-static vkmoe_range span(vkmoe_range first, vkmoe_range last) {
+vkmoe_range span(vkmoe_range first, vkmoe_range last) {
     return (vkmoe_range){first.buffer, first.offset, last.offset + last.bytes - first.offset};
 }
 

@@ -67,4 +67,7 @@ void frame_run(const frame *f);
 /* Requires tokens `first` to `end` - 1 to be right, and the results of all others to be spoiled. */
 void frame_verify(const frame *f, uint32_t first, uint32_t end);
 
+/* From the start of one range to the end of another. */
+vkmoe_range span(vkmoe_range first, vkmoe_range last);
+
 bool is_spoiled(const void *bytes, size_t count);
