@@ -1,5 +1,6 @@
 /* Linked between the program and the library, to spoil what a real device answers.
  * PLANTED_PATH: the kernel path whose last token comes out 2% too large.
+ * PLANTED_MODEL: if set, the logits of 5 ids are 4% too large, and a drawn id is one too high.
  * PLANTED_NAME: the name of the device, which is then a GPU too small for any layer, and is listed
  * twice after one that is not there.
  * PLANTED_SIGNAL: the number of a signal that comes with a batch of 7 tokens.
@@ -14,6 +15,7 @@
 #define WRAP(name) __typeof__(name) __real_##name, __wrap_##name
 WRAP(vkmoe_layer_load);
 WRAP(vkmoe_layer_run);
+WRAP(vkmoe_model_feed);
 WRAP(vkmoe_devices_list);
 WRAP(vkmoe_device_get_info);
 WRAP(vkmoe_device_get_room);
@@ -37,6 +39,17 @@ vkmoe_status __wrap_vkmoe_layer_run(vkmoe_layer *layer, const vkmoe_batch *batch
     if (path && !strcmp(path, vkmoe_layer_get_path(layer, batch->tokens)))
         for (size_t i = 0; i < hidden; i++)
             batch->output[(batch->tokens - 1) * hidden + i] *= 1.02F;
+    return status;
+}
+
+vkmoe_status __wrap_vkmoe_model_feed(vkmoe_model *model, const vkmoe_feed *feeds, uint32_t count,
+                                     vkmoe_error *error) {
+    const vkmoe_status status = __real_vkmoe_model_feed(model, feeds, count, error);
+    if (!getenv("PLANTED_MODEL") || !feeds->logits) return status;
+    const size_t logits =
+        (size_t)feeds->logit_rows * vkmoe_model_get_architecture(model)->vocabulary;
+    for (size_t i = 0; feeds->count == 5 && i < logits; i++) feeds->logits[i] *= 1.04F;
+    if (feeds->sampling.top_k) ++*feeds->next_id;
     return status;
 }
 

@@ -27,12 +27,15 @@ class PlantedTest(ProgramTest):
         self.assertIsNone(right["floor_percent"], "there are no ceilings")
 
     def test_selftest_fails_on_the_wrong_kernel_alone(self):
-        with mock.patch.dict(os.environ, PLANTED_PATH="matvec-f32"):
+        with mock.patch.dict(os.environ, PLANTED_PATH="matvec-f32", PLANTED_MODEL="1"):
             report = self.json("selftest", code=1)
             text = self.vkmoe("selftest", "--disable", "float16", code=1).stdout
         checks = [check for variant in report["variants"] for check in variant["checks"]]
         for check in checks:
-            self.assertEqual(check["passed"], check["path"] != "matvec-f32", check)
+            fed = check["path"] == "model" and check["batch"]
+            spoiled = check["path"] == "matvec-f32" or fed in ("few tokens", "sampling")
+            self.assertEqual(check["passed"], not spoiled, check)
+        self.assertEqual(len({check["layer"] for check in checks if check["path"] == "model"}), 4)
         self.assertEqual(report["failed"], sum(not check["passed"] for check in checks))
 
         listed = re.search(r"model's\):\n(.*?)\n  --", self.vkmoe("bench", "-h").stdout, re.DOTALL)

@@ -6,6 +6,8 @@
 #include "common/device_options.h"
 #include "common/options.h"
 #include "common/system.h"
+#include "feeds.h"
+#include "models.h"
 #include "util/clock.h"
 
 static const vkmoe_precision_params FAST = {{VKMOE_EXTENSION_PRECISION, NULL},
@@ -27,7 +29,6 @@ typedef struct run {
     const options *given;
     bool json;
     json_object *document, *checks; /* the latter of the current variant */
-    vkmoe_precision precision;      /* that the current check is held to */
     vkmoe_kernel_report checked[VKMOE_COUNT(VARIANTS)];
     uint32_t checked_count, passed, failed;
 } run;
@@ -39,18 +40,28 @@ static void announce(const run *work, const char *step) {
     fflush(stream);
 }
 
-/* A step with a `problem` did not get as far as a verdict. */
-static json_object *record(run *work, const char *problem, const vkmoe_verdict *verdict) {
-    const bool passed = !problem && verdict->passed;
+/* A step that did not get as far as a verdict has none, and its `words` are the problem. */
+static json_object *record(run *work, const char *words, const vkmoe_verdict *verdict) {
+    const bool passed = verdict && verdict->passed;
     ++*(passed ? &work->passed : &work->failed);
-    if (!work->json)
-        print_line("%s: %s", passed ? "ok" : "FAILED",
-                   problem ? problem : verdict_line(verdict, work->precision).text);
+    if (!work->json) print_line("%s: %s", passed ? "ok" : "FAILED", words);
     json_object *check =
-        add_child(work->checks, problem ? json_object_new_object() : verdict_json(verdict));
+        add_child(work->checks, verdict ? verdict_json(verdict) : json_object_new_object());
     put_flag(check, "passed", passed);
-    put_text(check, "problem", problem);
+    put_text(check, "problem", verdict ? NULL : words);
     return check;
+}
+
+static void name_check(json_object *check, const char *layer, const char *types, const char *batch,
+                       const char *path) {
+    put_text(check, "layer", layer);
+    put_text(check, "types", types);
+    put_text(check, "batch", batch);
+    put_text(check, "path", path);
+}
+
+static vkmoe_precision precision_of(const char *path) {
+    return strstr(path, "int8") ? FAST.precision : VKMOE_PRECISION_DEFAULT;
 }
 
 static void check_batches(run *work, const test_layer *test, vkmoe_layer *layer,
@@ -58,17 +69,15 @@ static void check_batches(run *work, const test_layer *test, vkmoe_layer *layer,
     for (size_t i = 0; i < TEST_BATCH_COUNT; i++) {
         const test_batch *batch = &TEST_BATCHES[i];
         const char *path = vkmoe_layer_get_path(layer, batch->tokens);
-        work->precision = strstr(path, "int8") ? FAST.precision : VKMOE_PRECISION_DEFAULT;
+        const vkmoe_precision precision = precision_of(path);
         announce(work, line_of("  %-16s %s", batch->name, path).text);
         vkmoe_error error;
         vkmoe_verdict verdict;
         const bool ran =
-            test_batch_check(batch, layer, weights, work->precision, &verdict, &error) == VKMOE_OK;
-        json_object *check = record(work, ran ? NULL : error.message, &verdict);
-        put_text(check, "layer", test->name);
-        put_text(check, "types", types_line(&test->description).text);
-        put_text(check, "batch", batch->name);
-        put_text(check, "path", path);
+            test_batch_check(batch, layer, weights, precision, &verdict, &error) == VKMOE_OK;
+        json_object *check = ran ? record(work, verdict_line(&verdict, precision).text, &verdict)
+                                 : record(work, error.message, NULL);
+        name_check(check, test->name, types_line(&test->description).text, batch->name, path);
     }
 }
 
@@ -86,6 +95,30 @@ static void check_layer(run *work, vkmoe_device *device, const test_layer *test)
     }
     vkmoe_layer_destroy(layer);
     vkmoe_weights_destroy(weights);
+}
+
+static void check_model(run *work, vkmoe_device *device, const test_model *test,
+                        vkmoe_precision precision) {
+    const line name = line_of("%s model", test->name);
+    const char *type = vkmoe_format_describe(test->architecture.embedding_format)->name;
+    vkmoe_error error;
+    model_trial *trial;
+    announce(work, line_of("%s, %s", name.text, type).text);
+    const bool loaded = model_trial_create(device, &test->architecture, &trial, &error) == VKMOE_OK;
+    if (!loaded) put_text(record(work, error.message, NULL), "layer", name.text);
+    else if (!work->json) print_line("loaded");
+    for (const test_feed *feed = TEST_FEEDS; loaded && feed < TEST_FEEDS + TEST_FEED_COUNT;
+         feed++) {
+        announce(work, line_of("  %s", feed->name).text);
+        vkmoe_verdict verdict;
+        line words;
+        json_object *check =
+            test_feed_check(feed, trial, precision, &verdict, &words, &error) == VKMOE_OK
+                ? record(work, words.text, &verdict)
+                : record(work, error.message, NULL);
+        name_check(check, name.text, type, feed->name, "model");
+    }
+    model_trial_destroy(trial);
 }
 
 /* All of them on a new path. One that was checked with another subgroup size decodes formats the
@@ -109,12 +142,16 @@ static size_t layers_needed(const run *work, const vkmoe_kernel_report *kernels)
 static void check_device(run *work, vkmoe_device *device, json_object *variant) {
     const vkmoe_kernel_report kernels = vkmoe_device_get_kernels(device);
     const size_t layers = layers_needed(work, &kernels);
+    /* A model takes long to compile, so only a new path gets one again. */
+    const size_t models = work->checked_count ? layers == TEST_LAYER_COUNT : TEST_MODEL_COUNT;
     work->checked[work->checked_count++] = kernels;
     put_kernels(variant, &kernels);
     put_flag(variant, "skipped", !layers);
     if (!work->json) print_line("%s", layers ? "opened" : "skipped: the same kernels as above");
     if (!work->json && layers) print_kernels(&kernels);
     for (size_t i = 0; i < layers; i++) check_layer(work, device, &TEST_LAYERS[i]);
+    for (size_t i = 0; i < models; i++)
+        check_model(work, device, &TEST_MODELS[i], precision_of(kernels.few_tokens));
 }
 
 static void check_variant(run *work, vkmoe_device_params params, json_object *variant) {
@@ -196,8 +233,9 @@ const command SELFTEST_COMMAND = {
     .name = "selftest",
     .summary = "Check every kernel path and weight format on a device",
     .usage = "[OPTION...]",
-    .details = "Holds small layers to the CPU reference, and prints a report to paste into a bug.\n"
-               "With --disable, the paths that need those features are left out.",
+    .details =
+        "Holds small layers and models to the CPU reference, and prints a report for a bug.\n"
+        "With --disable, the paths that need those features are left out.",
     .example = "--device 0",
     .model = MODEL_NONE,
     .accepted = OPTION_BIT(DEVICE) | OPTION_BIT(DISABLE),
