@@ -2,10 +2,9 @@
 
 #include "checkpoint/stack.h"
 #include "model/formats.h"
-#include "model/numbers.h"
+#include "model/narrow.h"
 #include "model/view.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 vkmoe_format vkmoe_latent_key_format(vkmoe_format stored) {
@@ -33,15 +32,6 @@ void vkmoe_latent_split(const vkmoe_attention *a, vkmoe_matrix both, vkmoe_matri
     }
 }
 
-/* The sum has the spacing of f16 at this value, so it does the rounding, to the nearest even. */
-static uint16_t narrow(float value) {
-    const uint32_t bits = vkmoe_float_to_bits(value), sign = bits >> 31 << 15, least = 127 - 14;
-    if (!(fabsf(value) < 65520)) return (uint16_t)(sign | (isnan(value) ? 0x7e00 : 0x7c00));
-    const uint32_t own = bits >> 23 & 0xff, exponent = own > least ? own : least;
-    const float sum = fabsf(value) + vkmoe_float_from_bits((exponent + 13) << 23);
-    return (uint16_t)(sign | (((exponent - least) << 10) + (vkmoe_float_to_bits(sum) & 0xfff)));
-}
-
 vkmoe_status vkmoe_latent_expand(vkmoe_matrix *keys, uint32_t heads, uint16_t **memory,
                                  vkmoe_error *error) {
     const uint32_t rows = keys->rows, columns = keys->columns;
@@ -49,10 +39,11 @@ vkmoe_status vkmoe_latent_expand(vkmoe_matrix *keys, uint32_t heads, uint16_t **
     if (!next) return VKMOE_FAIL_MEMORY(error);
     for (vkmoe_matrix *key = keys; key < keys + heads; key++) {
         const vkmoe_matrix expanded = {next, VKMOE_FORMAT_F16, .rows = rows, .columns = columns};
-        for (uint32_t row = 0; row < rows; row++) {
+        for (uint32_t row = 0; row < rows; row++, next += columns) {
             float values[VKMOE_MAX_HEAD_SIZE];
             vkmoe_matrix_decode_row(key, row, values);
-            for (uint32_t column = 0; column < columns; column++) *next++ = narrow(values[column]);
+            vkmoe_values_narrow((const uint8_t *)values, columns, VKMOE_FORMAT_F16,
+                                (uint8_t *)next);
         }
         *key = transpose(expanded);
     }

@@ -1,5 +1,6 @@
 #include "runtime/slice.h"
 
+#include "model/narrow.h"
 #include "model/view.h"
 #include "runtime/convert.h"
 #include "runtime/queue.h"

@@ -1,5 +1,6 @@
 /* Running a layer on views of F32, F16 and BF16 tokens. */
 #include "gpu/rig.h"
+#include "model/narrow.h"
 #include "model/numbers.h"
 #include "runtime/convert.h"
 
