@@ -7,6 +7,8 @@ import pytest
 from safetensors.torch import load_file
 from whole_models import CASES, NEW, choose_prompt, errors
 
+import vkmoe
+
 PROGRAM = Path(__file__).resolve().parents[2] / "build/vkmoe"
 # The kernels for many tokens take lavapipe longer to compile than all else here together.
 PATHS = [
@@ -31,3 +33,9 @@ def test_logits_equal_transformers(case, kernels, tmp_path):
     assert ids[: len(prompt)] == prompt and len(ids) == len(prompt) + NEW
     median, ninth_decile = errors(model, ids[:-1], found["logits"])
     assert median < 5e-3 and ninth_decile < 2e-2
+
+
+def test_the_package_has_no_use_for_a_dense_model(tmp_path):
+    path, _ = CASES["llama-3"](tmp_path / "model")
+    with pytest.raises(vkmoe.UnsupportedError, match="dense model"):
+        vkmoe.Checkpoint(path)
