@@ -1,7 +1,7 @@
 /* Checks a step, and records its embedding, its layers and its head. */
-#include "gpu/step.h"
-
 #include "gpu/forward.h"
+#include "gpu/step_attention.h"
+#include "gpu/step_products.h"
 #include "model/validate.h"
 
 _Static_assert(sizeof(vkmoe_attend_push) <= VKMOE_PUSH_BYTES, "it is too large");

@@ -1,6 +1,6 @@
-/* A layer's attention: the projections in, the heads, and the projections out. Latent attention
- * multiplies its queries by the keys' expansion first, and expands its values afterwards. */
-#include "gpu/step.h"
+#include "gpu/step_attention.h"
+
+#include "gpu/step_products.h"
 
 typedef struct layer_view {
     uint32_t layer;

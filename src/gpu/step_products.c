@@ -1,5 +1,4 @@
-/* A step's dense products: the mat-vec alone, or tiles after a step that makes their operand. */
-#include "gpu/step.h"
+#include "gpu/step_products.h"
 
 static uint32_t first_job(const vkmoe_stepping *s, const vkmoe_product_use *use) {
     return vkmoe_product_job(&s->plan->products, &use->product);
