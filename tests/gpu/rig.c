@@ -25,6 +25,7 @@ typedef struct variant {
     bool unprobed;            /* which forces the shared-memory kernel */
     bool stand_in;            /* for the matrix units */
     bool intel;               /* gets the kernels of Intel's GPUs under a recent Mesa */
+    bool large;               /* gets the tiles of a GPU in whole models too */
     vkmoe_tiling tiling;      /* that layers are tuned to, where it is not the usual one */
     uint32_t tile_tokens;     /* likewise. The largest tiles take lavapipe longest to compile */
     vkmoe_matrix_units units; /* all 0: the device's own */
@@ -52,6 +53,8 @@ static const variant VARIANTS[] = {
      .units = {.m = 16, .n = 16, .k = 16, .byte_k = 16}},
     {.name = "dot", .disabled = MATRIX, .stand_in = true},
     {.name = "intel", .intel = true},
+    {.name = "large-portable", .disabled = MATRIX | FLOAT16 | SUBGROUPS, .large = true},
+    {.name = "large-16x8x16", .large = true, SHAPE(16, 8)},
     {.name = "shared-16x16x16", SHAPE(16, 16)},
     {.name = "shared-16x8x16", SHAPE(16, 8)},
     {.name = "shared-8x16x16", SHAPE(8, 16)},
@@ -180,6 +183,7 @@ static const char *open_device(void) {
     if (chosen->intel) found->lean = true, found->packs_float16 = found->doubles_sums = false;
     if (chosen->disabled || chosen->stand_in)
         found->lean &= info.kind != VKMOE_DEVICE_SOFTWARE && !chosen->stand_in;
+    if (chosen->large && found->software) found->software = found->lean = false;
     found->doubles_sums &= found->lean;
     if (reshaped) {
         vkmoe_matrix_units *units = &found->matrix;
