@@ -52,7 +52,7 @@ static bool allocate(model_run *run) {
 #undef ALLOCATE
 }
 
-static void release(model_run *run) {
+static void release(const model_run *run) {
     void *arrays[] = {run->state,     run->normed,     run->low_rank, run->queries, run->keys,
                       run->values,    run->mixed,      run->scores,   run->logits,  run->head_keys,
                       run->rotations, run->mlp_tokens, run->decoded};
@@ -256,8 +256,10 @@ vkmoe_status vkmoe_reference_run_model(const vkmoe_model_weights *weights, const
     VKMOE_REQUIRE(logits, error);
     model_run run = {
         .weights = weights, .attention = &m->attention, .tokens = count, .hidden = m->hidden};
+    const bool allocated = allocate(&run);
+    const model_run owner = run; /* from which the static analyser can tell that nothing leaks */
     const vkmoe_status status =
-        allocate(&run) ? run_model(&run, ids, logits, error) : VKMOE_FAIL_MEMORY(error);
-    release(&run);
+        allocated ? run_model(&run, ids, logits, error) : VKMOE_FAIL_MEMORY(error);
+    release(&owner);
     return status;
 }

@@ -26,7 +26,8 @@ START_TEST(bad_feeds_are_refused) {
     BAD_FEED(ids = negative, "ids[0] is -1");
     BAD_FEED(ids = NULL, "ids is NULL");
     BAD_FEED(count = 0, "count is 0");
-    BAD_FEED(count = SHORT_CONTEXT - HELD + 1, "holds 10 ids, and 51 more would overfill the context of 60");
+    BAD_FEED(count = SHORT_CONTEXT - HELD + 1,
+             "holds 10 ids, and 51 more would overfill the context of 60");
     BAD_FEED(count = UINT32_MAX, "4294967295 more would overfill");
     BAD_FEED(sequence = 0, "sequence");
     BAD_FEED(sequence = SEQUENCES, "sequence is 3");

@@ -19,7 +19,8 @@ static uint64_t hash(uint64_t sum, const uint32_t *words, size_t bytes) {
     return sum;
 }
 
-static VKAPI_ATTR VkResult VKAPI_CALL create_module(VkDevice d, const VkShaderModuleCreateInfo *info,
+static VKAPI_ATTR VkResult VKAPI_CALL create_module(VkDevice d,
+                                                    const VkShaderModuleCreateInfo *info,
                                                     const VkAllocationCallbacks *a,
                                                     VkShaderModule *made) {
     latest_code = hash(1, info->pCode, info->codeSize);
@@ -36,7 +37,8 @@ static VKAPI_ATTR VkResult VKAPI_CALL create_pipeline(VkDevice d, VkPipelineCach
     while (i < count && (kept[i].device != d || kept[i].key != key)) i++;
     if (i == count) {
         if (n != 1 || count == MOST_KEPT) abort();
-        const VkResult result = real.CreateComputePipelines(d, cache, 1, info, a, &kept[i].pipeline);
+        const VkResult result =
+            real.CreateComputePipelines(d, cache, 1, info, a, &kept[i].pipeline);
         if (result != VK_SUCCESS) return result;
         kept[i].device = d, kept[i].key = key, count++;
     }

@@ -130,7 +130,8 @@ static void draw(loaded *l, vkmoe_sampling rules, const int32_t *history, int32_
     vkmoe_feed feeds[DRAWS_AT_ONCE];
     for (uint32_t i = 0; i < DRAWS_AT_ONCE; i++, rules.seed++) {
         const uint32_t kept = vkmoe_model_keep_prefix(l->model, i, history, HISTORY - 1);
-        feeds[i] = (vkmoe_feed){.sequence = i, history + kept, HISTORY - kept, rules, &ids[i]};
+        feeds[i] = (vkmoe_feed){.sequence = i, history + kept, HISTORY - kept, rules};
+        feeds[i].next_id = &ids[i];
     }
     feeds[0].logits = l->logits[0];
     ASSERT_OK(vkmoe_model_feed(l->model, feeds, DRAWS_AT_ONCE, &error));

@@ -25,7 +25,7 @@ END_TEST
 
 static double log_probability(const float *logits, uint32_t vocabulary, int32_t id) {
     double sum = 0;
-    for (uint32_t i = 0; i < vocabulary; i++) sum += exp(logits[i]);
+    for (uint32_t i = 0; i < vocabulary; i++) sum += exp((double)logits[i]);
     return logits[id] - log(sum);
 }
 

@@ -31,17 +31,27 @@ END_TEST
 
 static const vkmoe_attention SHAPES[] = {
     {HEADS(20, 1, 16), .rope = {.size = 16, .base = 100}},
-    {HEADS(6, 2, 48), .head_norm = VKMOE_HEAD_NORM_ALL, .rope = {24, true, 100}},
-    {HEADS(2, 2, 256), .head_norm = VKMOE_HEAD_NORM_EACH, .sinks = true, .rope = {256, true, 1e4}},
+    {HEADS(6, 2, 48), .head_norm = VKMOE_HEAD_NORM_ALL, .rope = {.size = 24, true, 100}},
+    {HEADS(2, 2, 256), .head_norm = VKMOE_HEAD_NORM_EACH, .sinks = true,
+     .rope = {.size = 256, true, 1e4}},
     /* No size is a multiple of 16. */
-    {.heads = 2, 1, 40, 24, .latent = 56, .query_rank = 24, .sinks = true, .rope = {8, true, 100}},
+    {.heads = 2,
+     1,
+     40,
+     24,
+     .latent = 56,
+     .query_rank = 24,
+     .sinks = true,
+     .rope = {.size = 8, true, 100}},
     /* These two are for thorough runs. The latent of real models takes a minute to compile. */
     {HEADS(4, 2, 80), .head_norm = VKMOE_HEAD_NORM_EACH, .rope = {.size = 80, .base = 100}},
     {.heads = 20, 1, 96, 16, .latent = 512, .rope = {.size = 64, .base = 1e4}},
 };
 
 /* Steps of 8 tokens take the attention of a prompt, and spare the compiling of tiles. */
-START_TEST(sizes_and_groups_of_heads) { check_paths(model_with(SHAPES[_i], 2, VKMOE_FORMAT_F16), is_thorough() ? 0 : 8); }
+START_TEST(sizes_and_groups_of_heads) {
+    check_paths(model_with(SHAPES[_i], 2, VKMOE_FORMAT_F16), is_thorough() ? 0 : 8);
+}
 END_TEST
 
 /* As in files that keep some matrices at a higher precision. */
@@ -57,6 +67,7 @@ END_TEST
 void add_kind_tests(TCase *tests) { tcase_add_loop_test(tests, grouped_and_latent, 0, 2); }
 
 void add_shape_tests(TCase *tests) {
-    tcase_add_loop_test(tests, sizes_and_groups_of_heads, 0, (int)VKMOE_COUNT(SHAPES) - 2 * !is_thorough());
+    tcase_add_loop_test(tests, sizes_and_groups_of_heads, 0,
+                        (int)VKMOE_COUNT(SHAPES) - 2 * !is_thorough());
     tcase_add_test(tests, formats_differ_within_and_between_layers);
 }

@@ -64,7 +64,7 @@ vkmoe_status model_trial_create(vkmoe_device *device, const vkmoe_architecture *
     if (!made->expected || !made->found) return VKMOE_FAIL_MEMORY(error);
     vkmoe_model_weights *weights;
     VKMOE_TRY(vkmoe_model_weights_generate(architecture, 0, &weights, error));
-    const vkmoe_model_params params = {.capacity = {CONTEXT, TEST_SEQUENCES}};
+    const vkmoe_model_params params = {.capacity = {.context = CONTEXT, TEST_SEQUENCES}};
     vkmoe_status status = vkmoe_model_load(device, weights, &params, &made->model, error);
     for (uint32_t i = 0; status == VKMOE_OK && i < TEST_SEQUENCES; i++)
         status = run_reference(made, weights, i, error);

@@ -6,7 +6,7 @@ enum { HIDDEN = 160, VOCABULARY = 333 };
 
 /* The layers' checks cover the MLPs' kernels, so these share as many of theirs as they can. */
 #define EXPERT                                                                                     \
-    { 64, VKMOE_FORMAT_F16, VKMOE_FORMAT_F16, VKMOE_FORMAT_F16 }
+    { .width = 64, VKMOE_FORMAT_F16, VKMOE_FORMAT_F16, VKMOE_FORMAT_F16 }
 #define DENSE .mlp = {.hidden = HIDDEN, .experts = 1, .top_k = 1, .routed = EXPERT}
 #define SPARSE                                                                                     \
     .mlp = {.hidden = HIDDEN, .experts = 8, .top_k = 2, .routed = EXPERT, .shared = EXPERT}
