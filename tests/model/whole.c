@@ -1,9 +1,9 @@
 /* Generated models, and their reference against a second way to compute them. That one takes a
  * token at a time, turns pairs as complex numbers, and folds the latent's expansions into the query
  * and the output, as a device does. */
+#include "layers.h"
 #include "model/architecture.h"
 #include "model/rope.h"
-#include "layers.h"
 #include "models.h"
 
 #include <complex.h>

@@ -34,7 +34,8 @@ static const vkmoe_attention SHAPES[] = {
     {HEADS(6, 2, 48), .head_norm = VKMOE_HEAD_NORM_ALL, .rope = {.size = 24, true, 100}},
     {HEADS(2, 2, 256), .head_norm = VKMOE_HEAD_NORM_EACH, .sinks = true,
      .rope = {.size = 256, true, 1e4}},
-    /* No size is a multiple of 16. */
+    /* The last three are for thorough runs: sizes that are no multiple of 16, another head size,
+     * and the latent of real models, which takes a minute to compile. */
     {.heads = 2,
      1,
      40,
@@ -43,7 +44,6 @@ static const vkmoe_attention SHAPES[] = {
      .query_rank = 24,
      .sinks = true,
      .rope = {.size = 8, true, 100}},
-    /* These two are for thorough runs. The latent of real models takes a minute to compile. */
     {HEADS(4, 2, 80), .head_norm = VKMOE_HEAD_NORM_EACH, .rope = {.size = 80, .base = 100}},
     {.heads = 20, 1, 96, 16, .latent = 512, .rope = {.size = 64, .base = 1e4}},
 };
@@ -68,6 +68,6 @@ void add_kind_tests(TCase *tests) { tcase_add_loop_test(tests, grouped_and_laten
 
 void add_shape_tests(TCase *tests) {
     tcase_add_loop_test(tests, sizes_and_groups_of_heads, 0,
-                        (int)VKMOE_COUNT(SHAPES) - 2 * !is_thorough());
+                        (int)VKMOE_COUNT(SHAPES) - 3 * !is_thorough());
     tcase_add_test(tests, formats_differ_within_and_between_layers);
 }
