@@ -15,7 +15,8 @@
 typedef struct vkmoe_model_capacity {
     uint32_t context;   /* ids in a sequence. Default: the trained context, up to 4096 */
     uint32_t sequences; /* each has a cache of its own. Default: 1 */
-    /* The most in a step. Default: up to 4096, as far as they need about 512 MiB. */
+    /* The most in a step. Default: up to 4096, as far as their scratch fits 512 MiB, or a 64th of
+     * the MLPs' weights if that is more. */
     uint32_t step_tokens;
     /* The most of those that get logits. Default: one a sequence, or what 32 MiB hold if more. */
     uint32_t step_outputs;
