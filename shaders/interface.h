@@ -83,8 +83,8 @@
     /* A whole model's products. The grid's z is the head, which has its own matrix and rows. */   \
     X(DENSE, 67, 0) /* a tile takes all tokens in order, and writes f32 */                         \
     X(HEADS, 68, 1)                                                                                \
-    X(HEAD_WORDS, 69, 0) /* from one head's matrix to the next */                                  \
-    X(NORMED, 70, 0)                                                                               \
+    X(HEAD_WORDS, 69, 0)          /* from one head's matrix to the next */                         \
+    X(NORMED, 70, 0)              /* a layer's kernels then norm where they are given a norm */    \
     X(ADDS, 71, 0)                /* to what the result holds */                                   \
     X(SCALE_BITS, 72, 0x3f800000) /* of an f32 that multiplies a product or a score */             \
     /* Attention, as in vkmoe_attention and attend.glsl. */                                        \

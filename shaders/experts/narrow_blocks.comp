@@ -34,7 +34,7 @@ void main() {
     const uint first = (gl_WorkGroupID.z * THREADS + THREAD) * SCALE_BLOCKS,
                blocks = push.result.stride / VKMOE_BLOCK;
     if (gl_WorkGroupID.y >= token_count_of(push.extent)) return;
-    if (exists(push.norm.weights)) load_normed(row, first);
+    if (NORMED != 0 && exists(push.norm.weights)) load_normed(row, first);
     else if (first < blocks) EACH_FOUR(column) values[b][i] = load_values(push.source, row, column);
     if (first >= blocks) return;
     uint peak = 0;

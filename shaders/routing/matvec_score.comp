@@ -38,7 +38,7 @@ void main() {
     const uvec2 weights = ROUTER != 0 ? push.entry : Pairs(push.entry).v[0];
     if (!exists(weights) || gl_WorkGroupID.x >= token_count_of(push.extent)) return;
     const uint token = gl_WorkGroupID.x, row = gl_WorkGroupID.y * ROW_LANES + THREAD % ROW_LANES;
-    const bool is_normed = exists(push.norm.weights);
+    const bool is_normed = NORMED != 0 && exists(push.norm.weights);
     share_sums(vec2(is_normed ? multiply_split(weights, token, row, true)
                               : multiply_split(weights, token, row, false), 0));
     if (THREAD >= ROW_LANES || row >= ROWS) return;

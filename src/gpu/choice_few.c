@@ -37,6 +37,7 @@ static void choose_score(const vkmoe_choosing *in, uint32_t job, uint32_t splits
                                                       in->device->subgroup_size,
                                                       threads_for(in, pieces * VKMOE_BAND, 512)));
     vkmoe_set_router(in, splits, c);
+    c->NORMED = in->choice->few_norms;
     if (job == VKMOE_JOB_SCORE_FEW) return;
     c->ROUTER = 0, c->ROWS = 1, c->FORMAT_0 = c->FORMAT_1 = VKMOE_FORMAT_F32;
     c->MATRIX_AT_0 = vkmoe_expert_layout_of(in->layer, VKMOE_SHARED).shared_gate;
@@ -128,13 +129,18 @@ void vkmoe_choose_few(const vkmoe_choosing *in) {
     /* Splits spread the router over the GPU, and each workgroup that selects has to add them up. */
     const uint32_t splits = vkmoe_doubled(1, d->hidden / 512, 4);
     const vkmoe_kernel select = vkmoe_team_kernel(in->device, VKMOE_SHADER_select, d->experts);
+    /* On a software device, a barrier costs less than compiling these kernels' second half. */
+    in->choice->few_norms = !in->device->software;
     choose_crossings(in, &select);
     choose_score(in, VKMOE_JOB_SCORE_FEW, splits);
     if (d->shared_gated) choose_score(in, VKMOE_JOB_SHARED_GATE, 1);
     vkmoe_set_routing(in, splits, vkmoe_assign(in, VKMOE_JOB_SELECT_FEW, select));
-    if (arithmetic != VKMOE_IN_F32)
-        vkmoe_set_reads_tokens(in, vkmoe_assign(in, VKMOE_JOB_NARROW_BLOCKS,
-                                                vkmoe_block_narrowing(in, arithmetic, 1)));
+    if (arithmetic != VKMOE_IN_F32) {
+        vkmoe_constants *c =
+            vkmoe_assign(in, VKMOE_JOB_NARROW_BLOCKS, vkmoe_block_narrowing(in, arithmetic, 1));
+        vkmoe_set_reads_tokens(in, c);
+        c->NORMED = in->choice->few_norms;
+    }
     for (uint32_t bank = 0; bank < in->banks; bank++) choose_up(in, bank, splits);
     choose_down(in);
 }

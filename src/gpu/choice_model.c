@@ -71,9 +71,10 @@ static void choose_product(const vkmoe_capabilities *device, const vkmoe_product
     vkmoe_choose_tiles(&in);
     vkmoe_kernel *narrow = &jobs[VKMOE_PRODUCT_NARROW];
     *narrow = choice.kernels[VKMOE_JOB_NARROW_TOKENS];
+    if (narrow->shader != VKMOE_SHADER_NONE) narrow->constants.NORMED = p->normed;
     if (narrow->shader == VKMOE_SHADER_narrow_rows) {
         vkmoe_constants *c = &narrow->constants;
-        c->HEADS = p->heads, c->NORMED = p->normed;
+        c->HEADS = p->heads;
         c->workgroup_size = c->THREADS =
             vkmoe_doubled(c->SUBGROUP_SIZE, p->columns / 16, c->THREADS);
     }

@@ -50,6 +50,7 @@ typedef struct vkmoe_wishes {
 
 typedef struct vkmoe_choice {
     vkmoe_arithmetic few_arithmetic;
+    bool few_norms; /* the mat-vec's first pass can norm the tokens as it reads them */
     vkmoe_tiling tiling;
     uint32_t few_tokens;       /* up to here, the mat-vec */
     uint32_t selecting_tokens; /* up to here, its up kernel selects the experts too */

@@ -42,13 +42,13 @@ static vkmoe_status embed(walk *w, vkmoe_error *error) {
  * which are then made beside the router's product. */
 static void record_mlp(vkmoe_stepping *s, const vkmoe_plan *plan, const vkmoe_forward *forward,
                        vkmoe_forward_addresses *at, vkmoe_norm norm) {
-    const bool few = s->shape.tokens <= plan->choice.few_tokens;
+    const bool norms = s->shape.tokens <= plan->choice.few_tokens && plan->choice.few_norms;
     const vkmoe_norm_push push = {norm, s->state, vkmoe_in_scratch(s, s->at.normed), 0};
-    if (!few || plan->choice.few_arithmetic == VKMOE_IN_F32) {
+    if (!norms || plan->choice.few_arithmetic == VKMOE_IN_F32) {
         VKMOE_STEP_DISPATCH(s, VKMOE_MODEL_NORM, push, s->shape.tokens, 1, 1);
         at->expert_input = push.result;
     }
-    if (few) at->norm = norm;
+    if (norms) at->norm = norm;
     else at->input = push.result, vkmoe_recording_require_barrier(&s->recording);
     vkmoe_forward_emit(plan, &s->recording, forward, at);
 }
