@@ -174,10 +174,21 @@ void finish_rows() {
                                   gl_WorkGroupID.z] = total == 0 ? NO_SCORE : most + log2(total);
 }
 
+void store_four(uint row, uint column, vec4 values) {
+    values *= row_factors[row].x;
+    if (DECODING != 0) {
+        const uvec4 own = own_quads[FIRST_VALUE_QUAD + column / 8];
+        const uvec2 words = column % 8 == 0 ? own.xy : own.zw;
+        values += vec4(halves(words.x), halves(words.y)) * row_factors[row].y;
+    }
+    const uint first = push.splits > 1 ? push.at.splits : push.at.attended;
+    const uint result = result_row(row) * push.splits + gl_WorkGroupID.z;
+    OutFloat4s(push.scratch).v[(first + result * VALUE_COLUMNS + column) / 4] = values;
+}
+
 // Which lane holds which sum is unknown, so each slab passes through shared memory.
 void store_results() {
     const uint QUADS = RUN_COLUMNS / 4, PITCH = QUADS + 1;
-    const uint first = push.splits > 1 ? push.at.splits : push.at.attended;
     EACH(slab, SLABS) {
         barrier();
         EACH(part, VALUE_PARTS)
@@ -185,16 +196,8 @@ void store_results() {
         barrier();
         for (uint at = THREAD; at < MATRIX_M * QUADS; at += THREADS) {
             const uint row = slab * MATRIX_M + at / QUADS, column = first_column + at % QUADS * 4;
-            if (row >= row_count || column >= VALUE_COLUMNS) continue;
-            vec4 values = uintBitsToFloat(stage[at / QUADS * PITCH + at % QUADS]);
-            values *= row_factors[row].x;
-            if (DECODING != 0) {
-                const uvec4 own = own_quads[FIRST_VALUE_QUAD + column / 8];
-                const uvec2 words = column % 8 == 0 ? own.xy : own.zw;
-                values += vec4(halves(words.x), halves(words.y)) * row_factors[row].y;
-            }
-            const uint result = result_row(row) * push.splits + gl_WorkGroupID.z;
-            OutFloat4s(push.scratch).v[(first + result * VALUE_COLUMNS + column) / 4] = values;
+            if (row < row_count && column < VALUE_COLUMNS)
+                store_four(row, column, uintBitsToFloat(stage[at / QUADS * PITCH + at % QUADS]));
         }
     }
 }

@@ -42,11 +42,12 @@ add_products(products plain-4 plain-16 no-subgroups
   shared-16x16x16 shared-16x8x16 shared-8x16x16 shared-8x8x16 shared-stand-in
   registers-16x16x16 registers-8x16x16 registers-8x8x16)
 set_tests_properties(gpu-products-registers-16x8x16 PROPERTIES COST 100) # the longest starts first
-# Nearly all their time is lavapipe's compiling, which is quicker without LLVM's optimisation.
-get_property(products DIRECTORY PROPERTY TESTS)
-set_property(TEST ${products} APPEND PROPERTY ENVIRONMENT GALLIVM_PERF=nopt)
 vkmoe_add_test(gpu-routing test-rig test_routing.c)
 add_variants(gpu-routing plain-4 plain-16 portable)
+# Lane maps that no known GPU takes this path with, and variants whose code another one runs too.
+set_tests_properties(gpu-products-registers-16x16x16 gpu-products-registers-8x16x16
+  gpu-products-registers-8x8x16 gpu-products-shared-stand-in gpu-routing-plain-16
+  PROPERTIES LABELS rare)
 vkmoe_add_test(gpu-tokens test-rig test_tokens.c)
 add_variants(gpu-tokens portable)
 vkmoe_add_test(gpu-core test-rig test_core.c)

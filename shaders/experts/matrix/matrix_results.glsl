@@ -119,11 +119,11 @@ void store_results(uint slabs) {
                 mix(NONE, token, ROUND_TOKENS * EIGHTS >= THREADS || place < ROUND_TOKENS);
         }
         EACH(turn, TURNS) {
-            if (tokens[turn] >= token_count || column >= (DENSE != 0 ? ROWS : OUTPUT_STRIDE))
-                continue;
-            if (DENSE != 0) store_floats(values[turn], result_at(tokens[turn]) + column);
-            else store_eight(eights[turn], first_token + tokens[turn], position / RUN_COLUMNS,
-                             column);
+            if (tokens[turn] < token_count && column < (DENSE != 0 ? ROWS : OUTPUT_STRIDE)) {
+                if (DENSE != 0) store_floats(values[turn], result_at(tokens[turn]) + column);
+                else store_eight(eights[turn], first_token + tokens[turn], position / RUN_COLUMNS,
+                                 column);
+            }
         }
     }
 }
