@@ -44,7 +44,7 @@ class InterfaceTest(PackageTest):
 
     def test_shared_libraries_export_the_api(self):
         beyond_core = {"checkpoint.h", "measure.h", "runtime.h", "segment.h", "tokens.h"}
-        beyond_core |= {"lab.h", "layer_balance.h", "placement.h", "storage.h"}
+        beyond_core |= {"lab.h", "layer_balance.h", "placement.h", "runtime_model.h", "storage.h"}
         core = [header for header in self.headers if header.name not in beyond_core]
         for name, headers in ("libvkmoe.so", self.headers), ("libvkmoe-core.so", core):
             exported = symbols(self.lib / name, "--dynamic", "--defined-only")
