@@ -73,6 +73,7 @@ typedef struct vkmoe_step_layer {
     vkmoe_range router, table;
     vkmoe_range cache;      /* needs no clearing */
     vkmoe_range expert_ids; /* as in vkmoe_forward. May be none */
+    vkmoe_range mlp_input;  /* gets the MLP's normed tokens, as large as `state`. May be none */
 } vkmoe_step_layer;
 
 /* The ranges have the sizes in vkmoe_model_sizes, and do not overlap. Those that the recorded

@@ -30,6 +30,10 @@ VKMOE_API void vkmoe_model_destroy(vkmoe_model *model);
 VKMOE_API const vkmoe_architecture *vkmoe_model_get_architecture(const vkmoe_model *model);
 VKMOE_API const vkmoe_model_sizes *vkmoe_model_get_sizes(const vkmoe_model *model);
 
+/* A layer's MLP, which stays the model's, for <vkmoe/layer_balance.h>. NULL past the last. What the
+ * caches hold does not follow a change to its bias. */
+VKMOE_API vkmoe_layer *vkmoe_model_get_layer(vkmoe_model *model, uint32_t layer);
+
 /* Ids to append to one sequence, and what is wanted of them. Each result may be NULL. */
 typedef struct vkmoe_feed {
     uint32_t sequence;
@@ -40,6 +44,8 @@ typedef struct vkmoe_feed {
     float *logits;            /* [logit_rows, vocabulary], after each of the last ids */
     uint32_t logit_rows;      /* up to `count`. 0 means 1 */
     float *log_probabilities; /* count - 1: of each id but the first, given all before it */
+    /* For each layer NULL, or [count, hidden] for the normed tokens that its MLP takes. */
+    float *const *mlp_inputs;
     const vkmoe_extension *next;
 } vkmoe_feed;
 

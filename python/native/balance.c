@@ -75,14 +75,16 @@ PyObject *native_balance(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!batch_read(batch, &handle->description, true, &read) ||
         !view_is_packed("lengths", &lengths, asked.sequences.count, sizeof(uint32_t)) ||
         !resolve_params(&handle->description, &read.switches, per_device, &p) ||
-        !device_enter(handle->device))
+        !device_enter(handle->on.device))
         return NULL;
     vkmoe_error error;
     PyThreadState *thread = PyEval_SaveThread();
     vkmoe_status status = find_balancer(handle, &p, &error);
     if (status == VKMOE_OK)
         status = vkmoe_balancer_run(handle->balancer, &read.batch, &asked, &error);
-    return layer_leave(handle, thread, status, &error) ? results_of(&statistics, &drops) : NULL;
+    return device_finish(handle->on.device, thread, status, &error)
+               ? results_of(&statistics, &drops)
+               : NULL;
 }
 
 PyObject *native_control(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -97,14 +99,14 @@ PyObject *native_control(PyObject *Py_UNUSED(module), PyObject *args) {
     asked.steps = (uint32_t)(violations.len / sizeof(float));
     asked.max_violations = violations.buf;
     if (!view_is_packed("violations", &violations, asked.steps, sizeof(float)) ||
-        !batch_read(batch, &handle->description, true, &read) || !device_enter(handle->device))
+        !batch_read(batch, &handle->description, true, &read) || !device_enter(handle->on.device))
         return NULL;
     vkmoe_error error;
     PyThreadState *thread = PyEval_SaveThread();
     vkmoe_status status = find_balancer(handle, NULL, &error);
     if (status == VKMOE_OK)
         status = vkmoe_balancer_control(handle->balancer, &read.batch, &asked, &error);
-    return layer_leave(handle, thread, status, &error) ? Py_NewRef(Py_None) : NULL;
+    return device_finish(handle->on.device, thread, status, &error) ? Py_NewRef(Py_None) : NULL;
 }
 
 PyObject *native_copy_bias(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -113,13 +115,13 @@ PyObject *native_copy_bias(PyObject *Py_UNUSED(module), PyObject *args) {
     int to_device;
     if (!PyArg_ParseTuple(args, "O&O&p", to_layer, &handle, to_view, &bias, &to_device) ||
         !view_is_packed("bias", &bias, handle->description.experts, sizeof(float)) ||
-        !device_enter(handle->device))
+        !device_enter(handle->on.device))
         return NULL;
     vkmoe_error error;
     PyThreadState *thread = PyEval_SaveThread();
     const vkmoe_status status = to_device ? vkmoe_layer_set_bias(handle->layer, bias.buf, &error)
                                           : vkmoe_layer_get_bias(handle->layer, bias.buf, &error);
-    return layer_leave(handle, thread, status, &error) ? Py_NewRef(Py_None) : NULL;
+    return device_finish(handle->on.device, thread, status, &error) ? Py_NewRef(Py_None) : NULL;
 }
 
 static const char *judge_bias(const vkmoe_file_start *file, const void *experts) {

@@ -1,11 +1,10 @@
 #include "batch.h"
 
-static bool read_switches(PyObject *tuple, call_batch *read) {
-    if (tuple == Py_None) return true;
-    vkmoe_switches *s = &read->switches;
-    s->head.type = VKMOE_EXTENSION_SWITCHES;
-    read->batch.next = &s->head;
-    return PyArg_ParseTuple(tuple, "IIII", &s->top_k, &s->masked, &s->devices, &s->devices_kept);
+int to_switches(PyObject *tuple, void *switches) {
+    vkmoe_switches *s = switches;
+    *s = (vkmoe_switches){.head.type = VKMOE_EXTENSION_SWITCHES};
+    return tuple == Py_None ||
+           PyArg_ParseTuple(tuple, "IIII", &s->top_k, &s->masked, &s->devices, &s->devices_kept);
 }
 
 bool batch_read(PyObject *tuple, const vkmoe_description *layer, bool packed, call_batch *read) {
@@ -15,8 +14,9 @@ bool batch_read(PyObject *tuple, const vkmoe_description *layer, bool packed, ca
     Py_buffer x, output, token_ids, ids, weights;
     if (!PyArg_ParseTuple(tuple, "IOO&O&O&O&O&", &batch->flags, &switches, to_view, &x, to_view,
                           &output, to_view, &token_ids, to_view, &ids, to_view, &weights) ||
-        !read_switches(switches, read) || !view_as_matrix("x", &x, 0, 0, &read->input))
+        !to_switches(switches, &read->switches) || !view_as_matrix("x", &x, 0, 0, &read->input))
         return false;
+    if (switches != Py_None) batch->next = &read->switches.head;
     read->output = output.buf;
     if (packed) batch->input = x.buf, batch->output = output.buf;
     batch->tokens = read->input.rows;

@@ -11,5 +11,8 @@ typedef struct call_batch {
     void *output;
 } call_batch;
 
+/* For "O&", from a `_Switches` of _native.pyi. */
+int to_switches(PyObject *tuple, void *switches);
+
 /* For vkmoe_layer_run_view. With `packed`, x must be packed f32, as all other calls need. */
 bool batch_read(PyObject *tuple, const vkmoe_description *layer, bool packed, call_batch *read);

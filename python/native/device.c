@@ -10,7 +10,7 @@ typedef struct device_handle {
     vkmoe_device *device;
     PyThread_type_lock lock;
     unsigned long holder; /* the thread that has the lock, or 0 */
-    layer_handle *dropped;
+    resident *dropped;
 } device_handle;
 
 /* A forked child lacks the driver's threads, so any Vulkan call there may hang. */
@@ -163,23 +163,42 @@ vkmoe_device *device_enter(PyObject *device) {
 void device_leave(PyObject *device) {
     device_handle *handle = PyCapsule_GetPointer(device, DEVICE);
     while (handle->dropped) {
-        layer_handle *layer = handle->dropped;
-        handle->dropped = layer->next_dropped;
-        vkmoe_balancer_destroy(layer->balancer);
-        vkmoe_layer_destroy(layer->layer);
-        free(layer);
+        resident *dropped = handle->dropped;
+        handle->dropped = dropped->next_dropped;
+        dropped->destroy(dropped);
+        free(dropped);
     }
     handle->holder = 0;
     PyThread_release_lock(handle->lock);
 }
 
+bool device_finish(PyObject *device, PyThreadState *thread, vkmoe_status status,
+                   const vkmoe_error *error) {
+    PyEval_RestoreThread(thread);
+    device_leave(device);
+    return succeeded(status, error);
+}
+
 /* The collector may run inside a progress callback, on the very thread that has the lock. */
-void device_drop_layer(layer_handle *handle) {
+static void drop(PyObject *capsule) {
     if (forked) return;
+    resident *handle = PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule));
     PyObject *device = handle->device;
     device_handle *owner = PyCapsule_GetPointer(device, DEVICE);
     handle->next_dropped = owner->dropped;
     owner->dropped = handle;
     if (PyThread_acquire_lock(owner->lock, NOWAIT_LOCK)) device_leave(device);
     Py_DECREF(device);
+}
+
+PyObject *device_adopt(const char *name, resident *handle, size_t bytes) {
+    resident *copy = malloc(bytes);
+    PyObject *capsule = copy ? PyCapsule_New(memcpy(copy, handle, bytes), name, drop) : NULL;
+    if (capsule) {
+        Py_INCREF(handle->device);
+        return capsule;
+    }
+    handle->destroy(handle);
+    free(copy);
+    return PyErr_NoMemory();
 }

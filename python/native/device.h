@@ -5,14 +5,12 @@
 
 #include "native.h"
 
-typedef struct layer_handle {
-    vkmoe_layer *layer;
+/* The start of a handle, from malloc, to something that is loaded on a device. */
+typedef struct resident {
     PyObject *device;
-    vkmoe_description description;
-    vkmoe_balancer *balancer; /* may be NULL. The device's lock guards it and its params */
-    vkmoe_balance_params balancer_params;
-    struct layer_handle *next_dropped;
-} layer_handle;
+    void (*destroy)(struct resident *);
+    struct resident *next_dropped;
+} resident;
 
 /* Waits for a device's lock. NULL, with an exception, where the wait would never end. */
 vkmoe_device *device_enter(PyObject *device);
@@ -21,5 +19,11 @@ void device_leave(PyObject *device);
 /* A list with an item for each of the device's members. */
 PyObject *device_ask_members(PyObject *device, PyObject *(*of_member)(const vkmoe_device *));
 
-/* Destroys and frees the layer now, or when its device is next left. Never waits. */
-void device_drop_layer(layer_handle *handle);
+/* Takes the GIL back after a call, leaves the device, and raises any failure. */
+bool device_finish(PyObject *device, PyThreadState *thread, vkmoe_status status,
+                   const vkmoe_error *error);
+
+/* A capsule for a copy of a handle of `bytes`, which is destroyed when the capsule is dropped, or
+ * as soon after as the device is left. On failure it is destroyed now. Call it inside the device.
+ */
+PyObject *device_adopt(const char *name, resident *handle, size_t bytes);

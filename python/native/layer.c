@@ -8,8 +8,20 @@ int to_layer(PyObject *capsule, void *handle) {
     return (*(void **)handle = PyCapsule_GetPointer(capsule, LAYER)) != NULL;
 }
 
-static void drop_layer(PyObject *capsule) {
-    device_drop_layer(PyCapsule_GetPointer(capsule, LAYER));
+static void destroy_layer(resident *on) {
+    const layer_handle *handle = (layer_handle *)on;
+    vkmoe_balancer_destroy(handle->balancer);
+    if (handle->model) Py_DECREF(handle->model);
+    else vkmoe_layer_destroy(handle->layer);
+}
+
+PyObject *layer_adopt(PyObject *device, vkmoe_layer *layer, const vkmoe_description *description,
+                      PyObject *model, const char *warning) {
+    layer_handle handle = {
+        {device, destroy_layer, NULL}, layer, Py_XNewRef(model), .description = *description};
+    PyObject *capsule = device_adopt(LAYER, &handle.on, sizeof handle);
+    return capsule ? Py_BuildValue("NNz", capsule, description_to_dict(description), warning)
+                   : NULL;
 }
 
 static PyObject *load(PyObject *device, const vkmoe_weights *weights,
@@ -23,21 +35,13 @@ static PyObject *load(PyObject *device, const vkmoe_weights *weights,
                                        .user = &to,
                                        .next = &placement->head};
     const vkmoe_status status = vkmoe_layer_load(entered, weights, &params, &layer, &error);
-    const bool loaded = listener_finish(&to, status, &error);
-    layer_handle *handle = loaded ? malloc(sizeof *handle) : NULL;
-    PyObject *capsule = handle ? PyCapsule_New(handle, LAYER, drop_layer) : NULL;
-    if (capsule) {
-        *handle = (layer_handle){
-            .layer = layer, .device = Py_NewRef(device), .description = weights->description};
-    } else {
-        vkmoe_layer_destroy(layer);
-        free(handle);
-    }
-    const char *warning = vkmoe_device_get_warning(entered);
+    PyObject *result = NULL;
+    if (listener_finish(&to, status, &error))
+        result = layer_adopt(device, layer, &weights->description, NULL,
+                             vkmoe_device_get_warning(entered));
+    else vkmoe_layer_destroy(layer);
     device_leave(device);
-    if (capsule)
-        return Py_BuildValue("NNz", capsule, description_to_dict(&weights->description), warning);
-    return loaded ? PyErr_NoMemory() : NULL;
+    return result;
 }
 
 PyObject *layer_load(const vkmoe_weights *stored, PyObject *options) {
@@ -59,33 +63,27 @@ PyObject *layer_load(const vkmoe_weights *stored, PyObject *options) {
     return load(device, &weights, &placement, progress);
 }
 
-bool layer_leave(const layer_handle *handle, PyThreadState *thread, vkmoe_status status,
-                 const vkmoe_error *error) {
-    PyEval_RestoreThread(thread);
-    device_leave(handle->device);
-    return succeeded(status, error);
-}
-
 PyObject *native_run(PyObject *Py_UNUSED(module), PyObject *args) {
     layer_handle *handle;
     PyObject *batch;
     call_batch read;
     if (!PyArg_ParseTuple(args, "O&O", to_layer, &handle, &batch) ||
-        !batch_read(batch, &handle->description, false, &read) || !device_enter(handle->device))
+        !batch_read(batch, &handle->description, false, &read) || !device_enter(handle->on.device))
         return NULL;
     vkmoe_error error;
     PyThreadState *thread = PyEval_SaveThread();
     const vkmoe_status status = vkmoe_layer_run_view(handle->layer, &read.batch, &read.input,
                                                      read.output, read.input.format, &error);
-    return layer_leave(handle, thread, status, &error) ? Py_NewRef(Py_None) : NULL;
+    return device_finish(handle->on.device, thread, status, &error) ? Py_NewRef(Py_None) : NULL;
 }
 
 PyObject *native_get_path(PyObject *Py_UNUSED(module), PyObject *args) {
     layer_handle *handle;
     uint32_t tokens;
-    if (!PyArg_ParseTuple(args, "O&I", to_layer, &handle, &tokens) || !device_enter(handle->device))
+    if (!PyArg_ParseTuple(args, "O&I", to_layer, &handle, &tokens) ||
+        !device_enter(handle->on.device))
         return NULL;
     const char *path = vkmoe_layer_get_path(handle->layer, tokens);
-    device_leave(handle->device);
+    device_leave(handle->on.device);
     return PyUnicode_FromString(path);
 }

@@ -36,14 +36,14 @@ PyObject *native_reset_counters(PyObject *Py_UNUSED(module), PyObject *args) {
 
 PyObject *native_get_seats(PyObject *Py_UNUSED(module), PyObject *args) {
     layer_handle *handle;
-    if (!PyArg_ParseTuple(args, "O&", to_layer, &handle) || !device_enter(handle->device))
+    if (!PyArg_ParseTuple(args, "O&", to_layer, &handle) || !device_enter(handle->on.device))
         return NULL;
     PyObject *list = PyList_New(handle->description.experts);
     for (uint32_t i = 0; list && i < handle->description.experts; i++) {
         const vkmoe_seat seat = vkmoe_layer_get_seat(handle->layer, i);
         list_put(&list, i, Py_BuildValue("Ii", seat.member, (int)seat.resident));
     }
-    device_leave(handle->device);
+    device_leave(handle->on.device);
     return list;
 }
 

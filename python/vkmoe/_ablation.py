@@ -8,15 +8,25 @@ from . import _native
 from ._errors import ArgumentError, UnsupportedError
 from ._forward import Array, Forward, Progress, forward_flags
 from ._options import check_count, optional_count
-from ._switches import Switches
+from ._switches import Switches, switch_counts
 
 Sweeps: TypeAlias = Mapping[str, Iterable[int] | None] | Iterable[str]
 
-_SWEEPS = _native.list_sweeps()
+SWEEPS = tuple(_native.list_sweeps())
 
 
 @dataclass(frozen=True)
-class Ablation:
+class Variant:
+    """One value of a sweep."""
+
+    sweep: str
+    value: int
+    switches: Switches
+    shared: bool
+
+
+@dataclass(frozen=True)
+class Ablation(Variant):
     """`layer(x, switches=switches, shared=shared)` against the layer as it is.
 
     `change` is the relative L2 of the output's change, `worst_change` that of the worst token, and
@@ -24,10 +34,6 @@ class Ablation:
     forward of the first `timed_tokens`, without copies.
     """
 
-    sweep: str
-    value: int
-    switches: Switches
-    shared: bool
     change: float
     worst_change: float
     experts_kept: float
@@ -47,15 +53,35 @@ class Ablations:
 def _values_by_sweep(sweeps: Sweeps) -> Mapping[str, Iterable[int] | None]:
     if not isinstance(sweeps, Mapping):
         sweeps = dict.fromkeys([sweeps] if isinstance(sweeps, str) else sweeps)
-    if unknown := sweeps.keys() - _SWEEPS:
-        raise ArgumentError(f"sweeps names {unknown}, but takes only {', '.join(_SWEEPS)}")
+    if unknown := sweeps.keys() - SWEEPS:
+        raise ArgumentError(f"sweeps names {unknown}, but takes only {', '.join(SWEEPS)}")
     return sweeps
 
 
-def _switches_of(top_k: int, masked: int, devices: int, kept: int) -> Switches:
-    return Switches(
-        top_k=top_k or None, masked=masked, devices=devices or None, devices_kept=kept or None
-    )
+def choose_variants(
+    layer: Forward, sweeps: Sweeps, devices: int | None
+) -> tuple[list[Variant], dict[str, str]]:
+    """The first is the layer as it is. Then the reason for each sweep that does not apply."""
+    count = optional_count("devices", devices)
+    variants, skipped = [Variant("none", 0, Switches(), True)], {}
+    for name, values in _values_by_sweep(sweeps).items():
+        sweep = SWEEPS.index(name)
+        try:
+            values = (
+                _native.suggest_values(layer._handle, sweep, count) if values is None else values
+            )
+        except UnsupportedError as error:
+            skipped[name] = str(error)
+            continue
+        for value in values:
+            (top_k, masked, parts, kept), shared = _native.make_ablation(
+                layer._handle, sweep, check_count(name, value), count
+            )
+            switches = Switches(
+                top_k=top_k or None, masked=masked, devices=parts or None, devices_kept=kept or None
+            )
+            variants.append(Variant(name, int(value), switches, shared))
+    return variants, skipped
 
 
 class Ablating(Forward):
@@ -64,7 +90,7 @@ class Ablating(Forward):
         x: Array,
         token_ids: "Array | None" = None,
         *,
-        sweeps: Sweeps = tuple(_SWEEPS),
+        sweeps: Sweeps = SWEEPS,
         devices: int | None = None,
         samples: int = 5,
         residual: bool = False,
@@ -78,27 +104,14 @@ class Ablating(Forward):
         """
         view, rows = self._read_float32s(x)
         ids = self._read_token_ids(view, token_ids)
-        count = optional_count("devices", devices)
-        asked: list[tuple[int, int] | None] = [None]
-        labels, skipped = [("none", 0)], {}
-        for name, values in _values_by_sweep(sweeps).items():
-            sweep = _SWEEPS.index(name)
-            try:
-                values = (
-                    _native.suggest_values(self._handle, sweep, count) if values is None else values
-                )
-            except UnsupportedError as error:
-                skipped[name] = str(error)
-                continue
-            for value in values:
-                asked.append((sweep, check_count(name, value)))
-                labels.append((name, int(value)))
+        variants, skipped = choose_variants(self, sweeps, devices)
         batch = forward_flags(residual, True), None, rows, None, ids, None, None
+        asked = tuple((switch_counts(each.switches), each.shared) for each in variants)
         results = _native.ablate(
-            self._handle, batch, tuple(asked), count, check_count("samples", samples), progress
+            self._handle, batch, asked, check_count("samples", samples), progress
         )
         made = [
-            Ablation(name, value, _switches_of(*row[0]), *row[1:])
-            for (name, value), row in zip(labels, results, strict=True)
+            Ablation(*vars(each).values(), *row)
+            for each, row in zip(variants, results, strict=True)
         ]
         return Ablations(tuple(made), skipped)

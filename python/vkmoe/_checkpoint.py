@@ -12,6 +12,16 @@ from ._description import Description, description_of
 from ._options import check_count
 
 
+def open_checkpoint(
+    path: str | os.PathLike[str], groups: tuple[int, int]
+) -> tuple["_native._Checkpoint", str, int, tuple[int, ...]]:
+    """The handle, the family, the number of layers, and those that have experts."""
+    for count in groups:
+        check_count("groups", count)
+    handle, family, is_moe = _native.open_checkpoint(os.fsencode(path), groups)
+    return handle, family, len(is_moe), tuple(index for index, moe in enumerate(is_moe) if moe)
+
+
 class Checkpoint:
     """A folder, any file in one, or any part of a GGUF. Its files are mapped until it is dropped.
 
@@ -20,14 +30,10 @@ class Checkpoint:
     """
 
     def __init__(self, path: str | os.PathLike[str], *, groups: tuple[int, int] = (0, 0)) -> None:
-        for count in groups:
-            check_count("groups", count)
         self.path = os.fspath(path)
         # To open it again, wherever the process's folder is by then.
         self._origin = str(Path(os.fsdecode(path)).absolute()), groups
-        self._handle, self.family, is_moe = _native.open_checkpoint(os.fsencode(path), groups)
-        self.layers = len(is_moe)
-        self.moe_layers = tuple(index for index, moe in enumerate(is_moe) if moe)
+        self._handle, self.family, self.layers, self.moe_layers = open_checkpoint(path, groups)
         if not self.moe_layers:
             self.describe(0)  # which refuses a dense model
 

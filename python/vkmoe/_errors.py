@@ -12,6 +12,10 @@ class ArgumentError(Error, ValueError):
     """The call breaks its contract or a stated limit."""
 
 
+class ContextError(ArgumentError):
+    """A prompt is too long for the model's context."""
+
+
 class FileError(Error, OSError):
     """A file is missing, unreadable or damaged."""
 

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 _Device = NewType("_Device", object)
 _Checkpoint = NewType("_Checkpoint", object)
 _Layer = NewType("_Layer", object)
+_Model = NewType("_Model", object)
 _Pages = NewType("_Pages", object)
 _Info = tuple[int, str, str, Literal["software", "other", "integrated", "discrete"], int]
 _Fields = dict[str, Any]
@@ -23,8 +24,14 @@ _Loading = tuple[_Device, _Progress, bool, _Array, _Array, _Array]
 _Loaded = tuple[_Layer, _Fields, str | None]
 # fit, room, counters
 _Member = tuple[_Fields, _Fields, _Fields]
-# switches, shared, change, worst_change, experts_kept, seconds, timed_tokens
-_Row = tuple[tuple[int, int, int, int], bool, float, float, float, float | None, int]
+# change, worst_change, experts_kept, seconds, timed_tokens
+_Row = tuple[float, float, float, float | None, int]
+# temperature, top_k, top_p, min_p, repetition_penalty, repetition_window, seed
+_Sampling = tuple[float, int, float, float, float, int, int]
+# sequence, its ids from the start, the first and the end of those to feed, how to choose the next
+_Feed = tuple[int, NDArray[Any], int, int, _Sampling | None]
+# of the first feed: logits of its last ids, log probabilities, each layer's input to its MLP
+_Results = tuple[_Array, _Array, tuple[_Array, ...]]
 
 VERSION: str
 FORWARD_RESIDUAL: int
@@ -39,6 +46,7 @@ PRECISION_DEFAULT: int
 PRECISION_FAST: int
 MAX_TOP_K: int
 MAX_DEVICES: int
+MAX_SEQUENCES: int
 
 def list_devices() -> list[_Info]: ...
 def open_device(
@@ -92,15 +100,33 @@ def copy_bias(layer: _Layer, bias: NDArray[Any], to_device: bool, /) -> None: ..
 def copy_bias_file(path: bytes, bias: NDArray[Any], to_file: bool, /) -> None: ...
 def list_sweeps() -> list[str]: ...
 def suggest_values(layer: _Layer, sweep: int, devices: int, /) -> list[int]: ...
+def make_ablation(
+    layer: _Layer, sweep: int, value: int, devices: int, /
+) -> tuple[tuple[int, int, int, int], bool]: ...
 def ablate(
     layer: _Layer,
     batch: _Batch,
-    rows: tuple[tuple[int, int] | None, ...],
-    devices: int,
+    rows: tuple[tuple[_Switches, bool], ...],
     samples: int,
     progress: _Progress,
     /,
 ) -> list[_Row]: ...
+
+# Takes the capacity. Gives vocabulary, hidden and trained context; context, sequences and step
+# tokens; and the device's warning.
+def load_model(
+    checkpoint: _Checkpoint,
+    device: _Device,
+    capacity: tuple[int, int, int, int],
+    progress: _Progress,
+    /,
+) -> tuple[_Model, tuple[int, int, int], tuple[int, int, int], str | None]: ...
+def feed(
+    model: _Model, feeds: tuple[_Feed, ...], results: _Results = ..., /
+) -> list[int | None]: ...
+def get_ids(model: _Model, sequence: int, /) -> bytes: ...
+def switch_model(model: _Model, switches: _Switches, shared: bool, /) -> None: ...
+def borrow_layer(model: _Model, index: int, /) -> _Loaded: ...
 def get_members(device: _Device, /) -> list[_Member]: ...
 def reset_counters(device: _Device, /) -> None: ...
 def get_seats(layer: _Layer, /) -> list[tuple[int, int]]: ...

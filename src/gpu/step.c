@@ -41,13 +41,13 @@ static vkmoe_status embed(walk *w, vkmoe_error *error) {
 /* The kernels for a few tokens norm them as they read them. Only the f32 mat-vec needs normed rows,
  * which are then made beside the router's product. */
 static void record_mlp(vkmoe_stepping *s, const vkmoe_plan *plan, const vkmoe_forward *forward,
-                       vkmoe_forward_addresses *at, vkmoe_norm norm) {
+                       vkmoe_forward_addresses *at, vkmoe_norm norm, uint64_t wanted) {
     const bool norms = s->shape.tokens <= plan->choice.few_tokens && plan->choice.few_norms;
-    const vkmoe_norm_push push = {norm, s->state, vkmoe_in_scratch(s, s->at.normed), 0};
-    if (!norms || plan->choice.few_arithmetic == VKMOE_IN_F32) {
-        VKMOE_STEP_DISPATCH(s, VKMOE_MODEL_NORM, push, s->shape.tokens, 1, 1);
-        at->expert_input = push.result;
-    }
+    const vkmoe_norm_push push = {norm, s->state,
+                                  wanted ? wanted : vkmoe_in_scratch(s, s->at.normed), 0};
+    const bool needed = !norms || plan->choice.few_arithmetic == VKMOE_IN_F32;
+    if (needed || wanted) VKMOE_STEP_DISPATCH(s, VKMOE_MODEL_NORM, push, s->shape.tokens, 1, 1);
+    if (needed) at->expert_input = push.result;
     if (norms) at->norm = norm;
     else at->input = push.result, vkmoe_recording_require_barrier(&s->recording);
     vkmoe_forward_emit(plan, &s->recording, forward, at);
@@ -78,11 +78,15 @@ static vkmoe_status layer_of(walk *w, uint32_t layer, vkmoe_error *error) {
                                    .input = w->step->state,
                                    .output = w->step->state,
                                    .expert_ids = given->expert_ids};
-    uint64_t part, cache;
+    uint64_t part, cache, mlp_input = 0;
     vkmoe_forward_addresses at;
     VKMOE_TRY(find_part(w, layer, &part, error));
     VKMOE_TRY(vkmoe_range_address(plan->context, "cache", given->cache, plan->sizes.cache_bytes,
                                   &cache, error));
+    if (given->mlp_input.buffer)
+        VKMOE_TRY(vkmoe_range_address(plan->context, "mlp_input", given->mlp_input,
+                                      4ULL * s->shape.tokens * plan->architecture.hidden,
+                                      &mlp_input, error));
     VKMOE_TRY(check_mlp_plan(plan, given->plan, layer, error));
     VKMOE_TRY_IN(vkmoe_forward_check(given->plan, &forward, &at, error), "the MLP");
     if (!w->records) return VKMOE_OK;
@@ -91,7 +95,7 @@ static vkmoe_status layer_of(walk *w, uint32_t layer, vkmoe_error *error) {
     vkmoe_recording_end_label(&s->recording);
     const uint32_t norm_at = vkmoe_block_layout_of(&plan->architecture, layer).mlp_norm;
     record_mlp(s, given->plan, &forward, &at,
-               (vkmoe_norm){part + 4ULL * norm_at, plan->architecture.norm_epsilon, 0});
+               (vkmoe_norm){part + 4ULL * norm_at, plan->architecture.norm_epsilon, 0}, mlp_input);
     return VKMOE_OK;
 }
 

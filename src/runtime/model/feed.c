@@ -6,6 +6,8 @@
 #include <math.h>
 #include <string.h>
 
+enum { MOST_CAPTURED_BYTES = 128 << 20 }; /* of one step */
+
 static int32_t *ids_of(const vkmoe_model *model, uint32_t sequence) {
     return model->ids + (size_t)sequence * model->sizes->capacity.context;
 }
@@ -48,8 +50,8 @@ static double most_flops(const vkmoe_model *model) {
     return most;
 }
 
-static uint32_t within(uint32_t count, double flops, double each) {
-    return (uint32_t)fmin(count, fmax(flops / each, 1));
+static uint32_t within(uint32_t count, double most, double each) {
+    return (uint32_t)fmin(count, fmax(most / each, 1));
 }
 
 /* Fills the model's spans with the next step, and returns how many there are. */
@@ -64,6 +66,8 @@ static uint32_t next_spans(vkmoe_model *model, const vkmoe_feed *feeds, uint32_t
     }
     uint32_t tokens = within(model->sizes->capacity.step_tokens, most_flops(model),
                              vkmoe_model_token_flops(model, longest));
+    if (model->captured_layers)
+        tokens = within(tokens, MOST_CAPTURED_BYTES, 4.0 * m->hidden * model->captured_layers);
     uint32_t outputs = within(model->sizes->capacity.step_outputs, most_flops(model),
                               2.0 * m->vocabulary * m->hidden);
     for (uint32_t i = 0; i < feed_count; i++) {
@@ -104,6 +108,30 @@ static vkmoe_status deliver(const vkmoe_model *model, const vkmoe_feed *feed, ui
                       model->lengths[feed->sequence] + index, feed->sequence);
 }
 
+static void choose_captured(vkmoe_model *model, const vkmoe_feed *feeds, uint32_t feed_count) {
+    model->captured_layers = 0;
+    for (uint32_t i = 0; i < model->architecture->layers; i++) {
+        bool wanted = false;
+        for (const vkmoe_feed *feed = feeds; feed < feeds + feed_count; feed++)
+            wanted |= feed->mlp_inputs && feed->mlp_inputs[i];
+        model->captured_layers += model->layers[i].captured = wanted;
+    }
+}
+
+/* Of a span whose tokens come after `before` others in the step. */
+static void deliver_captured(const vkmoe_model *model, const vkmoe_feed *feed,
+                             const vkmoe_span *span, uint32_t before) {
+    const size_t hidden = model->architecture->hidden;
+    for (uint32_t i = 0; feed->mlp_inputs && i < model->architecture->layers; i++) {
+        const vkmoe_model_layer *layer = &model->layers[i];
+        const float *rows =
+            (const float *)(layer->loaded->device->staging.mapped + layer->input_at);
+        if (feed->mlp_inputs[i])
+            memcpy(feed->mlp_inputs[i] + (span->first - model->lengths[feed->sequence]) * hidden,
+                   rows + before * hidden, span->tokens * hidden * sizeof *rows);
+    }
+}
+
 static vkmoe_status run_step(vkmoe_model *model, const vkmoe_feed *feeds, uint32_t count,
                              vkmoe_error *error) {
     bool with_logits = false;
@@ -114,7 +142,8 @@ static vkmoe_status run_step(vkmoe_model *model, const vkmoe_feed *feeds, uint32
     }
     vkmoe_step_results results;
     VKMOE_TRY(vkmoe_model_step(model, count, with_logits, &results, error));
-    for (uint32_t i = 0, row = 0; i < count; i++) {
+    for (uint32_t i = 0, row = 0, before = 0; i < count; before += model->spans[i++].tokens) {
+        deliver_captured(model, &feeds[model->span_feeds[i]], &model->spans[i], before);
         vkmoe_progress *progress = &model->progress[model->span_feeds[i]];
         for (uint32_t left = model->spans[i].outputs; left; left--, row++) {
             const float *logits =
@@ -154,6 +183,7 @@ vkmoe_status vkmoe_model_feed(vkmoe_model *model, const vkmoe_feed *feeds, uint3
     }
     VKMOE_TRY(vkmoe_experts_prepare(model->device, error));
     VKMOE_TRY(vary_layers(model, model->switched ? &model->switches : NULL, error));
+    choose_captured(model, feeds, feed_count);
     /* The ids lie past each sequence's end until all has gone well. */
     for (const vkmoe_feed *feed = feeds; feed < feeds + feed_count; feed++) {
         memmove(ids_of(model, feed->sequence) + model->lengths[feed->sequence], feed->ids,

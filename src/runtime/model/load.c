@@ -175,4 +175,8 @@ const vkmoe_architecture *vkmoe_model_get_architecture(const vkmoe_model *model)
     return model->architecture;
 }
 
+vkmoe_layer *vkmoe_model_get_layer(vkmoe_model *model, uint32_t layer) {
+    return layer < model->architecture->layers ? model->layers[layer].loaded : NULL;
+}
+
 const vkmoe_model_sizes *vkmoe_model_get_sizes(const vkmoe_model *model) { return model->sizes; }

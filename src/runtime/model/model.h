@@ -28,6 +28,8 @@ typedef struct vkmoe_model_layer {
     vkmoe_layer varied; /* by the model's switches, for the length of a call */
     vkmoe_buffer cache;
     VkDeviceSize routing_at; /* of its expert ids, in a step whose routing the host must see */
+    bool captured;           /* a feed of the present call wants its MLP's input */
+    VkDeviceSize input_at;   /* where the member's staging then holds that */
 } vkmoe_model_layer;
 
 /* How far a feed has come. */
@@ -51,6 +53,7 @@ struct vkmoe_model {
     int32_t *ids; /* [sequence][context] */
     uint32_t lengths[VKMOE_MAX_SEQUENCES];
     /* Of the present call, so that it allocates nothing. */
+    uint32_t captured_layers;
     vkmoe_progress progress[VKMOE_MAX_SEQUENCES];
     vkmoe_span spans[VKMOE_MAX_SEQUENCES];
     uint32_t span_feeds[VKMOE_MAX_SEQUENCES];

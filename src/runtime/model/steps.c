@@ -9,8 +9,9 @@
 #include <math.h>
 #include <string.h>
 
-/* One member's part of a step. The staging holds the inputs, then the routing, as the device's
- * `tokens` do, and then the predictions and the bulk: the state on its way, or the logits. */
+/* One member's part of a step. The staging holds the inputs, then the routing and the captured
+ * tokens, as the device's `tokens` do, and then the predictions and the bulk: the state on its way,
+ * or the logits. */
 typedef struct turn {
     vkmoe_model *model;
     const vkmoe_share *share;
@@ -85,16 +86,17 @@ static vkmoe_status make_room(turn *t, bool with_logits, vkmoe_error *error) {
     uint32_t tokens = 0, outputs = 0;
     for (uint32_t i = 0; i < t->span_count; i++)
         tokens += t->model->spans[i].tokens, outputs += t->model->spans[i].outputs;
+    const vkmoe_range state = vkmoe_buffer_part(
+        &share->state, 0, sizeof(float) * tokens * t->model->architecture->hidden);
     VkDeviceSize at = t->routing_at = after(0, sizes->input_bytes);
     for (uint32_t i = share->first_layer; i < share->end_layer; i++) {
         vkmoe_model_layer *layer = &t->model->layers[i];
         layer->routing_at = at, at = after(at, routing_bytes(&layer->varied, tokens));
+        layer->input_at = at, at = after(at, layer->captured ? state.bytes : 0);
         if (i == share->first_layer || layer->varied.plan != layer[-1].varied.plan)
             VKMOE_TRY(vkmoe_slices_reserve(&layer->varied, tokens, 0, error));
     }
     t->predictions_at = at, t->bulk_at = after(at, sizes->prediction_bytes);
-    const vkmoe_range state = vkmoe_buffer_part(
-        &share->state, 0, sizeof(float) * tokens * t->model->architecture->hidden);
     if (share->first_layer) t->arriving = state;
     if (!share->logits.range.buffer) t->leaving = state;
     else if (with_logits)
@@ -121,10 +123,13 @@ static void set_ranges(turn *t) {
         const vkmoe_layer *mlp = &layer->varied;
         const VkDeviceSize bytes = routing_bytes(mlp, step->shape.tokens);
         const vkmoe_range scratch = vkmoe_slices_scratch(mlp);
-        t->model->step_layers[i] =
-            (vkmoe_step_layer){mlp->plan, mlp->router, mlp->table, layer->cache.range,
-                               bytes ? vkmoe_buffer_part(&device->tokens, layer->routing_at, bytes)
-                                     : (vkmoe_range){0}};
+        vkmoe_step_layer *to = &t->model->step_layers[i];
+        *to = (vkmoe_step_layer){mlp->plan, mlp->router, mlp->table, .cache = layer->cache.range};
+        if (bytes) to->expert_ids = vkmoe_buffer_part(&device->tokens, layer->routing_at, bytes);
+        if (layer->captured)
+            to->mlp_input =
+                vkmoe_buffer_part(&device->tokens, layer->input_at,
+                                  sizeof(float) * step->shape.tokens * mlp->description.hidden);
         if (scratch.bytes > step->mlp_scratch.bytes) step->mlp_scratch = scratch;
     }
 }
@@ -166,12 +171,12 @@ static vkmoe_status record(turn *t, vkmoe_error *error) {
 static vkmoe_status submit(turn *t, vkmoe_share *share, vkmoe_error *error) {
     vkmoe_device *device = share->device;
     const vkmoe_recorded wanted = {t->step.shape, t->leaving.bytes, t->bulk_at};
-    if (device->repeatable == share && !t->model->switched &&
-        !memcmp(&wanted, &share->recorded, sizeof wanted))
+    const bool plain = !t->model->switched && !t->model->captured_layers;
+    if (device->repeatable == share && plain && !memcmp(&wanted, &share->recorded, sizeof wanted))
         return vkmoe_queue_repeat(device, error);
     VKMOE_TRY(record(t, error));
     VKMOE_TRY(vkmoe_queue_submit(device, error));
-    if (t->step.first_layer == share->first_layer)
+    if (plain && t->step.first_layer == share->first_layer)
         device->repeatable = share, share->recorded = wanted;
     return VKMOE_OK;
 }
