@@ -11,6 +11,7 @@ endif()
 
 include(CMakeDependentOption)
 option(VKMOE_CORE_ONLY "Build the core alone, which needs neither json-c nor volk" OFF)
+option(VKMOE_MATRIX_KERNELS "Build the matrix kernels (needs glslang 12.3, Vulkan 1.3.255)" ON)
 # The program parses its options with getopt_long.
 cmake_dependent_option(VKMOE_PROGRAM "Build the program" ${PROJECT_IS_TOP_LEVEL}
   "NOT VKMOE_CORE_ONLY;NOT MSVC" OFF)

@@ -3,6 +3,7 @@
 
 toolchain=$PWD/.toolchain
 cores=$(getconf _NPROCESSORS_ONLN)
+mapfile -t matrix_packages <cmake/conda-packages.txt
 
 fail() {
     echo "${0##*/}: $*" >&2
@@ -45,6 +46,8 @@ is_present() {
     check) pkg-config --exists check ;;
     ca-certificates) [[ -s /etc/ssl/certs/ca-certificates.crt ]] ;;
     python3) python3 -c 'import unittest' ;;
+    python3-venv) python3 -c 'import ensurepip' ;;
+    python3-dev) [[ -f $(python3 -c 'import sysconfig as s; print(s.get_path("include"))')/Python.h ]] ;;
     libvulkan1) ldconfig -p | grep libvulkan.so.1 ;;
     mesa-vulkan-drivers) ldconfig -p | grep libvulkan_lvp ;;
     vulkan-validationlayers) [[ ${VULKAN_SDK-} ]] || ldconfig -p | grep VkLayer_khronos_validation ;;
@@ -110,8 +113,13 @@ configure() {
 }
 
 system_builds_matrix_kernels() {
-    configure "$toolchain/probe" &>/dev/null &&
-        grep -q VKMOE_MATRIX_KERNELS=1 "$toolchain/probe/compile_commands.json"
+    configure "$toolchain/probe" -DVKMOE_CORE_ONLY=ON -DVKMOE_CONDA=OFF &>/dev/null
+}
+
+# cached_options NAME...: prints what build/ has for these variables, as a CMake option a line.
+cached_options() {
+    local name
+    for name; do sed -n "s/^$name:[A-Z]*=/-D$name=/p" build/CMakeCache.txt; done
 }
 
 # Writes the file that puts conda-forge's lavapipe and validation layer in place of the system's.
@@ -138,23 +146,29 @@ export LD_LIBRARY_PATH="$toolchain/layer\${LD_LIBRARY_PATH:+:\$LD_LIBRARY_PATH}"
 END
 }
 
+need_for_build() {
+    need gcc libc6-dev make cmake pkg-config
+    need libjson-c-dev libvulkan1 libvulkan-dev libvulkan-volk-dev glslang-tools
+}
+
 # prepare_build [--validation] OPTION...: installs the toolchain, and the validation layer if asked,
 # and configures build/ with the CMake options.
 prepare_build() {
-    local conda=$toolchain/vulkan validation=
+    local conda=$toolchain/vulkan validation='' matrix=ON
     if [[ ${1-} == --validation ]]; then validation=1 && shift; fi
-    need gcc libc6-dev make cmake pkg-config
-    need libjson-c-dev libvulkan1 libvulkan-dev libvulkan-volk-dev glslang-tools
+    need_for_build
     rm -f "$toolchain/env"
-    if is_present micromamba && ! system_builds_matrix_kernels; then
-        need_from_conda "$conda" glslang=16.6 libvulkan-headers=1.4.341 mesa-lavapipe=26.2.3 \
+    system_builds_matrix_kernels || matrix=OFF
+    if [[ $matrix == OFF ]] && is_present micromamba; then
+        matrix=ON
+        need_from_conda "$conda" "${matrix_packages[@]}" mesa-lavapipe=26.2.3 \
             ${validation:+vulkan-validation-layers=1.4.341}
         write_environment "$conda"
         set -- -DVKMOE_GLSLANG="$conda/bin/glslang" -DVKMOE_VULKAN_INCLUDE="$conda/include" "$@"
     elif [[ $validation ]]; then
         need vulkan-validationlayers
     fi
-    quietly configure build "$@"
+    quietly configure build -DVKMOE_MATRIX_KERNELS=$matrix "$@"
 }
 
 build() {

@@ -42,7 +42,7 @@ PyObject *native_digest(PyObject *Py_UNUSED(module), PyObject *args) {
 
 #define WATCH "vkmoe.watch"
 
-/* These came with Linux 6.7, and a wheel may be built with older headers. */
+/* These came with Linux 5.7 and 6.7, and a wheel may be built with older headers. */
 enum { PROTECT_UNPOPULATED = 1 << 13, PROTECT_ASYNC = 1 << 15 };
 enum { SCAN_ONLY_WATCHED = 1 << 1, PAGE_WRITTEN = 1 << 1 };
 typedef struct page_scan {
@@ -50,6 +50,11 @@ typedef struct page_scan {
     uint64_t inverted, all_of, any_of, returned;
 } page_scan;
 #define SCAN_PAGES _IOWR('f', 16, page_scan)
+typedef struct protection {
+    struct uffdio_range range;
+    uint64_t on;
+} protection;
+#define PROTECT_PAGES _IOWR(UFFDIO, 6, protection)
 
 typedef struct watch {
     int descriptor;
@@ -81,11 +86,11 @@ PyObject *native_watch_pages(PyObject *Py_UNUSED(module), PyObject *args) {
     *self = (watch){descriptor, 0, {start, size}};
     struct uffdio_api api = {.api = UFFD_API, .features = PROTECT_UNPOPULATED | PROTECT_ASYNC};
     struct uffdio_register claim = {.range = self->range, .mode = UFFDIO_REGISTER_MODE_WP};
-    struct uffdio_writeprotect protect = {self->range, UFFDIO_WRITEPROTECT_MODE_WP};
+    protection protect = {self->range, 1};
     if (descriptor >= 0 && !ioctl(descriptor, UFFDIO_API, &api) &&
         !ioctl(descriptor, UFFDIO_REGISTER, &claim))
         self->process = getpid();
-    if (self->process && !ioctl(descriptor, UFFDIO_WRITEPROTECT, &protect)) return capsule;
+    if (self->process && !ioctl(descriptor, PROTECT_PAGES, &protect)) return capsule;
     Py_DECREF(capsule);
     return Py_NewRef(Py_None);
 }
