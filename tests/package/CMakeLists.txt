@@ -6,9 +6,10 @@ foreach(name PROJECT_BINARY_DIR PROJECT_VERSION CMAKE_COMMAND CMAKE_CPACK_COMMAN
     VKMOE_GLSLANG VKMOE_VOLK_DIR VKMOE_VULKAN_INCLUDE VKMOE_VULKAN_LOADER)
   list(APPEND environment "${name}=${${name}}")
 endforeach()
-list(APPEND environment JSON_C_DIR=${json-c_DIR} BUILD_TYPE=$<CONFIG>)
+list(APPEND environment JSON_C_DIR=${json-c_DIR} BUILD_TYPE=$<CONFIG>
+  VKMOE_MATRIX_KERNELS=$<BOOL:${VKMOE_MATRIX_KERNELS}>)
 
-foreach(topic installed fetched interface archives mpi)
+foreach(topic installed fetched toolchain interface archives mpi)
   add_test(NAME package-${topic} COMMAND Python3::Interpreter -B -m unittest -v test_${topic}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   # unittest's status is 0 after a skip too.

@@ -7,6 +7,7 @@ import re
 from package import CMAKE, CORE, LIBRARIES, SOURCE, PackageTest, run
 
 NEEDED = ["CMakeLists.txt", "LICENSE", "cmake", "include", "shaders", "src", "tools"]
+TOOLCHAIN = ["VKMOE_GLSLANG", "VKMOE_VULKAN_INCLUDE", "VKMOE_MATRIX_KERNELS"]
 # What vkmoe, FetchContent and git may add to a host's cache, apart from CMake's own bookkeeping.
 OWN_VARIABLES = r"VKMOE_|vkmoe_|json-c_|FETCHCONTENT_|GIT_|CMAKE_NUMBER_OF_MAKEFILES"
 
@@ -59,7 +60,7 @@ class FetchedTest(PackageTest):
             VKMOE_URL=self.commit_working_tree(),
             FETCHCONTENT_SOURCE_DIR_VKMOE="",
             VKMOE_CORE_ONLY="ON",
-            **{name: os.environ[name] for name in ("VKMOE_GLSLANG", "VKMOE_VULKAN_INCLUDE")},
+            **{name: os.environ[name] for name in TOOLCHAIN},
         )
         self.build_and_check_hosts(CORE)
         self.assertFalse({"VKMOE_VOLK_DIR", "json-c_DIR"} & self.cache().keys())
