@@ -43,17 +43,17 @@ FAMILIES = {
         hc_sinkhorn_iters=2,
     ),
     "glm4_moe": GROUPED | dict(head_dim=16),
+    "gpt_oss": PLAIN | dict(head_dim=16),
     "granitemoe": PLAIN | dict(residual_multiplier=0.5, logits_scaling=2.0),
     "mixtral": PLAIN,
     "olmoe": dict(intermediate_size=32, num_experts=8),
     "qwen2_moe": QWEN | dict(shared_expert_intermediate_size=32),
     "qwen3_moe": QWEN | dict(norm_topk_prob=True, num_hidden_layers=3, mlp_only_layers=[1]),
 }
-HOOK_ONLY = {"gpt_oss": PLAIN | dict(head_dim=16)}
 
 
 def make_config(family, **changes):
-    return AutoConfig.for_model(family, **COMMON | (FAMILIES | HOOK_ONLY)[family] | changes)
+    return AutoConfig.for_model(family, **COMMON | FAMILIES[family] | changes)
 
 
 def make_model(family, **changes):

@@ -1,6 +1,5 @@
 """The examples, on a small model with a tokenizer of numbers."""
 
-import io
 import re
 import runpy
 import shlex
@@ -8,7 +7,6 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import numpy as np
 import pytest
 from families import VOCABULARY
 from safetensors.torch import load_file
@@ -23,33 +21,14 @@ def run_example(saved, tmp_path, monkeypatch, capsys, device):
     shutil.copytree(saved("deepseek_v4"), tmp_path, dirs_exist_ok=True)
     numbers = Tokenizer(models.WordLevel({str(i): i for i in range(VOCABULARY)}, "0"))
     numbers.pre_tokenizer = pre_tokenizers.Whitespace()
-    template = "{% for message in messages %}{{ message.content }} 2 {% endfor %}"
-    PreTrainedTokenizerFast(tokenizer_object=numbers, chat_template=template).save_pretrained(
-        tmp_path
-    )
+    PreTrainedTokenizerFast(tokenizer_object=numbers).save_pretrained(tmp_path)
 
-    def run(name, *options, typed=""):
+    def run(name, *options):
         monkeypatch.setattr("sys.argv", [name, str(tmp_path), *options])
-        monkeypatch.setattr("sys.stdin", io.StringIO(typed))
         runpy.run_path(str(EXAMPLES / name), run_name="__main__")
         return capsys.readouterr()
 
     return run
-
-
-def test_chat(run_example, tmp_path):
-    np.savez(tmp_path / "loads", **{"1": np.arange(8)})
-    placed = ["--memory=25%", "--pinned", f"--loads={tmp_path}/loads.npz", "--tuning=none"]
-    ours, stock = (
-        run_example("chat.py", "--tokens=4", *more, typed="5 6 7\n8\n")
-        for more in (placed, ["--stock"])
-    )
-    assert len(re.findall(r"\d+", ours.out)) == 8
-    assert ours.out == stock.out
-    assert re.search(r"\b(4|16) of 16 experts on", ours.err)
-    assert re.search(
-        r"prompt: 11 tokens, [\d.]+ tokens/s; reply: 4 tokens, [\d.]+ tokens/s", ours.err
-    )
 
 
 def test_capture(run_example, tmp_path):

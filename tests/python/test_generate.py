@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from families import FAMILIES, HOOK_ONLY, generate, load_stock, prompts, worst_error
+from families import FAMILIES, generate, load_stock, prompts, worst_error
 
 import vkmoe
 import vkmoe.transformers
@@ -45,7 +45,7 @@ def test_load(saved, family):
     check_generation(model, saved(family))
 
 
-@pytest.mark.parametrize("family", FAMILIES | HOOK_ONLY)
+@pytest.mark.parametrize("family", FAMILIES)
 def test_hook(saved, family):
     check_generation(load_stock(saved(family), "vkmoe"), saved(family))
 

@@ -3,17 +3,26 @@
 import copy
 import json
 import shutil
+from functools import partial
 
 import pytest
 import torch
 from families import generate, load_stock, make_model, prompts, worst_error
 from files import write_gguf
 from safetensors.torch import load_file, save_file
+from transformers.integrations.mxfp4 import convert_moe_packed_tensors
+from whole_models import BIASED, CASES, LATENT, as_folder
 
 import vkmoe
-from vkmoe.transformers import load
+from vkmoe.transformers import blocks, load
 
 INPUTS = prompts([5])
+
+
+def copy_with(folder, to, **keys):
+    shutil.copytree(folder, to, dirs_exist_ok=True)
+    config = json.loads((folder / "config.json").read_text())
+    (to / "config.json").write_text(json.dumps(config | keys))
 
 
 def q8_0(tensor):
@@ -94,16 +103,14 @@ def test_v4_as_released_has_no_model_prefix(saved, tmp_path):
 
 
 def test_fp8_checkpoint(saved, tmp_path):
-    shutil.copytree(saved("mixtral"), tmp_path, dirs_exist_ok=True)
+    fp8 = {"quant_method": "fp8", "weight_block_size": [32, 32]}
+    copy_with(saved("mixtral"), tmp_path, quantization_config=fp8)
     tensors = load_file(saved("mixtral") / "model.safetensors")
     for name, tensor in list(tensors.items()):
         if ".experts." in name or "self_attn" in name:
             tensors[name] = (tensor * 64).to(torch.float8_e4m3fn)
             tensors[name + "_scale_inv"] = torch.full([size // 32 for size in tensor.shape], 1 / 64)
     save_file(tensors, tmp_path / "model.safetensors")
-    config = json.loads((tmp_path / "config.json").read_text())
-    config["quantization_config"] = {"quant_method": "fp8", "weight_block_size": [32, 32]}
-    (tmp_path / "config.json").write_text(json.dumps(config))
     model = load(tmp_path)
     assert model.model.layers[0].mlp.layer.description.formats == ("fp8",) * 3
     assert worst_error(model(**INPUTS).logits, load_stock(tmp_path)(**INPUTS).logits) < 5e-3
@@ -126,15 +133,66 @@ def test_a_hub_name_is_found_in_the_cache(saved, tmp_path, monkeypatch):
         load("vkmoe/absent")
 
 
-def test_missing_tensors_and_other_families_are_refused(saved, tmp_path):
+def test_missing_tensors_are_refused(saved, tmp_path):
     shutil.copytree(saved("mixtral"), tmp_path, dirs_exist_ok=True)
     tensors = load_file(saved("mixtral") / "model.safetensors")
     del tensors["model.norm.weight"]
     save_file(tensors, tmp_path / "model.safetensors")
     with pytest.raises(vkmoe.FileError, match=r"model\.norm\.weight"):
         load(tmp_path)
-    with pytest.raises(vkmoe.UnsupportedError, match="gpt_oss"):
-        load(saved("gpt_oss"))
+
+
+INDEXED = dict(index_n_heads=2, index_head_dim=32, index_topk=3)
+MORE_FAMILIES = {name: CASES[name] for name in ("deepseek-moe", "kimi-k2", "glm-4.7-flash")}
+MORE_FAMILIES["v3.2"] = partial(as_folder, "deepseek_v32", BIASED | LATENT | INDEXED)
+
+
+@pytest.mark.parametrize("case", MORE_FAMILIES)
+def test_more_families(tmp_path, case):
+    folder, stock = MORE_FAMILIES[case](tmp_path)
+    model = load(folder, dtype=torch.float32)
+    assert list(blocks(model)) == [1]
+    assert 0 < worst_error(model(**INPUTS).logits, stock(**INPUTS).logits) < 5e-3
+
+
+def test_gpt_oss_in_mxfp4(saved, tmp_path):
+    copy_with(saved("gpt_oss"), tmp_path, quantization_config={"quant_method": "mxfp4"})
+    stock, tensors = load_stock(saved("gpt_oss")), load_file(tmp_path / "model.safetensors")
+    for name in [name for name in tensors if name.endswith("_proj")]:
+        experts, columns, rows = tensors.pop(name).shape
+        codes = torch.randint(256, (experts, rows, columns // 32, 16), dtype=torch.uint8)
+        scales = torch.randint(121, 124, codes.shape[:3], dtype=torch.uint8)
+        tensors |= {f"{name}_blocks": codes, f"{name}_scales": scales}
+        stock.get_parameter(name).data.copy_(convert_moe_packed_tensors(codes, scales))
+    save_file(tensors, tmp_path / "model.safetensors")
+    model = load(tmp_path)
+    assert blocks(model)[0].layer.description.formats == ("fp4",) * 3
+    assert worst_error(model(**INPUTS).logits, stock(**INPUTS).logits) < 5e-3
+
+
+def test_what_transformers_cannot_run_is_refused(saved, tmp_path):
+    copy_with(saved("deepseek_v4"), tmp_path, model_type="deepseek_v41")
+    with pytest.raises(vkmoe.UnsupportedError, match='deepseek_v41", whose attention'):
+        load(tmp_path)
+    text = json.loads((saved("deepseek_v3") / "config.json").read_text())
+    copy_with(saved("deepseek_v3"), tmp_path, model_type="kimi_k25", text_config=text)
+    with pytest.raises(vkmoe.UnsupportedError, match='kimi_k25", but load takes no multimodal'):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("stored", "native", "asked", "expected"),
+    [
+        ("bfloat16", True, None, torch.bfloat16),
+        ("bfloat16", False, None, torch.float32),
+        ("float16", True, None, torch.float32),
+        ("bfloat16", False, "auto", torch.bfloat16),
+    ],
+)
+def test_the_dtype_suits_the_cpu(saved, tmp_path, monkeypatch, stored, native, asked, expected):
+    monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: native)
+    copy_with(saved("mixtral"), tmp_path, dtype=stored)
+    assert load(tmp_path, dtype=asked).dtype == expected
 
 
 @pytest.mark.parametrize("progress", [True, False])

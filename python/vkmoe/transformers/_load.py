@@ -8,7 +8,12 @@ from typing import Any, Unpack
 import torch
 from huggingface_hub import is_offline_mode, snapshot_download
 from tqdm.auto import tqdm
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, PreTrainedModel
+from transformers import (
+    CONFIG_MAPPING,
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    PreTrainedConfig,
+    PreTrainedModel,
+)
 
 from .._arrays import Numbers
 from .._checkpoint import Checkpoint
@@ -19,18 +24,8 @@ from .._layer import Layer
 from ._block import MoeBlock, share_attention_mask
 from ._match import open_matching
 
-# What each family's decoder layer calls its MoE block.
-_BLOCKS = {
-    "deepseek_v2": "mlp",
-    "deepseek_v3": "mlp",
-    "deepseek_v4": "mlp",
-    "glm4_moe": "mlp",
-    "granitemoe": "block_sparse_moe",
-    "mixtral": "mlp",
-    "olmoe": "mlp",
-    "qwen2_moe": "mlp",
-    "qwen3_moe": "mlp",
-}
+# Families that transformers runs under another name. DeepSeekMoE is Llama but for its MoE blocks.
+_KNOWN_AS = {"deepseek": "llama", "kimi_k2": "deepseek_v3"}
 
 
 def _find_folder(path: str | os.PathLike[str], revision: str | None) -> str:
@@ -50,6 +45,28 @@ def _find_folder(path: str | os.PathLike[str], revision: str | None) -> str:
         except OSError as error:
             raise FileError(f"{path} is no folder, and the hub did not give it: {error}") from error
     return os.fspath(path)
+
+
+def _read_config(checkpoint: Checkpoint) -> PreTrainedConfig:
+    family = _KNOWN_AS.get(checkpoint.family, checkpoint.family)
+    if family not in CONFIG_MAPPING:
+        raise UnsupportedError(
+            f'model_type is "{family}", whose attention transformers lacks; its MoE layers run '
+            "one at a time, as vkmoe.Layer"
+        )
+    keys, _ = PreTrainedConfig.get_config_dict(checkpoint.path)
+    if (outer := keys.pop("model_type", None)) != checkpoint.family:
+        raise UnsupportedError(f'model_type is "{outer}", but load takes no multimodal model')
+    # It concerns only the experts, for which transformers would ask for Triton kernels.
+    if (keys.get("quantization_config") or {}).get("quant_method") == "mxfp4":
+        del keys["quantization_config"]
+    return CONFIG_MAPPING[family].from_dict(keys)
+
+
+def _fast_dtype(config: PreTrainedConfig) -> torch.dtype:
+    """Without instructions for a 16-bit type, PyTorch takes several times as long on a prompt."""
+    native = config.dtype == torch.bfloat16 and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
 
 
 def _load_layers(
@@ -98,7 +115,7 @@ def _hollow_class(base: Any, name: str, indices: tuple[int, ...]) -> Any:
         found = tuple(
             i for i, layer in enumerate(layers) if hasattr(getattr(layer, name), "experts")
         )
-        if found != indices:
+        if found != indices and config.model_type != "llama":
             raise UnsupportedError(
                 f"transformers reads MoE layers {found} from config.json, but vkmoe {indices}"
             )
@@ -112,6 +129,10 @@ def _hollow_class(base: Any, name: str, indices: tuple[int, ...]) -> Any:
 
     # transformers renames a checkpoint's tensors only for classes from its own modules.
     return type(base.__name__, (base,), {"__init__": initialize, "__module__": base.__module__})
+
+
+def _add_no_scores(module: object, args: object, output: torch.Tensor) -> tuple[torch.Tensor, None]:
+    return output, None
 
 
 def _refuse_router_logits(module: Any, args: object, kwargs: dict[str, Any]) -> None:
@@ -129,7 +150,7 @@ def load(
     device: Device | Which = None,
     loads: Mapping[int, Numbers] | None = None,
     selection_bias: bool = False,
-    dtype: torch.dtype | str = "auto",
+    dtype: torch.dtype | str | None = None,
     attn_implementation: str | None = None,
     revision: str | None = None,
     progress: bool = True,
@@ -139,22 +160,15 @@ def load(
 
     `path` is a folder or a name on the Hugging Face hub, there at `revision`. `experts` is a GGUF
     of the same model to take the MoE blocks from. `dtype` and `attn_implementation` are as in
-    from_pretrained, and concern the rest of the model.
+    from_pretrained, and concern the rest of the model. Without a `dtype`, a bfloat16 model stays so
+    where the CPU has instructions for that, and any other runs in float32.
 
     `device` is a `vkmoe.Device`, or what opens one with `options`, such as "0,1" with
     `memory="12G"`. `loads`, by layer index, and `selection_bias` are as in `Layer.from_checkpoint`.
     """
     checkpoint = Checkpoint(_find_folder(path, revision))
-    if checkpoint.family not in _BLOCKS:
-        raise UnsupportedError(
-            f'model_type is "{checkpoint.family}", but load takes {", ".join(_BLOCKS)}'
-        )
-    name = _BLOCKS[checkpoint.family]
-    config = AutoConfig.from_pretrained(checkpoint.path, trust_remote_code=False)
-    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or config.model_type != checkpoint.family:
-        raise UnsupportedError(
-            f'model_type is "{config.model_type}", but load takes no multimodal model'
-        )
+    config = _read_config(checkpoint)
+    name = "block_sparse_moe" if config.model_type == "granitemoe" else "mlp"
     base: Any = MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
     source = checkpoint if experts is None else open_matching(experts, checkpoint)
     rules = {index: checkpoint.describe(index).rules for index in checkpoint.moe_layers}
@@ -165,7 +179,11 @@ def load(
 
     model: PreTrainedModel
     model, report = _hollow_class(base, name, tuple(layers)).from_pretrained(
-        folder, dtype=dtype, attn_implementation=attn_implementation, output_loading_info=True
+        folder,
+        config=config,
+        dtype=dtype or _fast_dtype(config),
+        attn_implementation=attn_implementation,
+        output_loading_info=True,
     )
     # transformers would go on with random values.
     if missing := sorted(report["missing_keys"]):
@@ -174,7 +192,10 @@ def load(
         )
     model.__class__ = base
     for index, layer in layers.items():
-        model.set_submodule(f"model.layers.{index}.{name}", MoeBlock(layer).eval())
+        block = MoeBlock(layer).eval()
+        if config.model_type == "gpt_oss":  # whose decoder layer unpacks a pair
+            block.register_forward_hook(_add_no_scores)
+        model.set_submodule(f"model.layers.{index}.{name}", block)
     decoder = model.get_submodule("model")
     decoder.register_forward_pre_hook(_refuse_router_logits, with_kwargs=True)
     share_attention_mask(decoder)
