@@ -129,7 +129,7 @@ def test_a_hub_name_is_found_in_the_cache(saved, tmp_path, monkeypatch):
     shutil.copytree(saved("mixtral"), repository / "snapshots" / commit)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     assert load("vkmoe/small", revision=commit).name_or_path.endswith(commit)
-    with pytest.raises(vkmoe.FileError, match="vkmoe/absent is no folder"):
+    with pytest.raises(vkmoe.FileError, match="vkmoe/absent: no such file or folder"):
         load("vkmoe/absent")
 
 

@@ -1,12 +1,10 @@
 """Building a model whose MoE blocks PyTorch never holds."""
 
 import os
-import re
 from collections.abc import Mapping
 from typing import Any, Unpack
 
 import torch
-from huggingface_hub import is_offline_mode, snapshot_download
 from tqdm.auto import tqdm
 from transformers import (
     CONFIG_MAPPING,
@@ -20,31 +18,13 @@ from .._checkpoint import Checkpoint
 from .._description import Rules
 from .._device import Device, DeviceOptions, Which, choose_device
 from .._errors import ArgumentError, FileError, OutOfMemoryError, UnsupportedError
+from .._hub import locate
 from .._layer import Layer
 from ._block import MoeBlock, share_attention_mask
 from ._match import open_matching
 
 # Families that transformers runs under another name. DeepSeekMoE is Llama but for its MoE blocks.
 _KNOWN_AS = {"deepseek": "llama", "kimi_k2": "deepseek_v3"}
-
-
-def _find_folder(path: str | os.PathLike[str], revision: str | None) -> str:
-    if os.path.isfile(path):
-        raise FileError(f"{path} is a file, but must be a model's folder; a GGUF goes in experts=")
-    if (
-        isinstance(path, str)
-        and not os.path.exists(path)
-        and re.fullmatch(r"\w[\w.-]*/[\w.-]+", path)
-    ):
-        # Some repositories hold the weights a second time, in the publisher's own layout.
-        patterns = ["*.json", "model*.safetensors"]
-        try:
-            return snapshot_download(
-                path, revision=revision, allow_patterns=patterns, local_files_only=is_offline_mode()
-            )
-        except OSError as error:
-            raise FileError(f"{path} is no folder, and the hub did not give it: {error}") from error
-    return os.fspath(path)
 
 
 def _read_config(checkpoint: Checkpoint) -> PreTrainedConfig:
@@ -159,27 +139,30 @@ def load(
     """A causal language model with its MoE blocks on a Vulkan device, and the rest on the CPU.
 
     `path` is a folder or a name on the Hugging Face hub, there at `revision`. `experts` is a GGUF
-    of the same model to take the MoE blocks from. `dtype` and `attn_implementation` are as in
-    from_pretrained, and concern the rest of the model. Without a `dtype`, a bfloat16 model stays so
-    where the CPU has instructions for that, and any other runs in float32.
+    of the same model to take the MoE blocks from: a path, or as in "owner/name:Q4_K_M". `dtype` and
+    `attn_implementation` are as in from_pretrained, and concern the rest of the model. Without a
+    `dtype`, a bfloat16 model stays so where the CPU has instructions for that, and any other runs
+    in float32.
 
     `device` is a `vkmoe.Device`, or what opens one with `options`, such as "0,1" with
     `memory="12G"`. `loads`, by layer index, and `selection_bias` are as in `Layer.from_checkpoint`.
     """
-    checkpoint = Checkpoint(_find_folder(path, revision))
+    folder = locate(path, revision=revision)
+    if not folder.is_dir():
+        raise FileError(f"{path} is a file, but must be a model's folder; a GGUF goes in experts=")
+    checkpoint = Checkpoint(folder)
     config = _read_config(checkpoint)
     name = "block_sparse_moe" if config.model_type == "granitemoe" else "mlp"
     base: Any = MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
-    source = checkpoint if experts is None else open_matching(experts, checkpoint)
+    source = checkpoint if experts is None else open_matching(locate(experts), checkpoint)
     rules = {index: checkpoint.describe(index).rules for index in checkpoint.moe_layers}
     opened = choose_device(device, options)
     layers = _load_layers(source, rules, opened, loads or {}, selection_bias, progress)
-    folder = checkpoint.path
     del checkpoint, source  # which unmaps the experts' pages
 
     model: PreTrainedModel
     model, report = _hollow_class(base, name, tuple(layers)).from_pretrained(
-        folder,
+        str(folder),
         config=config,
         dtype=dtype or _fast_dtype(config),
         attn_implementation=attn_implementation,
