@@ -70,4 +70,22 @@ VKMOE_API vkmoe_status vkmoe_checkpoint_get_model(vkmoe_checkpoint *checkpoint,
                                                   const vkmoe_model_weights **weights,
                                                   vkmoe_error *error);
 
+/* One value of a GGUF's key. Neither string ends in a zero, or need be UTF-8. */
+typedef struct vkmoe_key_value {
+    const char *key;
+    size_t key_bytes;
+    uint64_t index, count; /* in the key's array. A lone value is 0 of 1 */
+    const char *text;      /* NULL for a number or a flag */
+    size_t text_bytes;
+    double number;
+} vkmoe_key_value;
+
+/* Returns false to skip the rest of that key. The value lasts only for the call. */
+typedef bool vkmoe_key_visitor(void *user, const vkmoe_key_value *value);
+
+/* Visits the values of every key in one GGUF file, of any architecture: a host finds the tokenizer
+ * and the chat template there, in a split GGUF's first part. After a failure, discard them. */
+VKMOE_API vkmoe_status vkmoe_gguf_visit_keys(const char *path, vkmoe_key_visitor *visit, void *user,
+                                             vkmoe_error *error);
+
 #endif

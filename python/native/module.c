@@ -4,7 +4,7 @@
 // clang-format off
 #define NATIVE_FUNCTIONS(X) \
     X(list_devices) X(open_device) X(use_storage) \
-    X(open_checkpoint) X(describe) X(read_router) X(verify) X(segment) \
+    X(open_checkpoint) X(describe) X(read_router) X(verify) X(segment) X(read_keys) \
     X(load_checkpoint) X(load_arrays) X(run) X(get_path) \
     X(balance) X(control) X(copy_bias) X(copy_bias_file) \
     X(list_sweeps) X(suggest_values) X(make_ablation) X(ablate) \

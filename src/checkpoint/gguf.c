@@ -220,6 +220,20 @@ static double number_at(uint32_t type, const uint8_t *data) {
     }
 }
 
+void vkmoe_gguf_visit(const vkmoe_gguf_key *key, vkmoe_key_visitor *visit, void *user) {
+    cursor at = {.rest = key->values};
+    vkmoe_key_value value = {(const char *)key->name.data, key->name.size, .count = key->count};
+    for (; value.index < key->count; value.index++) {
+        if (key->type == STRING) {
+            const vkmoe_bytes text = take_string(&at);
+            value.text = (const char *)text.data, value.text_bytes = text.size;
+        } else {
+            value.number = number_at(key->type, take(&at, value_bytes[key->type]).data);
+        }
+        if (!visit(user, &value)) return;
+    }
+}
+
 double vkmoe_gguf_read_real(vkmoe_gguf_keys *keys, const vkmoe_gguf_key *key, uint32_t index,
                             uint32_t count, double otherwise) {
     if (!key) return otherwise;

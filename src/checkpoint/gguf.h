@@ -3,6 +3,8 @@
 
 #include "checkpoint/tensor.h"
 
+#include <vkmoe/checkpoint.h>
+
 #define VKMOE_GGUF_MAGIC "GGUF"
 
 /* A view into the mapped file. A lone value counts as an array of one. */
@@ -27,6 +29,8 @@ vkmoe_status vkmoe_gguf_read(vkmoe_tensor_file *file, vkmoe_gguf_keys *keys, vkm
 
 /* NULL if there is none. */
 const vkmoe_gguf_key *vkmoe_gguf_find(const vkmoe_gguf_keys *keys, const char *name);
+
+void vkmoe_gguf_visit(const vkmoe_gguf_key *key, vkmoe_key_visitor *visit, void *user);
 
 /* "key NAME must be EXPECTED" */
 vkmoe_status vkmoe_gguf_fail_key(const vkmoe_gguf_key *key, const char *expected,

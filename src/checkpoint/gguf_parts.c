@@ -38,13 +38,35 @@ static vkmoe_status check_unique(vkmoe_gguf_keys *keys, vkmoe_error *error) {
     return VKMOE_OK;
 }
 
+static vkmoe_status read_header(vkmoe_tensor_file *file, vkmoe_gguf_keys *keys,
+                                vkmoe_error *error) {
+    VKMOE_TRY(vkmoe_file_map(file->path, &file->mapping, error));
+    VKMOE_TRY(vkmoe_gguf_read(file, keys, error));
+    return check_unique(keys, error);
+}
+
+vkmoe_status vkmoe_gguf_visit_keys(const char *path, vkmoe_key_visitor *visit, void *user,
+                                   vkmoe_error *error) {
+    VKMOE_REQUIRE(path, error);
+    VKMOE_REQUIRE(visit, error);
+    vkmoe_tensor_file file = {.path = vkmoe_text_print("%s", path)};
+    if (!file.path) return VKMOE_FAIL_MEMORY(error);
+    vkmoe_gguf_keys keys = {0};
+    vkmoe_status status = vkmoe_file_blame(path, read_header(&file, &keys, error), error);
+    for (size_t i = 0; status == VKMOE_OK && i < keys.count; i++)
+        vkmoe_gguf_visit(&keys.items[i], visit, user);
+    status = vkmoe_mapping_check(file.mapping.data, status, error);
+    free(keys.items);
+    vkmoe_tensor_file_close(&file);
+    free(file.path);
+    return status;
+}
+
 /* Takes an outline to fill if the file turns out to be a first part. */
 static vkmoe_status open_part(vkmoe_tensor_file *file, split *place, vkmoe_outline *outline,
                               vkmoe_error *error) {
     vkmoe_gguf_keys keys = {0};
-    vkmoe_status status = vkmoe_file_map(file->path, &file->mapping, error);
-    if (status == VKMOE_OK) status = vkmoe_gguf_read(file, &keys, error);
-    if (status == VKMOE_OK) status = check_unique(&keys, error);
+    vkmoe_status status = read_header(file, &keys, error);
     if (status == VKMOE_OK) status = read_split(&keys, place);
     if (status == VKMOE_OK && place->number == 0 && !outline->layers)
         status = vkmoe_gguf_outline(keys, outline);

@@ -126,11 +126,15 @@ def attention_keys(model, split):
     return keys
 
 
-def write_gguf(path, model, stated, architecture, kind="F32", split=False, **more):
+def write_gguf(path, model, stated, architecture, kind="F32", split=False, add_text=None, **more):
     """Rounds the model's matrices to the type `kind`. `stated` has its config's keys, and `more`
-    further keys of the GGUF. `split` stores the expansions of latent attention apart."""
+    further keys of the GGUF. `split` stores the expansions of latent attention apart.
+    `add_text` adds a vocabulary to the writer."""
     writer = gguf.GGUFWriter(path, architecture)
-    writer.add_tokenizer_model("none")
+    if add_text:
+        add_text(writer)
+    else:
+        writer.add_tokenizer_model("none")
     keys = {KEYS[key]: value or 0 for key, value in stated.items() if key in KEYS}
     for key, value in (keys | attention_keys(model, split) | more).items():
         types = {bool: writer.add_bool, int: writer.add_uint32, float: writer.add_float32}
@@ -148,6 +152,10 @@ def write_gguf(path, model, stated, architecture, kind="F32", split=False, **mor
             halves = data.reshape(-1, 2, len(model.model.rotary_emb.inv_freq), *data.shape[1:])
             data = halves.swapaxes(1, 2).reshape(data.shape)
         writer.add_tensor(name, data, raw_dtype=stored)
+    finish(writer)
+
+
+def finish(writer):
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

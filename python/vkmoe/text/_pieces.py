@@ -22,8 +22,12 @@ class Pieces:
 
     def __init__(self, backend: tokenizers.Tokenizer, path: Path) -> None:
         self.size = max(backend.get_vocab().values(), default=-1) + 1
-        self._backend = backend
-        self._added = set(backend.get_added_tokens_decoder())
+        if self.size > 2 * backend.get_vocab_size():
+            raise UnsupportedError(f"{path}: most ids below {self.size} have no token")
+        self._model = backend.model
+        self._added = {
+            id: token.content for id, token in backend.get_added_tokens_decoder().items()
+        }
         self._known: dict[int, bytes] = {}
         decoder = (
             json.loads(backend.decoder.__getstate__()) if backend.decoder else {"type": "none"}
@@ -43,10 +47,11 @@ class Pieces:
         if (piece := self._known.get(id)) is None:
             if not 0 <= id < self.size:
                 return b""
-            piece = self._known[id] = self._convert(id, self._backend.id_to_token(id) or "")
+            piece = self._known[id] = self._convert(id)
         return piece
 
-    def _convert(self, id: int, token: str) -> bytes:
+    def _convert(self, id: int) -> bytes:
+        token = self._added.get(id) or self._model.id_to_token(id) or ""
         if self._is_byte_level and id in self._added:
             return token.encode()
         if self._is_byte_level:

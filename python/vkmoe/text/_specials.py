@@ -32,7 +32,7 @@ def _longest_of(words: Iterable[str]) -> str:
 class Specials:
     """Changes the backend, which then encodes only through `encode`."""
 
-    def __init__(self, backend: tokenizers.Tokenizer) -> None:
+    def __init__(self, backend: tokenizers.Tokenizer, size: int) -> None:
         tokens = {
             id: token
             for id, token in backend.get_added_tokens_decoder().items()
@@ -44,17 +44,19 @@ class Specials:
         spellings = _longest_of(self.ids)
         self._spelled = re.compile(spellings)
         self._marked = re.compile(f"({self._mark})?({spellings})")
-        aliases = {
-            id: tokenizers.AddedToken(
+        aliases = [
+            tokenizers.AddedToken(
                 self._mark + token.content,
                 lstrip=token.lstrip,
                 rstrip=token.rstrip,
                 normalized=False,
             )
-            for id, token in tokens.items()
-        }
+            for token in tokens.values()
+        ]
         backend.add_special_tokens(list(tokens.values()))
-        backend.add_tokens(list(aliases.values()))
+        # New ids count on from the number of tokens, which gaps keep below the highest id.
+        gaps = size - backend.get_vocab_size()
+        backend.add_tokens([*(f"{gap}:{self._mark[::-1]}" for gap in range(gaps)), *aliases])
         backend.encode_special_tokens = True
 
         # A vocabulary's own merges may add up to a special token, which is then spelled out.
@@ -64,8 +66,9 @@ class Specials:
             for text, id in self.ids.items()
             if text != unknown and backend.model.token_to_id(text) is not None
         }
-        for id, alias in aliases.items():
-            self._meanings[backend.token_to_id(alias.content)] = [id]
+        for id, token in backend.get_added_tokens_decoder().items():
+            if token.content.startswith(self._mark):
+                self._meanings[id] = [self.ids[self.unmark(token.content)]]
 
     def mark(self, text: str) -> str:
         return self._spelled.sub(rf"{self._mark}\g<0>", text)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import tokenizers
 
-from .._errors import Error, FileError
+from .._errors import ArgumentError, Error, FileError
+from .._sampling import Sampling
 
 WAY_ON = (
     "name a folder or a model on the hub that has its tokenizer.json, with --tokenizer "
@@ -40,7 +42,7 @@ def check_sampling(
     path: Path, stated: Mapping[str, object], keys: Mapping[str, str]
 ) -> dict[str, float | int]:
     """`keys` gives the file's key for each field of Sampling."""
-    sampling: dict[str, float | int] = {}
+    sampling: dict[str, Any] = {}
     for field, key in keys.items():
         if (value := stated.get(key)) is None:
             continue
@@ -48,4 +50,8 @@ def check_sampling(
             raise FileError(f"{path}: {key} is {value!r:.50}, but must be a number below 2^32")
         is_count = field in ("top_k", "repetition_window")  # which -1 turns off, as 0 does
         sampling[field] = max(int(value), 0) if is_count else float(f"{value:.7g}")
+        try:
+            replace(Sampling(), **{field: sampling[field]})
+        except ArgumentError as error:
+            raise FileError(f"{path}: its default {error}") from None
     return sampling

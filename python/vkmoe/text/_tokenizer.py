@@ -7,6 +7,7 @@ from itertools import takewhile
 from .._errors import ArgumentError, UnsupportedError
 from .._hub import locate
 from ._folder import read_folder
+from ._gguf import is_gguf, read_gguf
 from ._pieces import Pieces
 from ._reader import Reader
 from ._specials import Specials
@@ -23,11 +24,12 @@ class Tokenizer:
 
     def __init__(self, source: str | os.PathLike[str], *, revision: str | None = None) -> None:
         self.path = path = locate(source, revision=revision, weights=False)
-        stored = read_folder(path if path.is_dir() else path.parent)
         with building(path):
+            folder = path if path.is_dir() else path.parent
+            stored = read_gguf(path) if is_gguf(path) else read_folder(folder)
             self._pieces = Pieces(stored.backend, path)
             probe = stored.backend.encode("a")
-            self._specials = Specials(stored.backend)
+            self._specials = Specials(stored.backend, self._pieces.size)
         added = len(list(takewhile(bool, probe.special_tokens_mask)))
         self._before: list[int] = probe.ids[:added]
         self._after: list[int] = probe.ids[added + probe.special_tokens_mask.count(0) :]

@@ -1,0 +1,79 @@
+"""How each byte-level tokenizer splits a text into words. A GGUF gives only the name of a row."""
+
+from typing import NamedTuple
+
+
+class Split(NamedTuple):
+    patterns: tuple[str, ...]  # each splits the pieces that the one before it left
+    composes: bool = False  # the text to Unicode's NFC, first
+    whole_words: bool = False  # a word in the vocabulary is one token, whatever the merges say
+    adds_bos: bool = False  # unless the file says
+
+
+_CONTRACTION = "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+_LEAD = r"[^\r\n\p{L}\p{N}]?"
+_SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
+_GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+
+
+def _tiktoken(words: str, digits: int = 3, after_signs: str = r"\r\n") -> tuple[str]:
+    return (rf"{words}|\p{{N}}{{1,{digits}}}| ?[^\s\p{{L}}\p{{N}}]+[{after_signs}]*|{_SPACES}",)
+
+
+def _cased_words(restriction: str = "") -> str:
+    upper = rf"[\p{{Lu}}\p{{Lt}}\p{{Lm}}\p{{Lo}}\p{{M}}{restriction}]"
+    lower = rf"[\p{{Ll}}\p{{Lm}}\p{{Lo}}\p{{M}}{restriction}]"
+    return f"{_LEAD}{upper}*{lower}+{_CONTRACTION}?|{_LEAD}{upper}+{lower}*{_CONTRACTION}?"
+
+
+_WORDS = rf"{_CONTRACTION}|{_LEAD}\p{{L}}+"
+
+# The letters that have a case, as far as DeepSeek's first tokenizer lists them.
+_DEEPSEEK_LETTERS = (
+    "A-Za-z\xb5\xc0-\xd6\xd8-\xf6\xf8-\u01ba\u01bc-\u01bf\u01c4-\u0293\u0295-\u02af\u0370-\u0373"
+    "\u0376\u0377\u037b-\u037d\u037f\u0386\u0388-\u038a\u038c\u038e-\u03a1\u03a3-\u03f5"
+    "\u03f7-\u0481\u048a-\u052f\u0531-\u0556\u10a0-\u10c5\u13a0-\u13f5\u13f8-\u13fd\u1c90-\u1cba"
+    "\u1cbd-\u1cbf\u1d00-\u1d2b\u1d6b-\u1d77\u1d79-\u1d9a\u1e00-\u1f15\u1f18-\u1f1d\u1f20-\u1f45"
+    "\u1f48-\u1f4d\u1f50-\u1f57\u1f59\u1f5b\u1f5d\u1f5f-\u1f7d\u1f80-\u1fb4\u1fb6-\u1fbc\u1fbe"
+    "\u1fc2-\u1fc4\u1fc6-\u1fcc\u1fd0-\u1fd3\u1fd6-\u1fdb\u1fe0-\u1fec\u1ff2-\u1ff4\u1ff6-\u1ffc"
+    "\u2102\u2107\u210a-\u2113\u2115\u2119-\u211d\u2124\u2126\u2128\u212a-\u212d\u212f-\u2134\u2139"
+    "\u213c-\u213f\u2145-\u2149\u214e\u2183\u2184\u2c00-\u2c7b\u2c7e-\u2ce4\u2ceb-\u2cee\u2cf2"
+    "\u2cf3\ua640-\ua66d\ua680-\ua69b\ua722-\ua76f\ua771-\ua787\ua78b-\ua78e\uab70-\uabbf"
+    "\ufb00-\ufb06\ufb13-\ufb17\uff21-\uff3a\uff41-\uff5a\U00010400-\U0001044f\U000104b0-\U000104d3"
+    "\U000104d8-\U000104fb\U00010c80-\U00010cb2\U00010cc0-\U00010cf2\U000118a0-\U000118df"
+    "\U0001e900-\U0001e943"
+)
+_DEEPSEEK_ASIAN = "[\u0800-\u9fa5\uac00-\ud7ff]+"
+_DEEPSEEK = (
+    r"[\r\n]",
+    rf"\s?[{_DEEPSEEK_LETTERS}]+",
+    "\\s?[!-/:-~\uff01-\uff0f\uff1a-\uff5e\u2018-\u201f\u3000-\u3002]+",
+    r"\s+$",
+    _DEEPSEEK_ASIAN,
+    r"\p{N}",
+)
+_DEEPSEEK_CODER = r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", _DEEPSEEK_ASIAN, r"\p{N}"
+_DEEPSEEK_V3 = (
+    r"\p{N}{1,3}",
+    "[\u3040-\u30ff\u4e00-\u9fa5]+",
+    r"[!-/:-@\[-`{-~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+[\r\n]*|"
+    + _SPACES,
+)
+
+SPLITS = {
+    name: split
+    for names, split in {
+        "deepseek-llm": Split(_DEEPSEEK),
+        "deepseek-coder": Split(_DEEPSEEK_CODER),
+        "deepseek-v3": Split(_DEEPSEEK_V3),
+        "qwen2 deepseek-r1-qwen": Split(_tiktoken(_WORDS, digits=1), composes=True),
+        "glm4 chatglm-bpe": Split(_tiktoken(_WORDS), whole_words=True),
+        "llama-bpe llama3 llama-v3": Split(_tiktoken(_WORDS), whole_words=True, adds_bos=True),
+        "gpt-4o": Split(_tiktoken(_cased_words(), after_signs=r"\r\n/"), whole_words=True),
+        "kimi-k2": Split(_tiktoken(r"\p{Han}+|" + _cased_words(r"&&[^\p{Han}]")), whole_words=True),
+        "gpt-2": Split((_GPT2,)),
+        "olmo": Split((_GPT2,), composes=True),
+        "smollm refact starcoder": Split((r"\p{N}", _GPT2)),
+    }.items()
+    for name in names.split()
+}
