@@ -1,0 +1,1 @@
+"""The programs `vkmoe-chat` and `vkmoe-serve`."""

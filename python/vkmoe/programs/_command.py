@@ -1,0 +1,172 @@
+"""What the programs share: the options that load a model, and the way they end."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields, replace
+
+from tqdm import tqdm
+
+from .. import Device, Error, Model, Sampling, __version__
+from .._device import PRECISIONS
+from .._hub import locate
+from ..text import Tokenizer
+from ._terminal import note
+
+
+def whole(least: int, most: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if not least <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"{text} is not from {least} to {most}")
+        return int(text)
+
+    return number
+
+
+def _groups(text: str) -> tuple[int, int]:
+    groups, _, kept = ("1,1" if text.lower() == "none" else text).partition(",")
+    if not (groups.isdecimal() and kept.isdecimal() and 1 <= int(kept) <= int(groups)):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is neither 'none' nor G,K with K at most G, such as 8,4"
+        )
+    return int(groups), int(kept)
+
+
+TOKENS = whole(1, 2**21)
+
+
+def make_parser(name: str, description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        name, usage="%(prog)s MODEL [OPTION...]", description=description, allow_abbrev=False
+    )
+    parser.add_argument(
+        "model", metavar="MODEL", help="a folder, a GGUF, owner/name or owner/name:Q4_K_M"
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+
+    add = parser.add_argument_group("the model").add_argument
+    add("--context", metavar="N", type=TOKENS, help="in tokens (default: as trained, up to 4096)")
+    add("--revision", metavar="NAME", help="a branch, tag or commit on the hub")
+    add("--tokenizer", metavar="MODEL", help="take the tokenizer and chat template from this one")
+    add("--groups", metavar="G,K|none", type=_groups, help="route within the best K of G groups")
+
+    add = parser.add_argument_group("sampling (default: the model's own)").add_argument
+    add("--temperature", metavar="T", type=float, help="0 is greedy")
+    add("--top-k", metavar="K", type=int, help="keep the K likeliest tokens")
+    add("--top-p", metavar="P", type=float, help="keep the fewest tokens that hold this share")
+    add(
+        "--min-p", metavar="P", type=float, help="keep those at least P times as likely as the best"
+    )
+    add(
+        "--repeat-penalty",
+        dest="repetition_penalty",
+        metavar="F",
+        type=float,
+        help="weaken the logits of the tokens so far by this factor",
+    )
+    add(
+        "--repeat-window",
+        dest="repetition_window",
+        metavar="N",
+        type=int,
+        help="count only the last N tokens for that",
+    )
+    add("--seed", metavar="N", type=int, help="default: a new one for each reply")
+
+    add = parser.add_argument_group("the device").add_argument
+    add("--device", help="an index, part of a name, or a list (default: the best GPU)")
+    add("--memory", metavar="SIZE", help="for weights: 12G, or 25%% of the experts")
+    add("--pinned", action="store_true", help="leave experts where they start")
+    add("--precision", choices=PRECISIONS, default="default", help="fast may use 8-bit activations")
+    add("--tuning", metavar="FILE|none", help="another tuning than the one stored for the device")
+    add("--disable", metavar="LIST", help="hide features: matrix,int8-dot,float16,subgroups")
+    return parser
+
+
+def read_text_side(
+    parser: argparse.ArgumentParser, options: argparse.Namespace
+) -> tuple[Tokenizer, Sampling]:
+    """The tokenizer, and the model's sampling under the options. No weights are fetched or read."""
+    values = {field.name: getattr(options, field.name) for field in fields(Sampling)}
+    given = {name: value for name, value in values.items() if value is not None}
+    try:
+        Sampling(**given)
+    except Error as error:
+        parser.error(str(error))
+    if options.tokenizer:
+        tokenizer = Tokenizer(options.tokenizer)
+    else:
+        tokenizer = Tokenizer(options.model, revision=options.revision)
+    sampling = replace(Sampling(), **tokenizer.sampling)  # type: ignore[arg-type]
+    if not sampling.temperature and given.keys() & {"top_k", "top_p", "min_p"}:
+        given.setdefault("temperature", 1.0)
+    return tokenizer, replace(sampling, **given)
+
+
+def load(options: argparse.Namespace, tokenizer: Tokenizer, sequences: int = 1) -> Model:
+    device = Device(
+        options.device,
+        disable=options.disable.split(",") if options.disable else (),
+        memory=options.memory,
+        pinned=options.pinned,
+        precision=options.precision,
+        tuning=None if options.tuning == "none" else options.tuning or True,
+    )
+    if not options.device and device.info.kind == "software":
+        note(
+            "Vulkan found no usable GPU, so this runs slowly on the CPU. Check the GPU's driver, "
+            f"or choose the CPU on purpose with --device {device.info.index}."
+        )
+    path = locate(options.model, revision=options.revision)
+    with tqdm(desc="Loading", unit="B", unit_scale=True, leave=False, disable=None) as bar:
+
+        def progress(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        return Model(
+            path,
+            tokenizer=tokenizer,
+            context=options.context,
+            sequences=sequences,
+            groups=options.groups or (0, 0),
+            device=device,
+            progress=progress,
+        )
+
+
+def name_of(source: str) -> str:
+    """A hub name as it is, and a path without its folders."""
+    return os.path.basename(os.path.abspath(source)) if os.path.exists(source) else source
+
+
+def describe(source: str, model: Model) -> str:
+    devices = ", ".join(member.name for member in model.device.members)
+    return f"{name_of(source)} on {devices}, with a context of {model.context} tokens."
+
+
+def most_input(model: Model) -> int:
+    """The size past which input is refused unread: far more than the context's tokens take."""
+    return 2**20 + 32 * model.context
+
+
+@contextmanager
+def reporting(name: str) -> Iterator[None]:
+    """Turns warnings and errors into lines on standard error, and into exit codes."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: note(f"{name}: {message}")
+        # `load` says this in terms of options.
+        warnings.filterwarnings("ignore", "Vulkan found no usable GPU")
+        try:
+            yield
+        except KeyboardInterrupt:
+            sys.exit(130)
+        except (Error, OSError) as error:
+            if not isinstance(error, BrokenPipeError):
+                note(f"{name}: {error}")
+            # Python would try again at exit what could not be written, and complain.
+            sys.stdout = None
+            sys.exit(141 if isinstance(error, BrokenPipeError) else 1)
