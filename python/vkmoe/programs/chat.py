@@ -161,11 +161,11 @@ def main() -> None:
         if options.prompt not in (None, "-"):
             return chat.answer(options.prompt)
         # Bytes that do not decode become lone surrogates, which the tokenizer refuses.
-        if options.prompt is None and os.isatty(0):
+        if options.prompt is None and sys.stdin.isatty():
             sys.stdin.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
             note(describe(options.model, model))
             return _converse(chat)
-        with open(0, encoding="utf-8-sig", errors="surrogateescape", closefd=False) as text:
+        with io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", "surrogateescape") as text:
             if options.prompt:
                 return chat.answer(text.read(most_input(model) + 2).removesuffix("\n"))
             while line := text.readline(most_input(model) + 2):
