@@ -4,9 +4,10 @@ import argparse
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import fields
+from typing import Any
 
 from tqdm import tqdm
 
@@ -35,7 +36,26 @@ def _groups(text: str) -> tuple[int, int]:
     return int(groups), int(kept)
 
 
+def _rule(field: str, kind: Callable[[str], Any]) -> Callable[[str], object]:
+    def number(text: str) -> object:
+        try:
+            return getattr(Sampling(**{field: kind(text)}), field)
+        except Error as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return number
+
+
 TOKENS = whole(1, 2**21)
+_SAMPLING = (
+    ("--temperature", "T", "temperature", float, "0 is greedy"),
+    ("--top-k", "K", "top_k", int, "keep the K likeliest tokens"),
+    ("--top-p", "P", "top_p", float, "keep the fewest tokens that hold this share"),
+    ("--min-p", "P", "min_p", float, "keep tokens at least P times as likely as the best"),
+    ("--repeat-penalty", "F", "repetition_penalty", float, "weaken the tokens so far by F"),
+    ("--repeat-window", "N", "repetition_window", int, "count only the last N tokens for that"),
+    ("--seed", "N", "seed", int, "default: a new one for each reply"),
+)
 
 
 def make_parser(name: str, description: str | None) -> argparse.ArgumentParser:
@@ -54,27 +74,8 @@ def make_parser(name: str, description: str | None) -> argparse.ArgumentParser:
     add("--groups", metavar="G,K|none", type=_groups, help="route within the best K of G groups")
 
     add = parser.add_argument_group("sampling (default: the model's own)").add_argument
-    add("--temperature", metavar="T", type=float, help="0 is greedy")
-    add("--top-k", metavar="K", type=int, help="keep the K likeliest tokens")
-    add("--top-p", metavar="P", type=float, help="keep the fewest tokens that hold this share")
-    add(
-        "--min-p", metavar="P", type=float, help="keep those at least P times as likely as the best"
-    )
-    add(
-        "--repeat-penalty",
-        dest="repetition_penalty",
-        metavar="F",
-        type=float,
-        help="weaken the logits of the tokens so far by this factor",
-    )
-    add(
-        "--repeat-window",
-        dest="repetition_window",
-        metavar="N",
-        type=int,
-        help="count only the last N tokens for that",
-    )
-    add("--seed", metavar="N", type=int, help="default: a new one for each reply")
+    for option, metavar, field, kind, meaning in _SAMPLING:
+        add(option, metavar=metavar, dest=field, type=_rule(field, kind), help=meaning)
 
     add = parser.add_argument_group("the device").add_argument
     add("--device", help="an index, part of a name, or a list (default: the best GPU)")
@@ -86,24 +87,18 @@ def make_parser(name: str, description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def read_text_side(
-    parser: argparse.ArgumentParser, options: argparse.Namespace
-) -> tuple[Tokenizer, Sampling]:
+def read_text_side(options: argparse.Namespace) -> tuple[Tokenizer, Sampling]:
     """The tokenizer, and the model's sampling under the options. No weights are fetched or read."""
-    values = {field.name: getattr(options, field.name) for field in fields(Sampling)}
-    given = {name: value for name, value in values.items() if value is not None}
-    try:
-        Sampling(**given)
-    except Error as error:
-        parser.error(str(error))
     if options.tokenizer:
         tokenizer = Tokenizer(options.tokenizer)
     else:
         tokenizer = Tokenizer(options.model, revision=options.revision)
-    sampling = replace(Sampling(), **tokenizer.sampling)  # type: ignore[arg-type]
-    if not sampling.temperature and given.keys() & {"top_k", "top_p", "min_p"}:
+    own: Mapping[str, Any] = tokenizer.sampling
+    values = {field.name: getattr(options, field.name) for field in fields(Sampling)}
+    given = {name: value for name, value in values.items() if value is not None}
+    if not own.get("temperature") and given.keys() & {"top_k", "top_p", "min_p"}:
         given.setdefault("temperature", 1.0)
-    return tokenizer, replace(sampling, **given)
+    return tokenizer, Sampling(**{**own, **given})
 
 
 def load(options: argparse.Namespace, tokenizer: Tokenizer, sequences: int = 1) -> Model:

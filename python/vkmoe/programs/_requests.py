@@ -2,7 +2,7 @@
 
 import codecs
 import json
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import pydantic_core
@@ -85,11 +85,8 @@ class Request(_Fields):
 
     def arguments(self, defaults: Sampling) -> dict[str, Any]:
         """Those of `Model.generate`."""
-        rules = {"temperature", "top_p", "top_k", "min_p", "repetition_penalty"}
-        given = self.model_dump(include=rules, exclude_none=True)
-        if self.seed is not None:
-            given["seed"] = self.seed % 2**64  # OpenAI's are signed
-        sampling = replace(defaults, **given)
+        rules = {field.name for field in fields(Sampling)}
+        sampling = replace(defaults, **self.model_dump(include=rules, exclude_none=True))
         return {"sampling": sampling, "stop": self.stop, "max_tokens": self.max_tokens}
 
 

@@ -2,13 +2,14 @@
 
 import asyncio
 import threading
+import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
-from .. import Generation, Model, Token
+from .. import Error, Generation, Model, Token
 from ._refusal import Refusal
 
 
@@ -29,12 +30,15 @@ class Job:
         while True:
             self.news.clear()
             # Read first: the last tokens may come between the two.
-            is_over = self.generation.finish is not None
+            finish = self.generation.finish
             tokens = self.generation.take()
             self._taken += len(tokens)
             yield tokens
-            if is_over:
+            if finish in ("stop", "length"):
                 return
+            if finish:
+                self.generation.take()  # which now raises its error, if it has one
+                raise Error("the server could not finish the reply")
             await self.news.wait()
 
 
@@ -61,9 +65,14 @@ class Scheduler:
 
     def _run(self, loop: asyncio.AbstractEventLoop) -> None:
         while self._is_running:
-            if not self._model.step():
-                self._has_work.wait()
-                self._has_work.clear()
+            try:
+                if not self._model.step():
+                    self._has_work.wait()
+                    self._has_work.clear()
+            except Exception:  # Were this thread to end, every later request would hang.
+                traceback.print_exc()
+                for job in list(self._jobs):
+                    job.generation.close()
             if jobs := [job for job in list(self._jobs) if job.has_news()]:
                 loop.call_soon_threadsafe(_wake, jobs)
 

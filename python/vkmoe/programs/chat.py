@@ -147,7 +147,7 @@ def main() -> None:
     parser = _parser()
     options = parser.parse_args()
     with reporting(parser.prog), suppress(EOFError):
-        tokenizer, sampling = read_text_side(parser, options)
+        tokenizer, sampling = read_text_side(options)
         conversation = Conversation(tokenizer, options.system)
         if tokenizer.has_template:  # to be refused now, and not once the weights have loaded
             tokenizer.encode_chat(conversation.messages(options.prompt or "Hello"))

@@ -72,7 +72,7 @@ def main() -> None:
     if key is not None and not re.fullmatch("[!-~]+", key := key.strip()):
         parser.error("the API key must be one or more ASCII characters, without spaces")
     with reporting(parser.prog), listen(options.host, options.port, key or "") as listener:
-        tokenizer, sampling = read_text_side(parser, options)
+        tokenizer, sampling = read_text_side(options)
         model = load(options, tokenizer, options.sequences)
         name = name_of(options.model)
         app = make_app(model, name=name, sampling=sampling, key=key or "", queue=options.queue)
