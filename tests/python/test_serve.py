@@ -161,7 +161,7 @@ def test_the_answer_is_the_models(eight, babbler):
     generation = vkmoe.Model(babbler, sequences=8).generate(meant, max_tokens=12, sampling=sampling)
     answer = eight.chat(given, max_completion_tokens=12, seed=-1, extra_body=rules)
     assert answer.choices[0].message.content == "".join(token.text for token in generation)
-    assert answer.usage.prompt_tokens == generation.prompt_tokens == 48
+    assert answer.usage.prompt_tokens == generation.prompt_tokens == 19 + 20 + 11
 
 
 def test_concurrent_requests_share_steps(eight):
@@ -230,7 +230,6 @@ def test_neutral_values_pass(scripted):
         (dict(prompt=[]), "prompt"),
         (dict(prompt=[264]), "264"),
         (dict(prompt=[10**30]), "prompt"),
-        (dict(prompt="a" * CONTEXT, stream=True), str(CONTEXT)),
     ],
 )
 def test_a_field_is_refused_by_name(scripted, fields, name):
@@ -239,6 +238,13 @@ def test_a_field_is_refused_by_name(scripted, fields, name):
     else:
         status, error = scripted.refusal(dict(messages=HI) | fields)
     assert status == 400 and name in error["message"]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_prompt_must_leave_room(scripted, stream):
+    with pytest.raises(openai.BadRequestError, match=f"context of {CONTEXT}") as refused:
+        scripted.complete("a" * CONTEXT, stream=stream)
+    assert refused.value.code == "context_length_exceeded"
 
 
 def test_web_pages_are_refused(scripted):

@@ -7,7 +7,7 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from .. import ArgumentError, Error, Model, Sampling, UnsupportedError
+from .. import ArgumentError, ContextError, Error, Model, Sampling, UnsupportedError
 from ._access import check_access
 from ._command import most_input
 from ._refusal import Refusal
@@ -36,6 +36,8 @@ async def _refuse(request: Request, error: Exception) -> Response:
     elif isinstance(error, HTTPException):
         routes = "GET /v1/models, POST /v1/completions and POST /v1/chat/completions"
         refusal = Refusal(error.status_code, f"{error.detail}: this server has {routes}")
+    elif isinstance(error, ContextError):
+        refusal = Refusal(400, str(error), code="context_length_exceeded")
     else:
         is_clients = isinstance(error, ArgumentError | UnsupportedError | ClientDisconnect)
         refusal = Refusal(400 if is_clients else 500, str(error))

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -122,15 +123,21 @@ def load(options: argparse.Namespace, tokenizer: Tokenizer, sequences: int = 1) 
             bar.total = total
             bar.update(done - bar.n)
 
-        return Model(
-            path,
-            tokenizer=tokenizer,
-            context=options.context,
-            sequences=sequences,
-            groups=options.groups or (0, 0),
-            device=device,
-            progress=progress,
-        )
+        # An exception cannot end a load, which may take minutes, so Ctrl-C ends the process.
+        handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
+        try:
+            return Model(
+                path,
+                tokenizer=tokenizer,
+                context=options.context,
+                sequences=sequences,
+                step_outputs=None,
+                groups=options.groups or (0, 0),
+                device=device,
+                progress=progress,
+            )
+        finally:
+            signal.signal(signal.SIGINT, handler)
 
 
 def name_of(source: str) -> str:
