@@ -1,17 +1,18 @@
-"""The package works in a clean environment outside the checkout, with numpy alone."""
+"""The package works in a clean environment outside the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
+from trained import SMOLLM, download
 
 ROOT = Path(__file__).parents[2]
-PIP = [sys.executable, "-m", "pip"]
-OFFLINE = ["--no-index", "--no-deps"]
 
 
 def run(*command, **options):
@@ -20,41 +21,71 @@ def run(*command, **options):
     return result.stdout
 
 
-def check_install(folder, install):
+def install(folder, *what):
+    """Gives a `run` that finds only the new environment's programs, and its site-packages."""
     environment = folder / "environment"
+    outside = os.environ | {"PYTHONPATH": ""}
+    outside.pop("HF_HUB_OFFLINE")
     run(sys.executable, "-m", "venv", "--without-pip", environment)
+    run(sys.executable, "-m", "pip", "--python", environment, "install", *what, env=outside)
     [packages] = environment.glob("lib/python3.*/site-packages")
+    return partial(run, cwd=folder, env=outside | {"PATH": str(environment / "bin")}), packages
+
+
+def check_matrix_kernels(inside):
+    """They run, or the device is why they cannot."""
+    in_build = r"many tokens +matrix|no matrix-shared +(the device|this GPU|they|.*lavapipe)"
+    assert re.search(in_build, inside("vkmoe", "devices"))
+
+
+@pytest.fixture
+def wheel(request):
+    return request.config.getoption("--wheel") or pytest.skip("needs --wheel=FILE")
+
+
+@pytest.fixture
+def git():
+    """Of the last commit."""
+    return f"git+{ROOT.as_uri()}"
+
+
+@pytest.fixture(scope="module")
+def smollm(tmp_path_factory):
+    from text_gguf import convert
+
+    folder = download(SMOLLM)
+    return SMOLLM, folder, convert(folder, tmp_path_factory.mktemp("gguf") / "model.gguf")
+
+
+def test_layers_need_only_the_wheel_and_numpy(tmp_path, wheel):
+    inside, packages = install(tmp_path, "--no-index", "--no-deps", wheel)
     (packages / "numpy").symlink_to(Path(np.__file__).parent)
-    install(environment)
-    shutil.copytree(ROOT / "tests/cases/qwen2-moe", folder / "case")
+    shutil.copytree(ROOT / "tests/cases/qwen2-moe", tmp_path / "case")
     for script in "python/golden.py", "cli/files.py":
-        shutil.copy(ROOT / "tests" / script, folder)
-    clean = {
-        "cwd": folder,
-        "env": os.environ | {"PATH": str(environment / "bin"), "PYTHONPATH": ""},
-    }
-    assert run("python", "golden.py", "case", **clean).startswith(str(packages))
-    assert "passed" in run(
-        "vkmoe",
-        "run",
-        "case/model",
-        "--layer=0",
-        "--input=case/case.safetensors",
-        "--verify",
-        **clean,
-    )
+        shutil.copy(ROOT / "tests" / script, tmp_path)
+    assert inside("python", "golden.py", "case").startswith(str(packages))
+    options = "--layer=0", "--input=case/case.safetensors", "--verify"
+    assert "passed" in inside("vkmoe", "run", "case/model", *options)
+    check_matrix_kernels(inside)
+
     assert (packages / "vkmoe/py.typed").exists()
-
-
-def test_wheel(tmp_path, request):
-    wheel = request.config.getoption("--wheel") or pytest.skip("needs --wheel=FILE")
-    check_install(tmp_path, lambda to: run(*PIP, "--python", to, "install", *OFFLINE, wheel))
+    for name in "json-c", "volk":
+        [licence] = packages.glob(f"vkmoe-*/licenses/{name}/LICENSE")
+        assert "Permission is hereby granted" in licence.read_text()
+    for binary in packages / "vkmoe/_native.abi3.so", tmp_path / "environment/bin/vkmoe":
+        assert not re.search("json-c|vulkan|R(UN)?PATH", run("readelf", "-d", binary))
 
 
 @pytest.mark.slow
-def test_git(tmp_path):
-    """Of the last commit. The build tools are this environment's, so no index is needed."""
-    command = *PIP, "install", *OFFLINE, "--no-build-isolation", "--ignore-installed"
-    check_install(
-        tmp_path, lambda to: run(*command, "--prefix", to, f"git+{ROOT.as_uri()}", cwd=tmp_path)
-    )
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_chat(tmp_path, request, smollm, source):
+    """As a user installs it: with build isolation, and the dependencies from an index."""
+    inside, packages = install(tmp_path, request.getfixturevalue(source))
+    assert not {"torch", "transformers"} & {path.name for path in packages.iterdir()}
+    check_matrix_kernels(inside)
+    assert "--port" in inside("vkmoe-serve", "--help")
+    for model in smollm:
+        options = "--temperature=0", "--max-tokens=12", "--disable=matrix"
+        answer = inside("vkmoe-chat", model, "--prompt=What is the capital of France?", *options)
+        print(model, answer)
+        assert "Paris" in answer
