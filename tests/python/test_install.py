@@ -34,7 +34,7 @@ def install(folder, *what):
 
 def check_matrix_kernels(inside):
     """They run, or the device is why they cannot."""
-    in_build = r"many tokens +matrix|no matrix-shared +(the device|this GPU|they|.*lavapipe)"
+    in_build = r"many tokens +matrix|no matrix kernels +(the device|this GPU|they|.*lavapipe)"
     assert re.search(in_build, inside("vkmoe", "devices"))
 
 
