@@ -1,4 +1,4 @@
-"""Trained models through `vkmoe generate` and `vkmoe perplexity`, against transformers in float32.
+"""Trained models through `vkmoe generate` and `vkmoe.Model`, against transformers in float32.
 
 `-s` shows the figures.
 """
@@ -6,13 +6,19 @@
 import json
 import math
 import subprocess
+import time
+from functools import partial
+from itertools import cycle
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
 from trained import GRANITE, SMOLLM, TEXT, download
 from transformers import AutoModelForCausalLM, AutoTokenizer
+
+import vkmoe
 
 PROGRAM = Path(__file__).resolve().parents[2] / "build/vkmoe"
 QUESTION = "Explain in a few paragraphs why bread rises."
@@ -27,14 +33,11 @@ class Trained:
         self.folder = download(name)
         self.tokenizer = AutoTokenizer.from_pretrained(self.folder)
         self.stock = AutoModelForCausalLM.from_pretrained(self.folder, dtype=torch.float32)
+        self.model = vkmoe.Model(self.folder, context=1024)
 
     @torch.no_grad()
     def logits(self, ids):
         return self.stock(torch.tensor([ids[:-1]]), use_cache=False).logits[0]
-
-    def vkmoe(self, command, ids, *options):
-        arguments = [command, self.folder, "--ids", json.dumps(ids), "--json", *map(str, options)]
-        return json.loads(subprocess.check_output([PROGRAM, *arguments]))
 
 
 @pytest.fixture(
@@ -55,7 +58,10 @@ def test_greedy_ids(trained, tmp_path):
         [{"role": "user", "content": QUESTION}], add_generation_prompt=True, return_dict=False
     )
     path, count = tmp_path / "logits.safetensors", trained.new_tokens
-    new = trained.vkmoe("generate", prompt, "--max-tokens", count, "--logits", path)["ids"]
+    options = "--ids", json.dumps(prompt), "--max-tokens", str(count), "--logits", path, "--json"
+    new = json.loads(subprocess.check_output([PROGRAM, "generate", trained.folder, *options]))[
+        "ids"
+    ]
     expected, found = trained.logits(prompt + new), load_file(path)["logits"]
     choices = expected[-count:]
     behind = choices.amax(1) - choices[range(count), new]
@@ -75,8 +81,28 @@ def test_greedy_ids(trained, tmp_path):
 def test_perplexity(trained):
     ids = trained.tokenizer.encode(TEXT.read_text("utf-8"))[: trained.text_tokens]
     loss = torch.nn.functional.cross_entropy(trained.logits(ids), torch.tensor(ids[1:]))
-    found = trained.vkmoe("perplexity", ids)
-    ours, expected = found["results"][0]["perplexity"], math.exp(loss)
-    print(f"\nperplexity of {found['tokens']} ids: {ours:.4f}, and {expected:.4f} in transformers")
-    assert found["tokens"] == len(ids) - 1
+    found = trained.model.perplexity(trained.tokenizer.decode(ids))
+    ours, expected = found.perplexity, math.exp(loss)
+    print(f"\nperplexity of {found.tokens} ids: {ours:.4f}, and {expected:.4f} in transformers")
+    assert found.tokens == len(ids) - 1
     assert ours == pytest.approx(expected, rel=5e-3)
+
+
+def test_a_reply_streams_its_text_at_little_cost(trained, monkeypatch):
+    """The device's answers are played back, since lavapipe's work empties the CPU's caches."""
+    chat, feed, answers = [{"role": "user", "content": QUESTION}], vkmoe._native.feed, []
+    ask = partial(trained.model.generate, chat, max_tokens=trained.new_tokens, stop="never said")
+    monkeypatch.setattr("vkmoe._native.feed", lambda *a: answers.append(feed(*a)) or answers[-1])
+    tokens = list(ask())
+    assert "".join(each.text for each in tokens) == trained.tokenizer.decode([t.id for t in tokens])
+
+    played, times = cycle(answers[-len(tokens) :]), []
+    monkeypatch.setattr("vkmoe._native.feed", lambda *_: next(played))
+    for _ in range(100):
+        reply = ask()
+        again, start = [next(reply)], time.thread_time()
+        again += reply
+        times.append((time.thread_time() - start) / (len(again) - 1))
+        assert again == tokens
+    print(f"\nPython adds {np.median(times) * 1e6:.1f} us to a step")
+    assert np.median(times) < 100e-6

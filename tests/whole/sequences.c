@@ -128,6 +128,30 @@ START_TEST(a_reply_takes_one_submission_a_token) {
 }
 END_TEST
 
+/* tests/python holds the values to transformers'. Here only the last layer's are asked for. */
+START_TEST(mlp_inputs_are_the_same_alone_or_beside_others) {
+    loaded l = load_grouped(CAPACITIES[_i]);
+    const uint32_t hidden = l.weights->architecture.hidden,
+                   last = l.weights->architecture.layers - 1;
+    float *alone = calloc((size_t)2 * PROMPT * hidden, sizeof *alone),
+          *beside = alone + (size_t)PROMPT * hidden;
+    float *wanted[VKMOE_MAX_LAYERS] = {NULL};
+    for (size_t at = 0; at < PROMPT; at++) {
+        vkmoe_feed feed = next_feed(&l, 0, 1);
+        feed.mlp_inputs = wanted, wanted[last] = alone + at * hidden;
+        ASSERT_OK(vkmoe_model_feed(l.model, &feed, 1, &error));
+    }
+    vkmoe_model_keep_prefix(l.model, 0, NULL, 0);
+    vkmoe_feed feeds[] = {next_feed(&l, 1, 9), next_feed(&l, 0, PROMPT)};
+    feeds[1].mlp_inputs = wanted, wanted[last] = beside;
+    ASSERT_OK(vkmoe_model_feed(l.model, feeds, 2, &error));
+    expect_close_logits(beside, alone, PROMPT, hidden);
+    expect_sequence(&l, 0, PROMPT);
+    free(alone);
+    unload(&l);
+}
+END_TEST
+
 static void expect_fresh_run(loaded *l) {
     ck_assert_uint_eq(length_of(l, 0), 0);
     feed_to(l, 0, 10, 1);
@@ -169,6 +193,7 @@ void add_sequence_tests(TCase *tests) {
     tcase_add_loop_test(tests, only_the_last_rows_are_asked_for, 0, capacities);
     tcase_add_loop_test(tests, a_sequence_goes_on_from_a_common_prefix, 0, 2);
     tcase_add_loop_test(tests, the_same_calls_give_the_same_bits, 0, 2);
+    tcase_add_loop_test(tests, mlp_inputs_are_the_same_alone_or_beside_others, 0, 2);
     tcase_add_test(tests, a_reply_takes_one_submission_a_token);
     tcase_add_test(tests, switches_reach_every_sparse_layer);
 }
