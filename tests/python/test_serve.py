@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -32,8 +33,8 @@ MOST_BYTES = 2**20 + 32 * CONTEXT
 
 
 class Served:
-    def __init__(self, port, model=None, key="unused"):
-        self.port, self.model = port, model
+    def __init__(self, port, key="unused", model=None, thread=None):
+        self.port, self.model, self.thread = port, model, thread
         url = f"http://127.0.0.1:{port}/v1"
         self.client = openai.OpenAI(base_url=url, api_key=key, max_retries=0, timeout=120)
 
@@ -58,17 +59,15 @@ class Served:
 
 
 @contextmanager
-def serving(model, key="", queue=64):
-    server = serve.Server(
-        make_app(model, name="tiny", sampling=model.sampling, key=key, queue=queue)
-    )
-    with serve.listen("127.0.0.1", 0, key) as listener:
+def serving(model, name="tiny", queue=64):
+    server = serve.Server(make_app(model, name=name, sampling=model.sampling, key="", queue=queue))
+    with serve.listen("127.0.0.1", 0, "") as listener:
         # So that a client that does not read stalls the server's writes within a short reply.
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1)
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
-            yield Served(listener.getsockname()[1], model, key or "unused")
+            yield Served(listener.getsockname()[1], model=model, thread=thread)
         finally:
             server.should_exit = True
             thread.join()
@@ -180,6 +179,36 @@ def test_concurrent_requests_share_steps(eight):
     assert middle - start == 8 * 40 > 3 * (eight.model.steps - middle)
     assert len(set(alone)) == 8
     assert together == alone
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("clients", [1, 8])
+@pytest.mark.parametrize("stream", [False, True])
+def test_cpu_time_that_the_server_adds_to_a_step(babbler, stream, clients):
+    """That of the event loop, and of the stepping thread outside `Model.step`."""
+    model = vkmoe.Model(babbler, sequences=clients)
+    step, marks = model.step, []
+
+    def timed_step():
+        marks.append(time.thread_time())
+        stepped = step()
+        marks.append(time.thread_time())
+        return stepped
+
+    def ask(max_tokens):
+        with closing(served.send(dict(messages=HI, stream=stream, max_tokens=max_tokens))) as sent:
+            assert b'"length"' in sent.getresponse().read()
+
+    model.step = timed_step
+    with serving(model) as served, ThreadPoolExecutor(clients) as pool:
+        list(pool.map(ask, [2] * clients))
+        clock = time.pthread_getcpuclockid(served.thread.ident)
+        start, first, before = time.clock_gettime(clock), len(marks) // 2 * 2, model.steps
+        list(pool.map(ask, [500] * clients))
+        looping, steps = time.clock_gettime(clock) - start, model.steps - before
+    stepping = sum(b - a for a, b in zip(marks[first - 1 :: 2], marks[first::2], strict=False))
+    print(f"{stepping / steps * 1e6:.0f} us between steps, {looping / steps * 1e6:.0f} us beside")
+    assert stepping / steps < 100e-6
 
 
 def test_every_field_of_the_client_is_known():
@@ -300,26 +329,31 @@ def test_a_client_that_leaves_frees_its_place(babbler, stream):
             wait_for(lambda: len(opened) == 3)
             running.close()
             assert third.getresponse().status == 200
-    assert [generation.finish for generation in opened] == ["closed", "closed", "length"]
-    assert opened[1].ids == []
+        assert [generation.finish for generation in opened] == ["closed", "closed", "length"]
+        assert opened[1].ids == []
+
+        held = weakref.WeakSet(opened)
+        opened.clear()
+        wait_for(lambda: not held)
 
 
-def test_stalled_clients_hold_up_no_one(scripted):
-    body = json.dumps(dict(prompt="a", max_tokens=600, stream=True))
+def test_stalled_clients_hold_up_no_one(tmp_path_factory):
+    """They stall in the headers, in the body and in a reply, whose events fill every buffer."""
+    model = vkmoe.Model(talker(tmp_path_factory, scripted=True))
+    body = json.dumps(dict(prompt="a", max_tokens=100, stream=True))
     head = "POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
     request = f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode()
-    start = scripted.model.steps
-    with ExitStack() as stack:
+    with ExitStack() as stack, serving(model, name="n" * 2**17, queue=1) as served:
         for length in 10, -10, None:
             stalled = stack.enter_context(socket.socket())
             stalled.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1)
-            stalled.connect(("127.0.0.1", scripted.port))
+            stalled.connect(("127.0.0.1", served.port))
             stalled.sendall(request[:length])
-        wait_for(lambda: scripted.model.steps > start)
-        assert scripted.chat().choices[0].message.content == ANSWER
+        wait_for(lambda: model.steps)
+        assert served.chat().choices[0].message.content == ANSWER
         response = http.client.HTTPResponse(stalled)
         response.begin()
-        assert "".join(re.findall('"text": "(x*)"', response.read().decode())) == "x" * 600
+        assert "".join(re.findall('"text": "(x*)"', response.read().decode())) == "x" * 100
 
 
 def test_a_failed_step_is_reported(babbler, tmp_path):
@@ -335,6 +369,17 @@ def test_a_failed_step_is_reported(babbler, tmp_path):
         with pytest.raises(openai.APIError, match="finite"):
             list(served.complete([7], stream=True))
         assert len(served.complete([8], max_tokens=3).choices[0].text) == 3
+
+
+def test_a_fault_in_a_step_ends_only_its_requests(scripted, monkeypatch, capsys):
+    def push(*_):
+        raise ZeroDivisionError
+
+    with monkeypatch.context() as patch:
+        patch.setattr("vkmoe.text.Reader.push", push)
+        assert scripted.refusal(dict(messages=HI))[0] == 500
+    assert "ZeroDivisionError" in capsys.readouterr().err
+    assert scripted.chat().choices[0].message.content == ANSWER
 
 
 def test_the_program_outlives_bad_requests_with_flat_memory(babbler):

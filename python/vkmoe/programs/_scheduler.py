@@ -1,7 +1,9 @@
 """Runs a model's steps on a thread, for requests on an event loop."""
 
 import asyncio
+import math
 import threading
+import time
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +14,9 @@ from typing import Any
 from .. import Error, Generation, Model, Token
 from ._refusal import Refusal
 
+# Sending an event takes more CPU time than all else in a step, so fast steps share one.
+_PAUSE_SECONDS = 0.02
+
 
 class Job:
     """A request's generation. It runs to its end whether or not the client reads."""
@@ -19,11 +24,11 @@ class Job:
     def __init__(self, generation: Generation, is_streamed: bool) -> None:
         self.generation = generation
         self.news = asyncio.Event()
-        self._is_streamed = is_streamed
-        self._taken = 0
+        self._pause = _PAUSE_SECONDS if is_streamed else math.inf
+        self._taken, self._due = 0, 0.0 if is_streamed else math.inf
 
     def has_news(self) -> bool:
-        has_tokens = self._is_streamed and len(self.generation.ids) > self._taken
+        has_tokens = len(self.generation.ids) > self._taken and time.monotonic() >= self._due
         return (has_tokens or self.generation.finish is not None) and not self.news.is_set()
 
     async def batches(self) -> AsyncIterator[list[Token]]:
@@ -32,7 +37,8 @@ class Job:
             # Read first: the last tokens may come between the two.
             finish = self.generation.finish
             tokens = self.generation.take()
-            self._taken += len(tokens)
+            if tokens:
+                self._taken, self._due = self._taken + len(tokens), time.monotonic() + self._pause
             yield tokens
             if finish in ("stop", "length"):
                 return

@@ -63,7 +63,7 @@ class Reply:
 
 
 def _rate(tokens: int, seconds: float) -> str:
-    return f", {tokens / seconds:.1f} tokens/s" if seconds else ""
+    return f", {tokens / seconds:.1f} tokens/s" if seconds > 0 else ""
 
 
 class Chat:
@@ -75,6 +75,8 @@ class Chat:
 
     def _begin(self, question: str) -> Generation:
         model, conversation = self._model, self._conversation
+        if not question:
+            raise ArgumentError("the message is empty")
         if len(question) > most_input(model):
             raise ArgumentError(f"the message has more than {most_input(model)} characters")
         generate = partial(model.generate, max_tokens=self._max_tokens, sampling=self._sampling)
@@ -125,6 +127,8 @@ def _converse(chat: Chat) -> None:
             chat.take_line(input("\n> "))
         except KeyboardInterrupt:
             pass
+        except EOFError:
+            return print()
         except ArgumentError as error:
             note(error)
 
