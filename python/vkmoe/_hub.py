@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from . import _native
-from ._errors import ArgumentError, Error, FileError
+from ._errors import Error, FileError
 from ._json import read_json
 
 _NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(.+))?", re.ASCII)
@@ -40,8 +40,6 @@ def locate(
     """
     text = os.fspath(source)
     if os.path.exists(text):
-        if revision is not None:
-            raise ArgumentError(f"{text} is a path, and only a name on the hub has a revision")
         return Path(text)
     named = _NAME.fullmatch(source) if isinstance(source, str) else None
     if not named or (not named[2] and text.endswith((".gguf", ".safetensors", ".json"))):
@@ -50,10 +48,16 @@ def locate(
             "the Hugging Face hub, as owner/name or owner/name:Q4_K_M"
         )
 
+    from huggingface_hub.errors import GatedRepoError
+
     try:
         return _choose(text, named[2], weights, *_open_repository(named[1], revision))
     except Error:
         raise
+    except GatedRepoError:
+        raise FileError(
+            f"{text}: the model is gated; accept its terms on the hub, then run `hf auth login`"
+        ) from None
     except Exception as error:  # of whichever HTTP library this huggingface_hub uses
         raise FileError(f"{text}: the download failed: {_cause(error)}") from error
 
@@ -78,11 +82,9 @@ def _open_repository(
     from huggingface_hub import errors
 
     try:
-        info = hub.model_info(name, revision=revision, timeout=_LISTING_SECONDS)
+        info = hub.HfApi().model_info(name, revision=revision, timeout=_LISTING_SECONDS)
     except errors.RevisionNotFoundError:
         raise FileError(f"{name}: the hub has no revision {revision} of it") from None
-    except errors.GatedRepoError:
-        problem = "the hub asks you to accept its terms, and then to run `hf auth login`"
     except errors.RepositoryNotFoundError:
         problem = "the hub has no such model, or it is private and needs `hf auth login`"
     except errors.HFValidationError:
@@ -121,7 +123,8 @@ def _choose(
     def fetch_all(names: list[str]) -> Path:
         if missing := [name for name in names if name not in files]:
             raise FileError(f"{source}: {place} lacks {missing[0]!r}")
-        return next(iter(list(map(fetch, names))))
+        first, *_ = map(fetch, names)
+        return first
 
     ggufs = _list_ggufs(files)
     stored = _SINGLE if _SINGLE in files else _INDEX
@@ -131,8 +134,8 @@ def _choose(
 
     if weights and stored not in files:
         raise FileError(f"{source}: {place} has no {_SINGLE}, index of shards or GGUF")
-    needed = "config.json" if weights else "tokenizer.json"
-    folder = fetch_all([needed, *(name for name in _SMALL_FILES if name in files)]).parent
+    small = [name for name in _SMALL_FILES if name in files]
+    folder = fetch_all(["config.json", *small] if weights else small or ["tokenizer.json"]).parent
     if weights:
         _native.open_checkpoint(os.fsencode(folder), (0, 0))  # refuses a family before the wait
         fetch_all([stored])

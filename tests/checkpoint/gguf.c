@@ -194,6 +194,28 @@ START_TEST(damaged_header_is_harmless) {
     ck_assert_uint_gt(refused, 400);
 }
 
+static bool list_value(void *listing, const vkmoe_key_value *value) {
+    fprintf(listing, "%.*s %d/%d ", (int)value->key_bytes, value->key, (int)value->index,
+            (int)value->count);
+    if (value->text) fprintf(listing, "%.*s; ", (int)value->text_bytes, value->text);
+    else fprintf(listing, "%g; ", value->number);
+    return value->index < 1;
+}
+
+START_TEST(keys_are_visited_without_a_model) {
+    char text[256] = "";
+    FILE *listing = fmemopen(text, sizeof text, "w");
+    write_gguf(FILE_NAME, "a.1=7 a.2=1.5,2.5,3.5 a.3=word", 0, 1);
+    ASSERT_OK(vkmoe_gguf_visit_keys(FILE_NAME, list_value, listing, &error));
+    write_bytes(FILE_NAME, "GGUF", 4);
+    ck_assert_int_eq(vkmoe_gguf_visit_keys(FILE_NAME, list_value, listing, &error),
+                     VKMOE_ERROR_FILE);
+    fclose(listing);
+    ck_assert_str_eq(text, "a.1 0/1 7; a.2 0/3 1.5; a.2 1/3 2.5; a.3 0/1 word; ");
+    ck_assert_ptr_nonnull(strstr(error.message, "a.gguf: the file is truncated"));
+}
+END_TEST
+
 Suite *test_suite(void) {
     TCase *tests;
     Suite *suite = fixture_suite("gguf", &tests);
@@ -204,5 +226,6 @@ Suite *test_suite(void) {
     tcase_add_test(tests, any_part_opens_all);
     tcase_add_test(tests, every_truncation_is_refused);
     tcase_add_test(tests, damaged_header_is_harmless);
+    tcase_add_test(tests, keys_are_visited_without_a_model);
     return suite;
 }

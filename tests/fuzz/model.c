@@ -138,7 +138,15 @@ static void check_segmenting(vkmoe_checkpoint *checkpoint, uint32_t factor, uint
     free(path);
 }
 
+static bool add_up(void *sum, const vkmoe_key_value *value) {
+    EXPECT(value->index < value->count);
+    for (size_t i = 0; i < value->key_bytes; i++) *(size_t *)sum += (uint8_t)value->key[i];
+    for (size_t i = 0; i < value->text_bytes; i++) *(size_t *)sum += (uint8_t)value->text[i];
+    return true;
+}
+
 bool fuzz_model(const char *path) {
+    vkmoe_gguf_visit_keys(path, add_up, &(size_t){0}, NULL);
     vkmoe_checkpoint *checkpoint;
     vkmoe_error error;
     if (vkmoe_checkpoint_open(path, NULL, &checkpoint, &error) != VKMOE_OK) return false;

@@ -7,7 +7,7 @@ import tokenizers
 
 from .._errors import FileError
 from .._json import read_json, read_text
-from ._stored import WAY_ON, Stored, building, check_sampling
+from ._stored import WAY_ON, Stored, blaming, check_sampling
 
 _SAMPLING = "temperature", "top_k", "top_p", "min_p", "repetition_penalty"
 
@@ -16,7 +16,7 @@ def read_folder(folder: Path) -> Stored:
     path, config_path = folder / "tokenizer.json", folder / "tokenizer_config.json"
     if not path.exists():
         raise FileError(f"{folder}: the folder has no tokenizer.json; {WAY_ON}")
-    with building(path):
+    with blaming(path):
         backend = tokenizers.Tokenizer.from_str(read_text(path))
     backend.no_truncation()
     backend.no_padding()
@@ -24,7 +24,7 @@ def read_folder(folder: Path) -> Stored:
     config = read_json(config_path)
     if "added_tokens_decoder" not in config:  # an older folder
         config |= read_json(folder / "special_tokens_map.json")
-    with building(config_path):
+    with blaming(config_path):
         named = _add_tokens(backend, config)
 
     stop_ids = {backend.token_to_id(named["eos_token"])} if "eos_token" in named else set()

@@ -14,7 +14,7 @@ import tokenizers
 
 from .._errors import ArgumentError
 
-# DeepSeek's markers of turns look like this, though their files do not call them special.
+# DeepSeek's markers of turns look like this, though its files do not call them special.
 _LOOKS_SPECIAL = re.compile(r"<\|.+\|>|<\uff5c.+\uff5c>")
 
 

@@ -28,14 +28,14 @@ class Stored:
 
 
 @contextmanager
-def building(path: Path) -> Iterator[None]:
+def blaming(path: Path) -> Iterator[None]:
     """`tokenizers` reports damage as a bare Exception, or as a Rust panic, which is none."""
     try:
         yield
     except (Error, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:
-        raise FileError(f"{path}: its tokenizer is damaged: {str(error)!r:.300}") from error
+        raise FileError(f"{path}: its tokenizer fails: {str(error)!r:.300}") from error
 
 
 def check_sampling(

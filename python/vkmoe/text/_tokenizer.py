@@ -11,7 +11,7 @@ from ._gguf import is_gguf, read_gguf
 from ._pieces import Pieces
 from ._reader import Reader
 from ._specials import Specials
-from ._stored import building
+from ._stored import blaming
 from ._template import Messages, Template
 
 
@@ -24,7 +24,7 @@ class Tokenizer:
 
     def __init__(self, source: str | os.PathLike[str], *, revision: str | None = None) -> None:
         self.path = path = locate(source, revision=revision, weights=False)
-        with building(path):
+        with blaming(path):
             folder = path if path.is_dir() else path.parent
             stored = read_gguf(path) if is_gguf(path) else read_folder(folder)
             self._pieces = Pieces(stored.backend, path)
@@ -49,7 +49,7 @@ class Tokenizer:
         around any text, such as BOS."""
         if not isinstance(text, str):
             raise ArgumentError(f"the text must be a string, not {type(text).__name__}")
-        ids = self._specials.encode(self._specials.mark(text) if special else text)
+        ids = self._encode(self._specials.mark(text) if special else text)
         return self._before + ids + self._after if start else ids
 
     def render(self, messages: Messages, /, **variables: object) -> str:
@@ -58,7 +58,7 @@ class Tokenizer:
 
     def encode_chat(self, messages: Messages, /, **variables: object) -> list[int]:
         """The ids of `render`. A special token that a message or a variable spells stays text."""
-        return self._specials.encode(self._require_template().render_to_encode(messages, variables))
+        return self._encode(self._require_template().render_to_encode(messages, variables))
 
     def decode(self, ids: Iterable[int]) -> str:
         """With special tokens spelled out. An id that the tokenizer lacks gives no text."""
@@ -68,6 +68,10 @@ class Tokenizer:
     def reader(self, prompt: Sequence[int], *, chat: bool, stop: Sequence[str] = ()) -> Reader:
         """For the reply to `prompt`. Reasoning is kept apart only in a `chat`."""
         return Reader(self._pieces, self._spellings, prompt, chat, stop)
+
+    def _encode(self, marked: str) -> list[int]:
+        with blaming(self.path):
+            return self._specials.encode(marked)
 
     def _require_template(self) -> Template:
         if self._template is None:
