@@ -36,7 +36,6 @@ def chat(monkeypatch, capsys, tmp_path, device):
         with monkeypatch.context() as patch, open(tmp_path / "stdin") as file:
             patch.setattr(sys, "argv", ["vkmoe-chat", *map(str, arguments)])
             patch.setattr(sys, "stdin", file)
-            patch.setattr(sys, "stdout", sys.stdout)
             try:
                 code = main() or 0
             except SystemExit as end:

@@ -303,7 +303,6 @@ def test_web_pages_are_refused(scripted):
 def test_other_machines_need_a_key(monkeypatch, capsys, options, code, cause):
     monkeypatch.delenv("VKMOE_API_KEY", raising=False)
     monkeypatch.setattr(sys, "argv", ["vkmoe-serve", "absent", "--port", "0", *options])
-    monkeypatch.setattr(sys, "stdout", sys.stdout)
     with pytest.raises(SystemExit) as end:
         serve.main()
     assert end.value.code == code and cause in capsys.readouterr().err

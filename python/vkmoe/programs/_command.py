@@ -167,8 +167,10 @@ def reporting(name: str) -> Iterator[None]:
         except KeyboardInterrupt:
             sys.exit(130)
         except (Error, OSError) as error:
-            if not isinstance(error, BrokenPipeError):
-                note(f"{name}: {error}")
-            # Python would try again at exit what could not be written, and complain.
-            sys.stdout = None
-            sys.exit(141 if isinstance(error, BrokenPipeError) else 1)
+            if not isinstance(error, Error):
+                # Python would try again at exit what could not be written, and complain.
+                sys.stdout = None
+            if isinstance(error, BrokenPipeError):
+                sys.exit(141)
+            note(f"{name}: {error}")
+            sys.exit(1)

@@ -17,7 +17,9 @@ from ._terminal import note
 
 class Server(uvicorn.Server):
     def __init__(self, app: FastAPI) -> None:
-        super().__init__(uvicorn.Config(app, log_level="warning", ws="none", lifespan="on"))
+        super().__init__(
+            uvicorn.Config(app, log_config=None, access_log=False, ws="none", lifespan="on")
+        )
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # uvicorn would wait for every reply, and without end for a client that has stalled.
