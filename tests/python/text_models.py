@@ -13,7 +13,7 @@ from whole_gguf import finish
 TEXTS = [
     "",
     "Hello, world! I'm sure they'LL say so.",
-    "Grüße aus Köln, ça va? Привет, мир. Γειά σου. مرحبا بالعالم नमस्ते दुनिया",
+    "Grüße aus Köln, ça va? Привет, мир. Καλημέρα. مرحبا بالعالم नमस्ते दुनिया",
     "你好。世界 こんにちは カタカナ 안녕하세요 สวัสดี e\u0301",
     "🦀 and 👩\u200d💻, 🇩🇪🇫🇷 \ufffd ☃\ufe0f",
     "def f(x):\n\treturn {x: [1, 23, 4567]}  # a<b|c>\r\n\r\n        pass\n",
