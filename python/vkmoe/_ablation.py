@@ -111,7 +111,7 @@ class Ablating(Forward):
             self._handle, batch, asked, check_count("samples", samples), progress
         )
         made = [
-            Ablation(*vars(each).values(), *row)
+            Ablation(each.sweep, each.value, each.switches, each.shared, *row)
             for each, row in zip(variants, results, strict=True)
         ]
         return Ablations(tuple(made), skipped)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -135,7 +135,7 @@ class Model(Generating):
         coefficients: Coefficients | None = None,
         capacity: float | None = None,
         capacity_per: Literal["expert", "device"] = "expert",
-    ) -> dict[int, Balance[NDArray[np.float32]]]:
+    ) -> dict[int, Balance[NDArray[Any]]]:
         """`Layer.balance` of each MoE layer, or each of `layers`, with each window as a sequence.
         A `capacity` counts what would be dropped, and changes nothing for the layers after."""
         ids = self._read(text, _MOST_IDS)

@@ -1,5 +1,6 @@
 """vkmoe-serve, through the official client and over bare sockets."""
 
+import gc
 import http.client
 import json
 import os
@@ -333,7 +334,8 @@ def test_a_client_that_leaves_frees_its_place(babbler, stream):
 
         held = weakref.WeakSet(opened)
         opened.clear()
-        wait_for(lambda: not held)
+        # The framework cancels a stream with an exception, whose traceback makes a cycle.
+        wait_for(lambda: not held or (gc.collect() and not held))
 
 
 def test_stalled_clients_hold_up_no_one(tmp_path_factory):

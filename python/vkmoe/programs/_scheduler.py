@@ -81,6 +81,7 @@ class Scheduler:
                     job.generation.close()
             if jobs := [job for job in list(self._jobs) if job.has_news()]:
                 loop.call_soon_threadsafe(_wake, jobs)
+                del jobs  # An idle server would otherwise keep its last replies.
 
     async def start(
         self, arguments: dict[str, Any], is_streamed: bool, departure: Callable[[], Awaitable[None]]

@@ -88,5 +88,5 @@ def _blank(fields: Mapping[str, object]) -> dict[str, object]:
     return {
         key: re.sub(r"\S", "x", value) if isinstance(value, str) else value
         for key, value in fields.items()
-        if value is None or isinstance(value, str | int | float)
+        if str(key).isidentifier() and isinstance(value, str | int | float | None)
     }
