@@ -47,7 +47,8 @@ add_variants(gpu-routing plain-4 plain-16 portable)
 # Lane maps that no known GPU takes this path with, and variants whose code another one runs too.
 set_tests_properties(gpu-products-registers-16x16x16 gpu-products-registers-8x16x16
   gpu-products-registers-8x8x16 gpu-products-shared-stand-in gpu-routing-plain-16
-  PROPERTIES LABELS rare)
+  gpu-products-shared-8x16x16 gpu-products-shared-8x8x16 gpu-products-no-float16
+  gpu-products-fast-portable PROPERTIES LABELS rare)
 vkmoe_add_test(gpu-tokens test-rig test_tokens.c)
 add_variants(gpu-tokens portable)
 vkmoe_add_test(gpu-core test-rig test_core.c)
