@@ -44,7 +44,8 @@ add_products(products plain-4 plain-16 no-subgroups
 set_tests_properties(gpu-products-registers-16x8x16 PROPERTIES COST 100) # the longest starts first
 vkmoe_add_test(gpu-routing test-rig test_routing.c)
 add_variants(gpu-routing plain-4 plain-16 portable)
-# Lane maps that no known GPU takes this path with, and variants whose code another one runs too.
+# CI leaves these out for time: lane maps that no known GPU takes this path with, Intel's two matrix
+# shapes, and variants whose code another one runs too.
 set_tests_properties(gpu-products-registers-16x16x16 gpu-products-registers-8x16x16
   gpu-products-registers-8x8x16 gpu-products-shared-stand-in gpu-routing-plain-16
   gpu-products-shared-8x16x16 gpu-products-shared-8x8x16 gpu-products-no-float16
